@@ -1,0 +1,80 @@
+"""How kernels are compiled, and a disk cache that can never stop the program."""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: Called with a kernel's name when the cache lacks it, just before the slow compilation.
+compile_listeners: list[Callable[[str], None]] = []
+
+# No fastmath, because log 0 is data. No reference counts, because callers allocate everything.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _source_digest(module: str) -> str:
+    """Covers the kernel modules that `module` imports too, which Numba's own stamp misses."""
+    source = Path(__file__).with_name(f"{module}.py").read_bytes()
+    imported = re.findall(rb"^from streamhmm\.kernels\.(\w+) import", source, re.MULTILINE)
+    digests = "".join(_source_digest(name.decode()) for name in imported)
+    return hashlib.sha256(source + digests.encode()).hexdigest()
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        digest = _source_digest(self._py_func.__module__.rpartition(".")[2])
+        return super()._index_key(sig, codegen), digest, bool(numba.config.BOUNDSCHECK)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            compiled = super().load_overload(sig, target_context)
+        except Exception:  # A damaged pickle can raise anything.
+            compiled = None
+            with contextlib.suppress(OSError):
+                self.flush()
+        if compiled is None:
+            for listener in compile_listeners:
+                listener(self._py_func.__name__)
+        return compiled
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):  # A full disk only costs the next start its time.
+            super().save_overload(sig, data)
+
+
+def _entry_point(function: Function, nogil: bool) -> Function:
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError, OSError):  # No cache folder is writable.
+        dispatcher._cache = _ForgivingCache(function)
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """An entry point for Python. It releases the GIL and cannot allocate arrays."""
+    return _entry_point(function, nogil=True)
+
+
+def brief_kernel(function: Function) -> Function:
+    """An entry point so short that releasing the GIL would cost more than it runs."""
+    return _entry_point(function, nogil=False)
+
+
+def inline(function: Function) -> Function:
+    """A piece of a kernel that is compiled into its callers."""
+    return cast(
+        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
+
+
+def routine(function: Function) -> Function:
+    """A piece of a kernel that is large or seldom run, and so is called."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
