@@ -1,0 +1,6 @@
+"""`python -m streamhmm`."""
+
+from streamhmm.cli.main import main
+
+if __name__ == "__main__":
+    main()
