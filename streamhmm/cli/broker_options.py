@@ -1,0 +1,77 @@
+"""The options of every command that connects to a broker."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamhmm.errors import StreamHMMError
+
+if TYPE_CHECKING:
+    from streamhmm.daemon.connection import Connection
+
+Command = Callable[..., Any]
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "mqtt_version": {
+        "type": click.Choice(["5", "3.1.1"]),
+        "default": "5",
+        "help": "The MQTT version.",
+    },
+    "username": {"metavar": "NAME", "help": "The name to give the broker."},
+    "password_file": {
+        "type": _FILE,
+        "help": "A file that holds the password. STREAMHMM_PASSWORD may hold it instead.",
+    },
+    "ca_file": {"type": _FILE, "help": "Trust these certificates instead of the system's."},
+    "cert_file": {"type": _FILE, "help": "A client certificate."},
+    "key_file": {"type": _FILE, "help": "The client certificate's key."},
+    "keepalive": {
+        "type": click.IntRange(1, 65535),
+        "default": 30,
+        "metavar": "SECONDS",
+        "help": "How long the connection may be silent before it is tested.",
+    },
+}
+
+
+def _password(file: Path | None) -> str | None:
+    from_environment = os.environ.get("STREAMHMM_PASSWORD") or None
+    source = click.get_current_context().get_parameter_source("password_file")
+    if file is None or (from_environment and source is click.core.ParameterSource.DEFAULT_MAP):
+        return from_environment
+    try:
+        return file.read_text(encoding="utf-8-sig").rstrip("\n")
+    except (OSError, UnicodeDecodeError) as error:
+        raise StreamHMMError(f"cannot read {file} as a UTF-8 password file") from error
+
+
+def _connection(broker: str, password_file: Path | None, **settings: Any) -> "Connection":
+    from streamhmm.daemon.connection import Connection
+
+    return Connection(broker, password=_password(password_file), **settings)
+
+
+def broker_options(purpose: str, default: str | None = None) -> Callable[[Command], Command]:
+    """Gives the command one argument, `connection`, which is None without `--broker`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def connect(*arguments: Any, broker: str | None, **options: Any) -> Any:
+            settings = {name: options.pop(name) for name in _OPTIONS}
+            connection = None if broker is None else _connection(broker, **settings)
+            return command(*arguments, connection=connection, **options)
+
+        for name, details in reversed(_OPTIONS.items()):
+            flag, variable = f"--{name.replace('_', '-')}", f"STREAMHMM_{name.upper()}"
+            click.option(flag, envvar=variable, show_default=True, **details)(connect)
+        forms = "mqtt://HOST:PORT, or mqtts://, ws:// or wss://."
+        return click.option(
+            "--broker", metavar="URL", default=default, show_default=True, help=f"{purpose} {forms}"
+        )(connect)
+
+    return decorate

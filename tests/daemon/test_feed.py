@@ -1,0 +1,22 @@
+import asyncio
+
+import pytest
+
+from streamhmm.daemon import Connection
+from streamhmm.daemon.feed import FeedMessage, publish_feed
+from streamhmm.errors import StreamHMMError
+from tests.support.broker import free_port
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_a_feed_arrives_whole_and_in_order(broker, version):
+    listener = broker.client("feed")
+    messages = (FeedMessage("feed", b"%d" % n, at=n / 10_000) for n in range(500))
+    assert asyncio.run(publish_feed(Connection(broker.url, version), messages)) == 500
+    assert listener.wait_for(500, "feed") == list(range(500))
+
+
+def test_an_absent_broker_is_a_plain_error():
+    connection = Connection(f"mqtt://127.0.0.1:{free_port()}")
+    with pytest.raises(StreamHMMError, match="cannot publish to"):
+        asyncio.run(publish_feed(connection, [FeedMessage("feed", b"1")]))
