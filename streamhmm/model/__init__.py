@@ -1,0 +1,28 @@
+"""Models: their parameters, emission families, files and whole-sequence inference."""
+
+from streamhmm.model.alphabet import Alphabet
+from streamhmm.model.categorical import Categorical
+from streamhmm.model.cells import Unexplained
+from streamhmm.model.departures import Departures
+from streamhmm.model.distributions import probabilities_from_counts
+from streamhmm.model.edges import Edges
+from streamhmm.model.emission import Emission
+from streamhmm.model.hmm import HMM, AlertRule
+from streamhmm.model.loading import load, load_hmm, model_path
+from streamhmm.model.sampling import Sampler
+
+__all__ = [
+    "HMM",
+    "AlertRule",
+    "Alphabet",
+    "Categorical",
+    "Departures",
+    "Edges",
+    "Emission",
+    "Sampler",
+    "Unexplained",
+    "load",
+    "load_hmm",
+    "model_path",
+    "probabilities_from_counts",
+]

@@ -1,0 +1,325 @@
+"""A model's symbols, and every way that users spell them."""
+
+import contextlib
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.errors import ModelError
+from streamhmm.kernels.symbols import look_up
+from streamhmm.model.cells import MISSING_TEXTS, Unexplained, as_column, is_missing, number_in
+from streamhmm.model.parameters import Immutable, brief, check_texts, listing
+
+Symbol = str | int | float | bool
+Codes = NDArray[np.int32]
+
+_UNRESOLVED = -1
+_LARGEST_INTEGER = 2**63 - 1
+_WIDEST_TABLE = 1 << 20
+_MOST_SYMBOLS_WITH_EXTRA_SPELLINGS = 1000
+
+
+def as_symbol(value: object) -> Symbol | None:
+    """The plain Python form of a value that could be a symbol."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return int(value) if value.is_integer() and abs(value) <= _LARGEST_INTEGER else value
+    if isinstance(value, int) and abs(value) <= _LARGEST_INTEGER:
+        return int(value)
+    return None
+
+
+def spelling(symbol: Symbol) -> str:
+    """A symbol as text, as in a key of a model file or a cell of a table."""
+    return str(symbol).lower() if isinstance(symbol, bool) else str(symbol)
+
+
+def _loose_key(text: str) -> str | float:
+    """Equal for texts that differ in case, in Unicode form, or in how they write a number."""
+    number = number_in(text)
+    return unicodedata.normalize("NFC", text.casefold()) if number is None else number
+
+
+class Alphabet(Immutable):
+    """Symbols in order. A value is matched to the first of these that fits:
+
+    the symbol spelt exactly so; the one symbol that differs only in padding, case or the way a
+    number is written; missing; the `unknown` symbol, if there is one.
+    """
+
+    def __init__(self, symbols: Iterable[Any], unknown: Symbol | None = None) -> None:
+        if not isinstance(symbols, Iterable):
+            raise ModelError(f"symbols must be a list, not {brief(symbols)}")
+        self.symbols: tuple[Symbol, ...] = tuple(map(_declared, symbols))
+        if not self.symbols:
+            raise ModelError("symbols is empty; list at least one")
+        self.spellings = tuple(map(spelling, self.symbols))
+        check_texts(self.spellings, "symbols")
+        #: The code of a missing observation.
+        self.missing = len(self.symbols)
+        self._exact = dict(zip(self.spellings, range(self.missing), strict=True))
+        self.unknown_code = None if unknown is None else self.find(unknown)
+        if unknown is not None and self.unknown_code is None:
+            raise ModelError(f"the unknown symbol {brief(unknown)} is not in symbols; add it there")
+        self.unknown = None if self.unknown_code is None else self.symbols[self.unknown_code]
+
+    @classmethod
+    def from_values(
+        cls, values: Iterable[Any], unknown: Symbol | None = None, *, verbatim: bool = False
+    ) -> "Alphabet":
+        """The sorted symbols that occur in `values`, followed by `unknown`.
+
+        If all spell numbers they become numbers; otherwise each distinct text is a symbol. With
+        `verbatim` texts stay texts, and `NA` or `null` is a word like any other.
+        """
+        found: dict[str, Symbol] = {}
+        for value in _distinct(values):
+            symbol = as_symbol(value)
+            is_word = verbatim and isinstance(symbol, str)
+            if symbol is None or symbol == "" or (is_missing(symbol) and not is_word):
+                continue
+            if isinstance(symbol, str) and not verbatim:
+                symbol = symbol.strip()
+            if not isinstance(symbol, str) or symbol not in found:
+                found[spelling(symbol)] = symbol
+        if unknown is not None:
+            found.pop(spelling(unknown), None)
+        if not found:
+            raise ModelError("the input holds no symbols: it is empty, or all of it is missing")
+        numbers: set[Any] = {None} if verbatim else {as_symbol(number_in(text)) for text in found}
+        symbols = [found[text] for text in sorted(found)] if None in numbers else sorted(numbers)
+        return cls(symbols if unknown is None else [*symbols, unknown], unknown)
+
+    def __len__(self) -> int:
+        return self.missing
+
+    def find(self, value: object) -> int | None:
+        """The index of the symbol that `value` spells, if it spells one."""
+        symbol = as_symbol(value)
+        if symbol is None:
+            return None
+        text = spelling(symbol)
+        for candidate in (text, text.strip()):
+            if candidate in self._exact:
+                return self._exact[candidate]
+        if isinstance(symbol, bool) and self._exact.keys() == {"0", "1"}:
+            return self._exact[str(int(symbol))]
+        return self._loose.get(_loose_key(text.strip()))
+
+    def code_or_reason(self, value: object) -> int | str:
+        """The code of one observation, or why it is rejected."""
+        if isinstance(value, list | tuple) and len(value) == 1:
+            value = value[0]
+        code = self.find(value)
+        if code is not None:
+            return code
+        if is_missing(value):
+            return self.missing
+        symbol = as_symbol(value)
+        if symbol is None:
+            return f"{brief(value)} is not a symbol: expected one word or number"
+        if self.unknown_code is not None:
+            return self.unknown_code
+        text = spelling(symbol).strip()
+        reason = f"{listing([text])} is not one of the model's symbols ({self._listing})"
+        if len(text) > 1 and all(self.find(character) is not None for character in set(text)):
+            reason += "; if each character is an observation, use --chars"
+        return Unexplained(reason)
+
+    def encode_leniently(self, values: Any) -> tuple[Codes, dict[int, str]]:
+        """The codes of `values`, with missing in place of each rejected one, and the reasons."""
+        column = values if isinstance(values, str) else as_column(values)
+        if isinstance(column, np.ndarray) and column.ndim == 2 and column.shape[1] == 1:
+            column = column[:, 0]
+        codes, complete = self._common_codes(column)
+        return codes, {} if complete else self._resolve_others(column, codes)
+
+    def present(self, codes: Codes) -> list[Any]:
+        """Symbols, and None for missing."""
+        return list(self._objects[codes].tolist())
+
+    @cached_property
+    def array(self) -> NDArray[Any]:
+        """The symbols in the narrowest type that holds them all unchanged."""
+        kinds = set(map(type, self.symbols))
+        compact = kinds != {str} or all(len(s) <= 16 and s[-1] != "\0" for s in self.spellings)
+        return np.array(self.symbols) if len(kinds) == 1 and compact else self._objects[:-1]
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        """Common spellings and their codes. Look up no bool here, since True equals 1."""
+        codes: dict[Any, int] = dict(self._text_codes)
+        for text, code in self._exact.items():
+            if (number := number_in(text)) is not None and self.find(number) == code:
+                codes[number] = code
+        codes[None] = self.missing
+        return codes
+
+    @cached_property
+    def _text_codes(self) -> dict[str, int]:
+        others = set(MISSING_TEXTS)
+        if len(self) <= _MOST_SYMBOLS_WITH_EXTRA_SPELLINGS:
+            for text in self.spellings:
+                others |= {text.lower(), text.upper(), f"{text}.0"}
+        found = {text: self.code_or_reason(text) for text in others}
+        return {text: code for text, code in found.items() if isinstance(code, int)} | self._exact
+
+    @cached_property
+    def _loose(self) -> dict[str | float, int | None]:
+        """None marks a key that several symbols share."""
+        loose: dict[str | float, int | None] = {}
+        for code, text in enumerate(self.spellings):
+            key = _loose_key(text)
+            loose[key] = None if key in loose else code
+        return loose
+
+    @cached_property
+    def _listing(self) -> str:
+        return listing(self.spellings)
+
+    @cached_property
+    def _objects(self) -> NDArray[Any]:
+        return np.array([*self.symbols, None], dtype=object)
+
+    @cached_property
+    def _integer_table(self) -> tuple[int, Codes] | None:
+        integers = {key: code for key, code in self.codes.items() if isinstance(key, int)}
+        if not integers:
+            return None
+        low, high = min(integers), max(integers)
+        if high - low > _WIDEST_TABLE or max(-low, high) > 2**53:
+            return None
+        table = np.full(high - low + 2, _UNRESOLVED, np.int32)
+        table[np.array(list(integers)) - low] = list(integers.values())
+        return low, table
+
+    @cached_property
+    def _character_table(self) -> Codes:
+        return self._table_of([chr(point) for point in range(256)])
+
+    @cached_property
+    def _packed_table(self) -> Codes:
+        """By the one byte that MessagePack gives a small number or None."""
+        table = self._table_of(range(256))
+        table[128:] = _UNRESOLVED
+        table[msgspec.msgpack.encode(None)[0]] = self.missing
+        return table
+
+    def _table_of(self, values: Iterable[Any]) -> Codes:
+        found = [self.codes.get(value, _UNRESOLVED) for value in values]
+        return np.array([*found, _UNRESOLVED], np.int32)
+
+    def _common_codes(self, column: str | list[Any] | NDArray[Any]) -> tuple[Codes, bool]:
+        """Codes found at C speed, and whether that was all of them."""
+        if isinstance(column, np.ndarray):
+            kind = column.dtype.kind if column.ndim == 1 else "O"
+            if kind in "iuf" and (table := self._integer_table):
+                return self._number_codes(column, *table)
+            if kind == "U" and column.dtype == "U1":
+                points = np.ascontiguousarray(column).view(np.uint32)
+                return _looked_up(points, 0, self._character_table)
+            column = column.tolist()
+        if isinstance(column, str) and column.isascii():
+            return _looked_up(_byte_array(column.encode()), 0, self._character_table)
+        if len(column) > 256 and (packed := _packed_small_numbers(column)) is not None:
+            return _looked_up(packed, 0, self._packed_table)
+        known: dict[Any, int] = self._text_codes
+        if column and not isinstance(column[0], str):
+            known = self.codes if {bool, np.bool_}.isdisjoint(map(type, column)) else known
+        try:
+            codes = np.fromiter(map(known.get, column, repeat(_UNRESOLVED)), np.int32, len(column))
+        except TypeError:  # A list among the values.
+            codes = np.full(len(column), _UNRESOLVED, np.int32)
+        return codes, codes.tobytes().find(b"\xff\xff\xff\xff") < 0
+
+    def _number_codes(self, column: NDArray[Any], low: int, table: Codes) -> tuple[Codes, bool]:
+        if column.dtype.char in "bBhHiIl" and column.dtype.isnative:
+            return _looked_up(np.ascontiguousarray(column), low, table)
+        with np.errstate(invalid="ignore"):
+            whole = column.astype(np.int64)
+        codes, _ = _looked_up(whole, low, table)
+        codes[whole != column] = _UNRESOLVED
+        codes[np.isnan(column)] = self.missing
+        return codes, False
+
+    def _resolve_others(self, column: Sequence[Any] | NDArray[Any], codes: Codes) -> dict[int, str]:
+        places = np.flatnonzero(codes == _UNRESOLVED)
+        positions = places.tolist()
+        values = (
+            column[places].tolist()
+            if isinstance(column, np.ndarray)
+            else map(column.__getitem__, positions)
+        )
+        seen: dict[tuple[type, object], int | str] = {}
+        reasons, found = {}, []
+        for position, value in zip(positions, values, strict=True):
+            if not isinstance(value, str | int | float):
+                outcome = self.code_or_reason(value)
+            elif (key := (type(value), value)) in seen:
+                outcome = seen[key]
+            else:
+                outcome = seen[key] = self.code_or_reason(value)
+            if isinstance(outcome, str):
+                reasons[position], outcome = outcome, self.missing
+            found.append(outcome)
+        codes[places] = found
+        return reasons
+
+
+def _declared(value: object) -> Symbol:
+    symbol = as_symbol(value)
+    if symbol is None:
+        raise ModelError(f"symbols holds {brief(value)}; use text or a finite 64-bit number")
+    return symbol
+
+
+def _distinct(values: Any) -> Iterable[Any]:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return list(np.unique(values).tolist())
+    try:
+        return dict.fromkeys(values)
+    except TypeError:
+        raise ModelError("each symbol must be one word or number, not a list") from None
+
+
+def _byte_array(data: bytes) -> NDArray[np.uint8]:
+    return np.frombuffer(data, np.uint8)
+
+
+def _packed_small_numbers(values: Sequence[Any]) -> NDArray[np.uint8] | None:
+    """One byte a value, if all are small. Unlike `bytes(values)`, this tells True from 1."""
+    if type(values[0]) is int and 0 <= values[0] < 128:
+        with contextlib.suppress(TypeError, OverflowError, ValueError, RecursionError):
+            packed = msgspec.msgpack.encode(values)
+            header = 3 if len(values) < 1 << 16 else 5
+            if len(packed) == header + len(values):
+                return _byte_array(packed)[header:]
+    return None
+
+
+def _looked_up(values: NDArray[Any], low: int, table: Codes) -> tuple[Codes, bool]:
+    codes = np.empty(len(values), np.int32)
+    return codes, look_up(values, low, table, codes) >= 0
+
+
+def alphabet_of(symbols: Any, count: int, unknown: Symbol | None = None) -> Alphabet:
+    """The alphabet for a table of `count` columns: 0, 1, 2... unless `symbols` are given."""
+    if isinstance(symbols, Alphabet):
+        alphabet = symbols if unknown is None else Alphabet(symbols.symbols, unknown)
+    else:
+        alphabet = Alphabet(range(count) if symbols is None else symbols, unknown)
+    if len(alphabet) != count:
+        raise ModelError(f"there are {len(alphabet)} symbols but {count} probabilities in each row")
+    return alphabet

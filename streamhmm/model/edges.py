@@ -1,0 +1,71 @@
+"""Transitions as a list of the non-zero ones, so that cost follows their number."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamhmm.errors import ModelError
+from streamhmm.model.distributions import NOT_A_PROBABILITY, is_probability, rescaling_divisors
+from streamhmm.model.parameters import Floats, Integers, StateError, float_array, read_only
+
+
+class Edges(NamedTuple):
+    """In a model: the non-zero transitions, sorted by source and then by target."""
+
+    sources: Integers
+    targets: Integers
+    probabilities: Floats
+
+    def offsets(self, n_states: int) -> Integers:
+        """The edges that leave state i are offsets[i]:offsets[i + 1]."""
+        return np.searchsorted(self.sources, np.arange(n_states + 1))
+
+
+def checked_edges(transitions: Any, end: Floats | None, n: int) -> tuple[Edges, Floats | None]:
+    """Edges and end probabilities that together sum to 1 for each of `n` states."""
+    sources, targets, probabilities = _listed(transitions, n)
+    if (wrong := np.flatnonzero(~is_probability(probabilities))).size:
+        fault = NOT_A_PROBABILITY.format(f"{probabilities[wrong[0]]:g}")
+        raise StateError(int(sources[wrong[0]]), f"in the transitions, {fault}")
+    sums = np.bincount(sources, probabilities, n) + (0.0 if end is None else end)
+    what = "the transitions" if end is None else "the transitions and the end probability"
+    divisors = rescaling_divisors(sums, np.bincount(sources, minlength=n) + 1, what)
+    edges = Edges(*map(read_only, (sources, targets, probabilities / divisors[sources])))
+    return edges, None if end is None else read_only(end / divisors)
+
+
+def _listed(transitions: Any, n: int) -> Edges:
+    if isinstance(transitions, Edges):
+        return _sorted(transitions, n)
+    if hasattr(transitions, "tocoo"):
+        _check_shape(transitions.shape, n)
+        sparse = transitions.tocoo(copy=True)
+        sparse.sum_duplicates()
+        return _sorted(Edges(sparse.row, sparse.col, sparse.data), n)
+    matrix = float_array(transitions, "the transitions", 2)
+    _check_shape(matrix.shape, n)
+    cells = np.flatnonzero(matrix)
+    return Edges(cells // n, cells % n, matrix.ravel()[cells])
+
+
+def _check_shape(shape: tuple[int, ...], n: int) -> None:
+    if shape != (n, n):
+        raise ModelError(f"{n} states need transitions of shape {(n, n)}, not {shape}")
+
+
+def _sorted(edges: Edges, n: int) -> Edges:
+    sources, targets = np.asarray(edges.sources), np.asarray(edges.targets)
+    probabilities = np.asarray(edges.probabilities, dtype=np.float64)
+    if not sources.shape == targets.shape == probabilities.shape == (sources.size,):
+        raise ModelError("the edges need as many sources and targets as probabilities")
+    for indices in (sources, targets):
+        if indices.size and (indices.dtype.kind != "i" or indices.min() < 0 or indices.max() >= n):
+            raise ModelError(f"the edges' sources and targets must be integers from 0 to {n - 1}")
+    kept = probabilities != 0
+    cells = (sources.astype(np.int64) * n + targets.astype(np.int64))[kept]
+    order = np.argsort(cells, kind="stable")
+    cells = cells[order]
+    if (repeated := np.flatnonzero(np.diff(cells) == 0)).size:
+        source, target = divmod(int(cells[repeated[0]]), n)
+        raise StateError(source, f"the edge to state {target} is listed twice; remove one")
+    return Edges(cells // n, cells % n, probabilities[kept][order])

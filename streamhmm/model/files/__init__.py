@@ -1,0 +1,1 @@
+"""Model files: TOML or JSON, with the same keys."""

@@ -1,0 +1,132 @@
+"""A model file's bytes to and from plain tables and lists."""
+
+import os
+import re
+import secrets
+import shutil
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamhmm.errors import ModelError
+from streamhmm.model.parameters import brief
+
+FORMAT = 1
+MAX_FILE_BYTES = 256 << 20
+Document = dict[str, Any]
+
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_LINE_WIDTH = 100
+
+
+def syntax_of(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if suffix not in (".toml", ".json"):
+        raise ModelError("a model file's name must end in .toml or .json")
+    return suffix
+
+
+def read_document(path: Path) -> Document:
+    syntax = syntax_of(path)
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ModelError(f"cannot read it: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ModelError(f"it is larger than a model file's limit of {MAX_FILE_BYTES >> 20} MiB")
+    return decode_document(data, syntax)
+
+
+def decode_document(data: bytes, syntax: str) -> Document:
+    try:
+        text = str(data, "utf-8-sig")
+        document = tomllib.loads(text) if syntax == ".toml" else msgspec.json.decode(text)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ModelError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+    except ValueError as error:
+        raise ModelError(f"not valid {syntax[1:].upper()}: {error}") from None
+    except RecursionError:
+        raise ModelError("it is nested far more deeply than any model") from None
+    if not isinstance(document, dict):
+        raise ModelError("a model must be a JSON object, with keys such as emission and states")
+    version = document.get("format", FORMAT)
+    if type(version) is not int or version < 1:
+        raise ModelError(f"format is {brief(version)}; write format = {FORMAT}")
+    if version > FORMAT:
+        raise ModelError(
+            f"it is in format {brief(version)} and this streamhmm reads format {FORMAT}; "
+            "upgrade streamhmm"
+        )
+    return document
+
+
+def write_document(document: Document, path: str | os.PathLike[str]) -> None:
+    try:
+        syntax = syntax_of(Path(path))
+        text = _toml(document) if syntax == ".toml" else _json(document, "") + "\n"
+        _replace_file(Path(path).resolve(), text.encode())
+    except (ModelError, OSError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise ModelError(f"cannot save {path}: {reason}") from None
+
+
+def _replace_file(path: Path, data: bytes) -> None:
+    if len(data) > MAX_FILE_BYTES:
+        raise ModelError(f"it would pass a model file's limit of {MAX_FILE_BYTES >> 20} MiB")
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def toml_key(key: str) -> str:
+    return key if _BARE_KEY.fullmatch(key) else _flat(key)
+
+
+def _flat(value: Any) -> str:
+    """JSON on one line. For anything but a table that is TOML too, once DEL is escaped."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    return text.replace("\x7f", "\\u007f")
+
+
+def _toml(document: Document) -> str:
+    """Settings first, then a section for each state, as a person would write them."""
+    sections = [("", {k: v for k, v in document.items() if not isinstance(v, dict)})]
+    for key, table in document.items():
+        if key == "states":
+            sections += [(f"\n[states.{toml_key(name)}]\n", state) for name, state in table.items()]
+        elif isinstance(table, dict):
+            sections.append((f"\n[{key}]\n", table))
+    return "".join(
+        header + "".join(f"{toml_key(key)} = {_toml_value(v)}\n" for key, v in table.items())
+        for header, table in sections
+    )
+
+
+def _toml_value(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{toml_key(key)} = {_toml_value(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + "".join(f"  {_toml_value(item)},\n" for item in value) + "]"
+    return str(value) if type(value) in (int, float) else _flat(value)
+
+
+def _json(value: Any, indent: str) -> str:
+    """A line for each key, down to the states' own."""
+    if not isinstance(value, dict) or not value or len(indent) > 4:
+        return _flat(value)
+    inner = indent + "  "
+    lines = [f"{inner}{_flat(key)}: {_json(item, inner)}" for key, item in value.items()]
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"

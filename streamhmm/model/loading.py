@@ -1,0 +1,30 @@
+"""Opens a model by its path or its bundled name."""
+
+import os
+from pathlib import Path
+
+from streamhmm.errors import ModelError
+from streamhmm.model.files.hmm_format import hmm_from_document
+from streamhmm.model.files.text import read_document
+from streamhmm.model.hmm import HMM
+
+BUNDLED = {path.stem: path for path in sorted(Path(__file__).with_name("bundled").glob("*.toml"))}
+
+
+def model_path(source: str | os.PathLike[str]) -> Path:
+    """The file behind a path or a bundled name."""
+    return BUNDLED.get(os.fspath(source), Path(source))
+
+
+def load(source: str | os.PathLike[str]) -> HMM:
+    """The model in a TOML or JSON file, or a bundled one such as "casino"."""
+    path = model_path(source)
+    try:
+        if not os.path.exists(path):
+            raise ModelError(f"no such file, and not a bundled model ({', '.join(BUNDLED)})")
+        return hmm_from_document(read_document(path))
+    except ModelError as error:
+        raise ModelError(f"{source}: {error}") from None
+
+
+load_hmm = load

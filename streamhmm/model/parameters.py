@@ -1,0 +1,124 @@
+"""Checks and conversions that the parameters of every kind of model share."""
+
+import difflib
+import reprlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.errors import ModelError
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 60
+_BRIEF.maxlevel = 2
+
+
+class StateError(ModelError):
+    """A fault in one state's parameters, found by code that knows only the state's index."""
+
+    def __init__(self, state: int, fault: str) -> None:
+        super().__init__(state, fault)
+        self.state = state
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return f"state {self.state}: {self.fault}"
+
+    def named(self, states: Sequence[str]) -> ModelError:
+        return ModelError(f"state {brief(states[self.state])}: {self.fault}")
+
+
+class Immutable:
+    """Each attribute can be set once."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__ or hasattr(type(self), name):
+            self.__delattr__(name)
+        self.__dict__[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"a {type(self).__name__} is immutable: make another to change {name}")
+
+
+def brief(value: object) -> str:
+    """A user's value for a message: short, and with control characters escaped."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    try:
+        return _BRIEF.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits.
+        return "a huge number"
+
+
+def listing(values: Sequence[object], most: int = 12) -> str:
+    shown = [
+        value if isinstance(value, str) and value.isalnum() and len(value) < 40 else brief(value)
+        for value in values[:most]
+    ]
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(shown) + more
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """The remedy for a misspelt name."""
+    names = list(known)
+    close = difflib.get_close_matches(word[:60].lower(), [n for n in names[:2000] if len(n) < 60])
+    return f"did you mean {brief(close[0])}?" if close else f"use one of {listing(names)}"
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that users cannot write to. Kernels get `array` itself, which is quicker to pass."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def float_array(values: ArrayLike, what: str, *dimensions: int) -> Floats:
+    """A private, non-empty copy with one of the given numbers of dimensions."""
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise ModelError(f"{what} must be numbers, in rows of equal length") from None
+    if array.ndim not in dimensions:
+        wanted = " or ".join(map(str, dimensions))
+        raise ModelError(f"{what} must be a {wanted}-dimensional array, not of shape {array.shape}")
+    if array.size == 0:
+        raise ModelError(f"{what} must not be empty")
+    array += 0.0  # Turns -0.0 into 0.0, so that equal models have equal fingerprints.
+    return array
+
+
+def require(valid: NDArray[np.bool_], values: Floats, fault: str) -> None:
+    """Blames the first invalid value on its state, which is its index on the first axis."""
+    if not valid.all():
+        place = tuple(np.argwhere(~valid)[0])
+        raise StateError(int(place[0]), fault.format(f"{values[place]:g}"))
+
+
+def distinct_names(names: Iterable[object], count: int, what: str) -> tuple[str, ...]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise ModelError(f"{what} must be a list of names, not {brief(names)}")
+    texts = tuple(map(str, names))
+    if len(texts) != count:
+        raise ModelError(f"{what} has {len(texts)} names but the model needs {count}")
+    check_texts(texts, what)
+    return texts
+
+
+def check_texts(texts: Sequence[str], what: str) -> None:
+    distinct = set(texts)
+    if len(distinct) < len(texts):
+        repeated = Counter(texts).most_common(1)[0][0]
+        raise ModelError(f"{what} holds {brief(repeated)} twice; remove or rename one")
+    if "" in distinct:
+        raise ModelError(f"{what} holds an empty name; give it one")
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        raise ModelError(f"{what} holds a name that is not valid Unicode; rename it") from None

@@ -1,0 +1,92 @@
+"""Random paths and observations."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.errors import ModelError
+from streamhmm.kernels.sampling import pick_columns, walk
+from streamhmm.model.edges import Edges
+from streamhmm.model.parameters import Floats, Integers, brief
+
+if TYPE_CHECKING:
+    from streamhmm.model.hmm import HMM
+
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+_END = -1
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ModelError(f"the seed must be a whole number from 0 up, not {brief(seed)}") from None
+
+
+def checked_length(length: int) -> int:
+    if not isinstance(length, int | np.integer) or length < 0:
+        raise ModelError(f"the length must be a whole number from 0 up, not {brief(length)}")
+    return int(length)
+
+
+def draw_columns(cumulative: Floats, rows: Integers, rng: np.random.Generator) -> Integers:
+    """A column for each of `rows`, from a table of running sums along each row."""
+    rows = np.arange(len(cumulative)).take(rows)  # Checks bounds, which the kernel does not.
+    columns = np.empty(len(rows), np.int64)
+    pick_columns(cumulative.ravel(), cumulative.shape[1], rows, rng.random(len(rows)), columns)
+    return columns
+
+
+class Walker:
+    """A model's start, transitions and ends, laid out for drawing paths.
+
+    Without `ends`, a path stops only in a state that has no transition.
+    """
+
+    def __init__(self, start: Floats, edges: Edges, end: Floats | None, ends: bool) -> None:
+        n = len(start)
+        #: The row that holds the start probabilities.
+        self.origin = n
+        stuck = np.bincount(edges.sources, minlength=n) == 0
+        stops = end if ends and end is not None else stuck.astype(np.float64)
+        sources = np.concatenate([edges.sources, np.arange(n), np.full(n, self.origin)])
+        order = np.argsort(sources, kind="stable")
+        masses = np.concatenate([edges.probabilities, stops, start])[order]
+        self._targets = np.concatenate([edges.targets, np.full(n, _END), np.arange(n)])[order]
+        self._offsets = np.searchsorted(sources[order], np.arange(n + 2))
+        rows = np.split(masses, self._offsets[1:-1])
+        self._cumulative = np.concatenate([np.cumsum(row / row.sum()) for row in rows])
+
+    def walk(self, state: int, steps: int, rng: np.random.Generator) -> Integers:
+        """The states that follow `state`: fewer than `steps` if the path ends."""
+        path = np.empty(steps, np.int64)
+        uniforms = rng.random(steps)
+        return path[: walk(self._offsets, self._targets, self._cumulative, state, uniforms, path)]
+
+
+class Sampler:
+    """Draws one sequence piece by piece."""
+
+    def __init__(self, model: "HMM", seed: Seed = None, *, ends: bool = True) -> None:
+        self._emission = model.emission
+        self._walker = model.walker if ends else Walker(model.start, model.edges, model.end, False)
+        self._path_rng, self._emission_rng = generator(seed).spawn(2)
+        self._state = self._walker.origin
+        self.ended = False
+
+    def draw(self, length: int) -> tuple[NDArray[Any], Integers]:
+        """The next observations and their state indices: fewer than `length` once it ends."""
+        length = checked_length(length)
+        pieces = [np.empty(0, np.int64)]
+        size = 256  # Grows, so that a sequence which ends early costs little.
+        while length and not self.ended:
+            size = min(4 * size, length)
+            piece = self._walker.walk(self._state, size, self._path_rng)
+            self.ended = len(piece) < size
+            if not self.ended:
+                self._state = int(piece[-1])
+            pieces.append(piece)
+            length -= size
+        path = np.concatenate(pieces)
+        return self._emission.sample(path, self._emission_rng), path
