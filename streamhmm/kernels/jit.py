@@ -78,3 +78,9 @@ def inline(function: Function) -> Function:
 def routine(function: Function) -> Function:
     """A piece of a kernel that is large or seldom run, and so is called."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def direct_call(entry_point: Function, *examples: Any) -> Function:
+    """The kernel compiled for arguments typed as `examples` are, without the check of each call."""
+    dispatcher = cast(Any, entry_point)
+    return cast(Function, dispatcher.compile(tuple(numba.typeof(value) for value in examples)))

@@ -1,0 +1,166 @@
+"""The decoders of many streams that share a model."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamhmm.decoding import snapshots
+from streamhmm.decoding.bank import Bank
+from streamhmm.decoding.plan import Plan
+from streamhmm.decoding.results import Alert, Decision, Update, Updates
+from streamhmm.errors import ObservationError
+from streamhmm.kernels.views import Floats, Integers
+from streamhmm.model import HMM
+from streamhmm.model.emission import Encoded
+
+
+class DecoderPool:
+    """A `Decoder` for each key, opened on first use, with the same options and results."""
+
+    def __init__(
+        self,
+        model: HMM,
+        lag: int = 32,
+        early: bool = False,
+        legal_path: bool = False,
+        confidence: bool = False,
+        alerts: bool = True,
+    ) -> None:
+        # Slot 0 is never given out. It stays fresh, and answers for keys that are not open.
+        self._bank = Bank(Plan(model, lag, early, legal_path, confidence, alerts), capacity=1)
+        self._slots: dict[Hashable, int] = {}
+        self._free: list[int] = []
+
+    @property
+    def model(self) -> HMM:
+        return self._bank.plan.model
+
+    @property
+    def lag(self) -> int:
+        return self._bank.plan.lag
+
+    @property
+    def bytes_per_stream(self) -> int:
+        return 8 * self._bank.plan.words
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._slots)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._slots
+
+    def slot(self, key: Hashable) -> int:
+        """Opens the stream if it is new. Its slot is small, and its own until `forget`."""
+        slot = self._slots.get(key)
+        if slot is None:
+            slot = self._free.pop() if self._free else len(self._slots) + 1
+            if slot == len(self._bank.streams):
+                self._bank.grow()
+            self._slots[key] = slot
+        return slot
+
+    def slots(self, keys: Any) -> Integers:
+        if hasattr(keys, "__array__"):
+            keys = np.asarray(keys)
+            if keys.dtype.kind in "iu" and len(keys):
+                least = keys.min()
+                if int(keys.max()) - int(least) < min(4 * len(keys), np.iinfo(keys.dtype).max):
+                    return self._slots_of_close_integers((keys - least).astype(np.intp), int(least))
+            keys = keys.tolist()
+        elif not isinstance(keys, list):
+            keys = list(keys)
+        try:
+            return np.fromiter(map(self._slots.__getitem__, keys), np.int64, len(keys))
+        except KeyError:
+            for key in dict.fromkeys(keys):
+                self.slot(key)
+            return self.slots(keys)
+
+    def _slots_of_close_integers(self, offsets: Integers, least: int) -> Integers:
+        table = np.bincount(offsets)
+        present = np.flatnonzero(table)
+        table[present] = self.slots([least + offset for offset in present.tolist()])
+        return table[offsets]
+
+    def update(self, key: Hashable, observation: Any) -> Update:
+        known = key in self._slots
+        try:
+            return self._bank.update(observation, self.slot(key))
+        except ObservationError:
+            if not known:
+                self.forget(key)
+            raise
+
+    def update_many(self, keys: Any, observations: Any) -> Updates:
+        """Each observation goes to its key's stream: all of them or, if one is rejected, none.
+
+        A decision or an alert belongs to the stream `keys[position]`.
+        """
+        encoded = self.model.emission.encode(observations)
+        known = len(self._slots)
+        try:
+            slots = self.slots(keys)
+            _check_lengths(slots, encoded)
+            return self._bank.advance_or_raise(slots, encoded)
+        except ObservationError:
+            for key in list(self._slots)[known:]:
+                self.forget(key)
+            raise
+
+    def advance(self, slots: Integers, encoded: Encoded) -> Updates:
+        """`update_many` for drivers, on slots and on observations that the emission encoded.
+
+        An impossible observation does not raise. It changes nothing, and its `t` is -1.
+        """
+        _check_lengths(slots, encoded)
+        return self._bank.advance(slots, encoded)
+
+    def flush(self, key: Hashable, ended: bool = True) -> list[Decision]:
+        return self._bank.flush(self._slots.get(key, 0), ended)
+
+    def forget(self, key: Hashable) -> None:
+        """Drops a stream and its pending decisions, so that another can have its memory."""
+        if slot := self._slots.pop(key, 0):
+            self._bank.streams[slot] = 0.0
+            self._free.append(slot)
+
+    def count(self, key: Hashable) -> int:
+        return self._bank.count(self._slots.get(key, 0))
+
+    def log_posterior(self, key: Hashable) -> Floats:
+        return self._bank.log_posterior(self._slots.get(key, 0))
+
+    def log_likelihood(self, key: Hashable, ended: bool = True) -> float:
+        return self._bank.log_likelihood(self._slots.get(key, 0), ended)
+
+    def forecast(self, key: Hashable, steps: int = 1) -> Floats:
+        return self._bank.forecast(self._slots.get(key, 0), steps)
+
+    def closing_alert(self, key: Hashable) -> Alert | None:
+        return self._bank.open_episode(self._slots.get(key, 0))
+
+    def snapshot(self, key: Hashable) -> bytes:
+        """The same bytes as a `Decoder` would give."""
+        return snapshots.pack(self._bank.plan, self._bank.streams[self._slots.get(key, 0)])
+
+    def restore(self, key: Hashable, snapshot: bytes) -> None:
+        words = snapshots.unpack(self._bank.plan, snapshot)
+        slot = self.slot(key)
+        self._bank.streams[slot] = words
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        streams = [(key, self.snapshot(key)) for key in self]
+        return type(self), (self.model, *self._bank.plan.options), streams
+
+    def __setstate__(self, streams: list[tuple[Hashable, bytes]]) -> None:
+        for key, snapshot in streams:
+            self.restore(key, snapshot)
+
+
+def _check_lengths(slots: Integers, encoded: Encoded) -> None:
+    if len(slots) != len(encoded):
+        raise ObservationError(f"there are {len(slots):,} keys for {len(encoded):,} observations")

@@ -1,0 +1,246 @@
+"""One step of the sum-product recursion: predict, then condition.
+
+The forward pass runs it on the transition matrix and the backward pass on its transpose.
+
+A *belief* is [form, scale, values..., exponents...], and stands for values * 2**scale. While it is
+NARROW the values are plain numbers. Once the states drift too far apart for that it is WIDE: each
+value is a mantissa with an exponent of its own, which has the range of log space and needs no
+exp or log. All rescaling is by powers of two, and so exact.
+"""
+
+import math
+
+import numpy as np
+
+from streamhmm.kernels.evidence import LEAST_LIKELIHOOD, LN2, split_exp
+from streamhmm.kernels.jit import inline, routine
+from streamhmm.kernels.lanes import (
+    Lanes,
+    Layout,
+    exponent,
+    fma,
+    highest,
+    load,
+    lowest,
+    mantissa,
+    maximum,
+    minimum,
+    power_of_two,
+    splat,
+    store,
+    total,
+    where_above,
+    width,
+)
+from streamhmm.kernels.matrix import (
+    EXPONENT,
+    MANTISSA,
+    Matrix,
+    open_matrix,
+    tile_range,
+    tile_source,
+)
+from streamhmm.kernels.views import Floats, floats
+
+FORM, SCALE, VALUES = range(3)
+#: Forms of a belief, so that all zeros is a fresh one. A step also answers with the arithmetic
+#: that it used, or with IMPOSSIBLE.
+FRESH, NARROW, WIDE, IMPOSSIBLE = range(4)
+
+# A narrow step stands only if every result is zero or at least FLOOR. Its factors are then at
+# least 2**-300, 2**-390 and 2**-320, so nothing underflows and every zero is a true one. A
+# likelihood that was rounded up always fails the test, and a transition that was rounded up
+# changes a result that passes by less than 2**-70 of itself.
+FLOOR = 2.0**-300
+_NARROW_SPREAD = 200.0
+_NEGLIGIBLE_EXPONENT = -600.0
+#: Stands in for an exponent of -inf where one is subtracted.
+NO_EXPONENT = -1e308
+
+
+def belief_size(padded: int) -> int:
+    return VALUES + 2 * padded
+
+
+def scratch_size(padded: int) -> int:
+    """A step leaves its prediction at the start, laid out as a belief is, with the exponent by
+    which it rescaled in the place of the scale. The rest is working space."""
+    return VALUES + 5 * padded
+
+
+@inline
+def _predict_linear(layout: Layout, matrix: Matrix, first_state: int, values: Floats) -> Lanes:
+    lanes, tiles, sources = width(layout), matrix.tiles, matrix.sources
+    tile, stop = tile_range(layout, matrix.bounds, first_state)
+    even = load(layout, tiles, tile * lanes) * values[tile_source(layout, sources, tile)]
+    odd = load(layout, tiles, (tile + 1) * lanes) * values[tile_source(layout, sources, tile + 1)]
+    tile += 2
+    while tile < stop:
+        one, other = tile_source(layout, sources, tile), tile_source(layout, sources, tile + 1)
+        even = fma(load(layout, tiles, tile * lanes), values[one], even)
+        odd = fma(load(layout, tiles, (tile + 1) * lanes), values[other], odd)
+        tile += 2
+    return even + odd
+
+
+@inline
+def widen(layout: Layout, padded: int, narrow: bool, vector: Floats, first: int) -> Lanes:
+    """One block of [values..., exponents...] as mantissas and exponents, whatever its form."""
+    values = load(layout, vector, first)
+    if narrow:
+        return mantissa(values), exponent(values)
+    return values, load(layout, vector, padded + first)
+
+
+@routine
+def _predict_wide(layout: Layout, words: Floats, belief: Floats, scratch: Floats) -> None:
+    matrix = open_matrix(layout, words)
+    lanes, padded, tiles = width(layout), matrix.padded, matrix.tiles
+    given = floats(belief, VALUES, 2 * padded)
+    linear = floats(scratch, VALUES + 2 * padded, padded)
+    mantissas = floats(scratch, VALUES + 3 * padded, padded)
+    exponents = floats(scratch, VALUES + 4 * padded, padded)
+    for first in range(0, padded, lanes):
+        factor, power = widen(layout, padded, belief[FORM] == NARROW, given, first)
+        store(mantissas, first, factor)
+        store(exponents, first, power)
+        kept = where_above(power, _NEGLIGIBLE_EXPONENT, factor * power_of_two(power), 0.0)
+        store(linear, first, kept)
+
+    for first in range(0, padded, lanes):
+        # Where likely states feed the whole block, the sunken ones cannot change a bit of it.
+        sums = _predict_linear(layout, matrix, first, linear)
+        top = splat(layout, 0.0)
+        if lowest(maximum(sums, load(layout, matrix.unentered, first))) < FLOOR:
+            start, stop = tile_range(layout, matrix.bounds, first)
+            top, sums = splat(layout, NO_EXPONENT), splat(layout, 0.0)
+            for tile in range(start, stop):
+                powers = load(layout, tiles, EXPONENT * matrix.size + tile * lanes)
+                top = maximum(top, powers + exponents[tile_source(layout, matrix.sources, tile)])
+            for tile in range(start, stop):
+                source = tile_source(layout, matrix.sources, tile)
+                powers = load(layout, tiles, EXPONENT * matrix.size + tile * lanes)
+                factors = load(layout, tiles, MANTISSA * matrix.size + tile * lanes)
+                weights = power_of_two(powers + exponents[source] - top)
+                sums = fma(factors * mantissas[source], weights, sums)
+        store(scratch, VALUES + first, mantissa(sums))
+        store(scratch, VALUES + padded + first, exponent(sums) + top)
+
+
+@routine
+def step_wide(
+    layout: Layout, words: Floats, origin: Floats, row: Floats, belief: Floats, scratch: Floats
+) -> int:
+    """A step that is right for any input. It leaves the belief narrow if it can."""
+    lanes, padded = width(layout), open_matrix(layout, words).padded
+    if belief[FORM] == FRESH:
+        for first in range(0, 2 * padded, lanes):
+            store(scratch, VALUES + first, load(layout, origin, MANTISSA * padded + first))
+    else:
+        _predict_wide(layout, words, belief, scratch)
+    scratch[FORM] = WIDE
+
+    products = floats(scratch, VALUES + 3 * padded, padded)
+    exponents = floats(scratch, VALUES + 4 * padded, padded)
+    peaks = splat(layout, -np.inf)
+    for first in range(0, padded, lanes):
+        factor = load(layout, row, first)
+        power = where_above(factor, 0.0, 0.0, -np.inf)
+        if lowest(where_above(factor, 0.0, factor, 1.0)) <= LEAST_LIKELIHOOD:
+            factor, power = split_exp(load(layout, row, padded + first))
+        reachable = load(layout, scratch, VALUES + padded + first)
+        power = where_above(reachable, -np.inf, power, -np.inf)
+        store(products, first, factor * load(layout, scratch, VALUES + first))
+        store(exponents, first, power)
+        peaks = maximum(peaks, power)
+    # Taken out first, so that a wild reading's huge exponents do not swamp the prediction's.
+    common = highest(peaks)
+    if common == -np.inf:
+        return IMPOSSIBLE
+
+    peaks, troughs = splat(layout, -np.inf), splat(layout, np.inf)
+    for first in range(0, padded, lanes):
+        power = load(layout, exponents, first) - common + exponent(load(layout, products, first))
+        power = power + load(layout, scratch, VALUES + padded + first)
+        store(exponents, first, power)
+        peaks = maximum(peaks, power)
+        troughs = minimum(troughs, where_above(power, -np.inf, power, np.inf))
+    peak = highest(peaks)
+    narrow = peak - lowest(troughs) <= _NARROW_SPREAD
+    for first in range(0, padded, lanes):
+        factor = mantissa(load(layout, products, first))
+        power = load(layout, exponents, first) - peak - 1.0
+        store(belief, VALUES + first, factor * power_of_two(power) if narrow else factor)
+        store(belief, VALUES + padded + first, power)
+    scratch[SCALE] = common + peak + 1.0
+    belief[FORM] = NARROW if narrow else WIDE
+    belief[SCALE] += scratch[SCALE] + row[2 * padded]
+    return WIDE
+
+
+@inline
+def step(
+    layout: Layout, words: Floats, origin: Floats, row: Floats, belief: Floats, scratch: Floats
+) -> int:
+    """Takes in one row of evidence. An IMPOSSIBLE one leaves the belief as it was."""
+    if belief[FORM] == NARROW:
+        matrix = open_matrix(layout, words)
+        lanes, padded = width(layout), matrix.padded
+        values = floats(belief, VALUES, padded)
+        least = splat(layout, np.inf)
+        for first in range(0, padded, lanes):
+            predicted = _predict_linear(layout, matrix, first, values)
+            result = predicted * load(layout, row, first)
+            least = minimum(where_above(result, 0.0, result, np.inf), least)
+            store(scratch, VALUES + first, predicted)
+        if FLOOR <= lowest(least) < np.inf:
+            for first in range(0, padded, lanes):
+                predicted = load(layout, scratch, VALUES + first)
+                store(values, first, predicted * load(layout, row, first))
+            belief[SCALE] += row[2 * padded]
+            return NARROW
+    return step_wide(layout, words, origin, row, belief, scratch)
+
+
+@inline
+def normalise(layout: Layout, padded: int, belief: Floats, probabilities: Floats) -> float:
+    """Writes the belief as probabilities, and returns the sum of its values."""
+    sums = splat(layout, 0.0)
+    for first in range(0, padded, width(layout)):
+        values = load(layout, belief, VALUES + first)
+        if belief[FORM] == WIDE:
+            values = values * power_of_two(load(layout, belief, VALUES + padded + first))
+        store(probabilities, first, values)
+        sums = sums + values
+    mass: float = total(sums)
+    for first in range(0, padded, width(layout)):
+        store(probabilities, first, load(layout, probabilities, first) / mass)
+    return mass
+
+
+@routine
+def overlap(
+    layout: Layout,
+    padded: int,
+    one_narrow: bool,
+    one: Floats,
+    other_narrow: bool,
+    other: Floats,
+    probabilities: Floats,
+) -> float:
+    """Normalises the product of two [values..., exponents...], and returns the log of its sum."""
+    peaks = splat(layout, NO_EXPONENT)
+    for first in range(0, padded, width(layout)):
+        power = widen(layout, padded, one_narrow, one, first)[1]
+        peaks = maximum(peaks, power + widen(layout, padded, other_narrow, other, first)[1])
+    peak, sums = highest(peaks), splat(layout, 0.0)
+    for first in range(0, padded, width(layout)):
+        factor, power = widen(layout, padded, one_narrow, one, first)
+        other_factor, other_power = widen(layout, padded, other_narrow, other, first)
+        product = factor * other_factor * power_of_two(power + other_power - peak)
+        store(probabilities, first, product)
+        sums = sums + product
+    mass = total(sums)
+    for first in range(0, padded, width(layout)):
+        store(probabilities, first, load(layout, probabilities, first) / mass)
+    return float(math.log(mass) + peak * LN2)

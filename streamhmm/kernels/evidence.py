@@ -1,0 +1,97 @@
+"""The likelihood table that stands between emission families and the recursions.
+
+A row holds one observation's likelihoods divided by a power of two, so that the largest lies in
+(1/2, 1]: first linear, then as logarithms, each padded, and then that power's exponent.
+"""
+
+import math
+
+import numpy as np
+
+from streamhmm.kernels.jit import inline, kernel
+from streamhmm.kernels.lanes import (
+    Lanes,
+    Layout,
+    fma,
+    highest,
+    is_single,
+    load,
+    maximum,
+    minimum,
+    power_of_two,
+    splat,
+    store,
+    where_above,
+    width,
+)
+from streamhmm.kernels.views import Floats, floats
+
+#: Smaller likelihoods are rounded up to this in the linear form. See `belief.FLOOR`.
+LEAST_LIKELIHOOD = 2.0**-320
+#: A log-likelihood below this counts as impossible, so that no sum of them can overflow.
+LEAST_LOG_LIKELIHOOD = -1e290
+
+LN2 = math.log(2)
+_LN2_HEAD = float(np.float32(LN2))
+_LN2_TAIL = -1.904654299957768e-09
+_ROUNDER = 1.5 * 2.0**52
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+
+
+def row_size(padded: int) -> int:
+    return 2 * padded + 2
+
+
+def tabulate_probabilities(probabilities: Floats, padded: int, table: Floats) -> None:
+    """Fills `table` from rows of probabilities, without the rounding of a log and an exp."""
+    fraction, exponent = np.frexp(probabilities.max(axis=1))
+    shifts = exponent - (fraction == 0.5)
+    scaled = np.zeros((len(probabilities), padded))
+    np.ldexp(probabilities, -shifts[:, None], out=scaled[:, : probabilities.shape[1]])
+    table[:, :padded] = np.where(scaled > 0, np.maximum(scaled, LEAST_LIKELIHOOD), 0.0)
+    with np.errstate(divide="ignore"):
+        table[:, padded : 2 * padded] = np.log(scaled)
+    table[:, 2 * padded] = shifts
+
+
+@inline
+def split_exp(logs: Lanes) -> tuple[Lanes, Lanes]:
+    """e**logs as f * 2**k, with f near 1 and k whole, however far below zero `logs` lies."""
+    power = fma(logs, 1 / LN2, _ROUNDER) - _ROUNDER
+    rest = fma(power, -_LN2_TAIL, fma(power, -_LN2_HEAD, logs))
+    rest = minimum(maximum(rest, -0.35), 0.35)
+    series = fma(rest, 1 / 6227020800, _TAYLOR[0])
+    for index in range(1, len(_TAYLOR)):
+        series = fma(series, rest, _TAYLOR[index])
+    return series, power
+
+
+@kernel
+def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear: bool) -> None:
+    """Fills `table` from rows of log-likelihoods. Viterbi can do without the linear form."""
+    count, n_states = log_likelihoods.shape
+    lanes, stride = width(layout), table.shape[1]
+    padded = lanes if is_single(layout) else (n_states + lanes - 1) // lanes * lanes
+    for index in range(count):
+        given = floats(log_likelihoods, index * n_states, n_states)
+        logs = floats(table, index * stride + padded, padded)
+        for state in range(padded):
+            value = given[state] if state < n_states else -np.inf
+            logs[state] = value if value > LEAST_LOG_LIKELIHOOD else -np.inf
+    for index in range(count):
+        row = floats(table, index * stride, 2 * padded + 1)
+        peaks = splat(layout, LEAST_LOG_LIKELIHOOD)
+        for first in range(0, padded, lanes):
+            peaks = maximum(peaks, load(layout, row, padded + first))
+        peak = highest(peaks)
+        row[2 * padded] = shift = np.ceil(peak * (1 / LN2))
+        remainder = min(max(peak - shift * LN2, -LN2), 0.0)
+        for first in range(0, padded, lanes):
+            store(row, padded + first, load(layout, row, padded + first) - peak + remainder)
+    for index in range(count if linear else 0):
+        row = floats(table, index * stride, 2 * padded)
+        for first in range(0, padded, lanes):
+            relative = load(layout, row, padded + first)
+            factor, power = split_exp(relative)
+            value = maximum(factor * power_of_two(maximum(power, -400.0)), LEAST_LIKELIHOOD)
+            store(row, first, where_above(relative, -np.inf, value, 0.0))

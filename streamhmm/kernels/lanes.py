@@ -1,0 +1,280 @@
+"""Explicit SIMD for Numba: a float64 vector whose width is part of its type.
+
+Without fastmath LLVM may not reorder sums, so it vectorises none of the recursions by itself.
+Here the order is spelt out, which also keeps results the same bit for bit from call to call.
+LLVM splits a vector into as many registers as the processor needs.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, datamodel
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    register_model,
+    type_callable,
+    unbox,
+)
+
+from streamhmm.kernels.views import element_pointer
+
+#: What kernels annotate a vector with. It has no meaning outside them.
+Lanes: TypeAlias = Any
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Lanes{width}")
+
+
+class _LayoutType(types.Dummy):  # type: ignore[misc]
+    def __init__(self, width: int, single: bool) -> None:
+        self.width, self.single = width, single
+        super().__init__(f"Layout{width}{'single' if single else 'blocks'}")
+
+
+class Layout:
+    """Selects a kernel's specialisation: its vector width, and whether one vector holds all."""
+
+    def __init__(self, width: int, single: bool) -> None:
+        self.width = width
+        self._numba_type_ = _LayoutType(width, single)
+
+    def padded(self, size: int) -> int:
+        return -(-size // self.width) * self.width
+
+
+register_model(_LayoutType)(datamodel.models.OpaqueModel)
+
+
+@register_model(_LanesType)
+class _LanesModel(datamodel.models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, ir.VectorType(ir.DoubleType(), lanes.width))
+
+
+def _unbox_layout(layout: Any, value: Any, unboxer: Any) -> Any:
+    return NativeValue(unboxer.context.get_dummy_value())
+
+
+unbox(_LayoutType)(_unbox_layout)
+
+
+def _primitive(typer: Callable[..., Any]) -> Any:
+    return intrinsic(typer)
+
+
+def _broadcast(builder: Any, value: Any, width: int) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    empty = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
+    first = builder.insert_element(empty, value, _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, width), None))
+
+
+def _elementwise(emit: Callable[..., Any], *kinds: Any) -> Any:
+    """Types `emit` over vectors, among which a float stands for itself in every lane."""
+    lanes = next(kind for kind in kinds if isinstance(kind, _LanesType))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *(_broadcast(builder, value, lanes.width) for value in values))
+
+    return lanes(*(kind if kind == lanes else types.float64 for kind in kinds)), generate
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    def type_of(left: Any, right: Any) -> Any:
+        return left if isinstance(left, _LanesType) and right in (left, types.float64) else None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        right = _broadcast(builder, values[1], signature.return_type.width)
+        return getattr(builder, instruction)(values[0], right)
+
+    type_callable(symbol)(lambda context: type_of)
+    lower_builtin(symbol, _LanesType, types.Any)(generate)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _choose(builder: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), yes, no)
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return _choose(builder, left, right, left, right)
+
+
+def _smaller(builder: Any, left: Any, right: Any) -> Any:
+    return _choose(builder, right, left, left, right)
+
+
+def _multiply_add(builder: Any, *values: Any) -> Any:
+    vector = values[0].type
+    kind = ir.FunctionType(vector, [vector] * 3)
+    name = f"llvm.fmuladd.v{vector.count}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _bitwise(instruction: str, operand: int) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        words = ir.VectorType(_I64, value.type.count)
+        constant = ir.Constant(words, [operand] * words.count)
+        result = getattr(builder, instruction)(builder.bitcast(value, words), constant)
+        return builder.bitcast(result, value.type)
+
+    return emit
+
+
+def _reduction(combine: Callable[..., Any], lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = values[0]
+        while (half := vector.type.count // 2) > 0:
+            picks = (range(half), range(half, 2 * half))
+            masks = [ir.Constant(ir.VectorType(_I32, half), list(pick)) for pick in picks]
+            vector = combine(builder, *(builder.shuffle_vector(vector, vector, m) for m in masks))
+        return builder.extract_element(vector, _I32(0))
+
+    return types.float64(lanes), generate
+
+
+def _vector_pointer(context: Any, builder: Any, kind: Any, values: Any, width: int) -> Any:
+    pointer = element_pointer(context, builder, kind, values[0], values[1], _I64(width))
+    return builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, width).as_pointer())
+
+
+@_primitive
+def width(typing: Any, layout: Any) -> Any:
+    return types.intp(layout), lambda *_: _I64(layout.width)
+
+
+@_primitive
+def is_single(typing: Any, layout: Any) -> Any:
+    return types.boolean(layout), lambda *_: ir.IntType(1)(int(layout.single))
+
+
+@_primitive
+def layout_of_four(typing: Any) -> Any:
+    return _LayoutType(4, False)(), lambda context, *_: context.get_dummy_value()
+
+
+@_primitive
+def splat(typing: Any, layout: Any, value: Any) -> Any:
+    """`value` in every lane. An integer keeps its bits, for `where_above` and `store` alone."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _broadcast(builder, builder.bitcast(values[1], ir.DoubleType()), layout.width)
+
+    scalar = types.int64 if isinstance(value, types.Integer) else types.float64
+    return _LanesType(layout.width)(layout, scalar), generate
+
+
+@_primitive
+def load(typing: Any, layout: Any, array: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _vector_pointer(context, builder, array, values[1:], layout.width)
+        return builder.load(pointer, align=8)
+
+    return _LanesType(layout.width)(layout, array, types.intp), generate
+
+
+@_primitive
+def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """Writes floats to a float array, or lanes made from integers to a uint16 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, vector = _vector_pointer(context, builder, array, values, lanes.width), values[2]
+        if array.dtype == types.uint16:
+            words = builder.bitcast(vector, ir.VectorType(_I64, lanes.width))
+            vector = builder.trunc(words, pointer.type.pointee)
+        builder.store(vector, pointer, align=array.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, lanes), generate
+
+
+@_primitive
+def fma(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    return _elementwise(_multiply_add, left, right, addend)
+
+
+@_primitive
+def where_above(typing: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where left > right, and `no` in the others."""
+    return _elementwise(_choose, left, right, yes, no)
+
+
+@_primitive
+def maximum(typing: Any, left: Any, right: Any) -> Any:
+    """Gives `right` where either is NaN, as does `minimum`."""
+    return _elementwise(_larger, left, right)
+
+
+@_primitive
+def minimum(typing: Any, left: Any, right: Any) -> Any:
+    return _elementwise(_smaller, left, right)
+
+
+@_primitive
+def total(typing: Any, lanes: Any) -> Any:
+    return _reduction(lambda builder, left, right: builder.fadd(left, right), lanes)
+
+
+@_primitive
+def highest(typing: Any, lanes: Any) -> Any:
+    return _reduction(_larger, lanes)
+
+
+@_primitive
+def lowest(typing: Any, lanes: Any) -> Any:
+    return _reduction(_smaller, lanes)
+
+
+# A small integer added to 2**52 lands in the low bits of the float, and 1023 is the exponent bias.
+_BIASED = 2.0**52 + 1023
+
+
+@_primitive
+def power_of_two(typing: Any, exponents: Any) -> Any:
+    """2**e for whole e up to 1023. It is 0 below -1022, and for NaN."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        floor, bias = (ir.Constant(value.type, [x] * value.type.count) for x in (-1023.0, _BIASED))
+        return _bitwise("shl", 52)(builder, builder.fadd(_larger(builder, value, floor), bias))
+
+    return _elementwise(emit, exponents)
+
+
+@_primitive
+def mantissa(typing: Any, lanes: Any) -> Any:
+    """The m in [1, 2) of a normal positive m * 2**e. It is 1 for zero."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        return _bitwise("or_", 1023 << 52)(builder, _bitwise("and_", 2**52 - 1)(builder, value))
+
+    return _elementwise(emit, lanes)
+
+
+@_primitive
+def exponent(typing: Any, lanes: Any) -> Any:
+    """The e of a normal positive m * 2**e. It is -inf for zero."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        zero, bias, never = (
+            ir.Constant(value.type, [x] * value.type.count) for x in (0.0, _BIASED, float("-inf"))
+        )
+        field = _bitwise("or_", (1023 + 52) << 52)(builder, _bitwise("lshr", 52)(builder, value))
+        return _choose(builder, value, zero, builder.fsub(field, bias), never)
+
+    return _elementwise(emit, lanes)

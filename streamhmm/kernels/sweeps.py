@@ -1,0 +1,222 @@
+"""The sum-product recursion run over whole sequences, forwards and backwards."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.kernels.belief import (
+    FORM,
+    FRESH,
+    IMPOSSIBLE,
+    NARROW,
+    NO_EXPONENT,
+    SCALE,
+    VALUES,
+    WIDE,
+    normalise,
+    overlap,
+    step,
+    step_wide,
+    widen,
+)
+from streamhmm.kernels.evidence import LN2
+from streamhmm.kernels.jit import inline, kernel, routine
+from streamhmm.kernels.lanes import (
+    Lanes,
+    Layout,
+    fma,
+    load,
+    maximum,
+    power_of_two,
+    splat,
+    store,
+    total,
+    width,
+)
+from streamhmm.kernels.matrix import EXPONENT, MANTISSA, open_matrix, tile_range, tile_source
+from streamhmm.kernels.views import Floats, Integers, Rows, floats, row_of
+
+
+@routine
+def log_total(layout: Layout, padded: int, belief: Floats, end: Floats, scratch: Floats) -> float:
+    """The log of the belief's sum, each state weighted by its end probability."""
+    values, ends = floats(belief, VALUES, 2 * padded), floats(end, MANTISSA * padded, 2 * padded)
+    weight: float = overlap(layout, padded, belief[FORM] == NARROW, values, False, ends, scratch)
+    return float(weight + belief[SCALE] * LN2)
+
+
+@kernel
+def run_forward(
+    layout: Layout,
+    words: Floats,
+    start: Floats,
+    end: Floats,
+    table: Floats,
+    rows: Rows,
+    belief: Floats,
+    scratch: Floats,
+    posteriors: Floats | None,
+) -> tuple[int, float]:
+    """Advances `belief`. Returns how many rows were possible, and the log-likelihood so far."""
+    padded = open_matrix(layout, words).padded
+    for t in range(len(rows)):
+        if step(layout, words, start, row_of(table, rows[t]), belief, scratch) == IMPOSSIBLE:
+            return t, -np.inf
+        if posteriors is not None:
+            normalise(layout, padded, belief, floats(posteriors, t * padded, padded))
+    return len(rows), log_total(layout, padded, belief, end, scratch)
+
+
+@kernel
+def run_logs(
+    layout: Layout,
+    words: Floats,
+    origin: Floats,
+    table: Floats,
+    rows: Rows,
+    belief: Floats,
+    scratch: Floats,
+    logs: Floats,
+    predicted: bool,
+) -> bool:
+    """Writes the log of each belief, or of each prediction. False once a row is impossible."""
+    padded = open_matrix(layout, words).padded
+    shown = scratch if predicted else belief
+    for t in range(len(rows)):
+        scale = belief[SCALE]
+        used = step_wide(layout, words, origin, row_of(table, rows[t]), belief, scratch)
+        if not predicted:
+            if used == IMPOSSIBLE:
+                return False
+            scale = belief[SCALE]
+        for state in range(logs.shape[1]):
+            power = shown[VALUES + padded + state] if shown[FORM] == WIDE else 0.0
+            logs[t, state] = math.log(shown[VALUES + state]) + (power + scale) * LN2
+        if used == IMPOSSIBLE:
+            return False
+    return True
+
+
+@routine
+def _count_wide(
+    layout: Layout,
+    words: Floats,
+    later: Floats,
+    used: int,
+    scratch: Floats,
+    weights: Floats,
+    counts: Floats,
+) -> None:
+    """Shares each state's weight among its transitions, by their parts in the prediction."""
+    matrix = open_matrix(layout, words)
+    lanes, padded, size = width(layout), matrix.padded, matrix.size
+    mantissas = floats(later, VALUES, padded)
+    exponents = floats(later, VALUES + padded, padded)
+    for first in range(0, padded, lanes):
+        factor, power = widen(layout, padded, later[FORM] == NARROW, later[VALUES:], first)
+        store(mantissas, first, factor)
+        store(exponents, first, power)
+    for first in range(0, padded, lanes):
+        factor, power = widen(layout, padded, used == NARROW, scratch[VALUES:], first)
+        share, top = load(layout, weights, first) / factor, maximum(power, NO_EXPONENT)
+        start, stop = tile_range(layout, matrix.bounds, first)
+        for tile in range(start, stop):
+            source, at = tile_source(layout, matrix.sources, tile), tile * lanes
+            powers = load(layout, matrix.tiles, EXPONENT * size + at) + exponents[source] - top
+            parts = load(layout, matrix.tiles, MANTISSA * size + at) * power_of_two(powers)
+            sums = load(layout, counts, size + at)
+            store(counts, size + at, fma(parts, share * mantissas[source], sums))
+
+
+@kernel
+def smooth_sequences(
+    layout: Layout,
+    forward: Floats,
+    backward: Floats,
+    start: Floats,
+    end: Floats,
+    table: Floats,
+    rows: Rows,
+    bounds: Integers,
+    work: Floats,
+    weights: Floats,
+    exponents: Floats,
+    wide: NDArray[np.bool_],
+    log_likelihoods: Floats,
+    counts: Floats | None,
+) -> int:
+    """Writes the smoothed probabilities of the sequences that `bounds` marks out.
+
+    `counts` gathers expected transitions in two parts shaped like the backward tiles: the first is
+    still to be multiplied by the transition probabilities. `exponents` is touched only at wide
+    steps. Returns the position of the last impossible observation met, or -1.
+    """
+    matrix = open_matrix(layout, backward)
+    lanes, padded = width(layout), matrix.padded
+    size = VALUES + 2 * padded
+    belief, later = floats(work, 0, size), floats(work, size, size)
+    alpha, scratch = floats(work, 2 * size, 2 * padded), floats(work, 3 * size, size + 3 * padded)
+    impossible = -1
+    for sequence in range(len(bounds) - 1):
+        begin, finish = bounds[sequence], bounds[sequence + 1]
+        belief[FORM], belief[SCALE] = FRESH, 0.0
+        score = 0.0
+        for t in range(begin, finish):
+            if step(layout, forward, start, row_of(table, rows[t]), belief, scratch) == IMPOSSIBLE:
+                impossible, score = t, -np.inf
+                break
+            wide[t] = sunken = belief[FORM] == WIDE
+            for first in range(0, padded, lanes):
+                at = t * padded + first
+                store(weights, at, load(layout, belief, VALUES + first))
+                if sunken:
+                    store(exponents, at, load(layout, belief, VALUES + padded + first))
+        if score == 0 and finish > begin:
+            score = log_total(layout, padded, belief, end, scratch)
+        log_likelihoods[sequence] = score
+        if score == -np.inf:
+            for at in range(begin * padded, finish * padded, lanes):
+                store(weights, at, splat(layout, 0.0))
+            continue
+
+        belief[FORM] = FRESH
+        for t in range(finish - 1, begin - 1, -1):
+            here = floats(weights, t * padded, padded)
+            if counts is not None:
+                later[FORM] = belief[FORM]
+                for first in range(0, 2 * padded, lanes):
+                    store(later, VALUES + first, load(layout, belief, VALUES + first))
+            used = step(layout, backward, end, row_of(table, rows[t]), belief, scratch)
+            if used == WIDE or wide[t]:
+                for first in range(0, padded, lanes):
+                    store(alpha, first, load(layout, here, first))
+                    if wide[t]:
+                        store(alpha, padded + first, load(layout, exponents, t * padded + first))
+                beta = floats(scratch, VALUES, 2 * padded)
+                overlap(layout, padded, not wide[t], alpha, used == NARROW, beta, here)
+                if counts is not None and t < finish - 1:
+                    _count_wide(layout, backward, later, used, scratch, here, counts)
+                continue
+            sums = splat(layout, 0.0)
+            for first in range(0, padded, lanes):
+                sums = fma(load(layout, here, first), load(layout, scratch, VALUES + first), sums)
+            mass = total(sums)
+            for first in range(0, padded, lanes):
+                filtered = load(layout, here, first)
+                store(here, first, filtered * load(layout, scratch, VALUES + first) / mass)
+                if counts is not None:
+                    _count_narrow(layout, backward, first, filtered / mass, later, counts)
+    return impossible
+
+
+@inline
+def _count_narrow(
+    layout: Layout, words: Floats, first: int, share: Lanes, later: Floats, counts: Floats
+) -> None:
+    matrix = open_matrix(layout, words)
+    values = floats(later, VALUES, matrix.padded)
+    start, stop = tile_range(layout, matrix.bounds, first)
+    for tile in range(start, stop):
+        value, at = values[tile_source(layout, matrix.sources, tile)], tile * width(layout)
+        store(counts, at, fma(share, value, load(layout, counts, at)))

@@ -1,0 +1,120 @@
+"""Shiryaev-Roberts statistics that watch a stream for a departure from its baseline state.
+
+Each *lane* is one rival to the baseline. Lane 0 is the HMM itself, and the others are fixed
+distortions of the baseline. docs/alerts.md has the argument for the false-alarm budget.
+"""
+
+import math
+
+import numpy as np
+
+from streamhmm.kernels.jit import inline, routine
+from streamhmm.kernels.lanes import (
+    fma,
+    layout_of_four,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where_above,
+)
+from streamhmm.kernels.views import Floats, floats
+
+# A stream's state is this header and five vectors. The budget rests on SUMMED alone. BEST is the
+# likelihood ratio since the likeliest change point, which the last three describe.
+IN_EPISODE, LEADER, EVIDENCE, EPISODE_SINCE, HEADER = range(5)
+SUMMED, BEST, SINCE, SEEN, WEIGHT = range(5)
+# An observation's row is three vectors: the likelihood ratio, the lane's weight in the mixture
+# (0 if the lane saw nothing), and that weight times the statistic that the lane describes.
+RATIO, SHARE, STATISTIC = range(3)
+#: The ratio of lane 0 in a row. The filter supplies the real one.
+FROM_FILTER = -1.0
+LARGEST_RATIO = 1e100
+
+#: An event is [position, opens, t, since, evidence, lane, mean statistic].
+EVENT_SIZE = 7
+
+
+def watch_size(lanes: int) -> int:
+    return HEADER + 5 * lanes if lanes else 0
+
+
+@routine
+def _leading_lane(best: Floats, first: int) -> int:
+    leader = first
+    for lane in range(first, len(best)):
+        leader = lane if best[lane] > best[leader] else leader
+    return leader
+
+
+@routine
+def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Floats) -> bool:
+    best = floats(watch, HEADER + BEST * lanes, lanes)
+    leader = _leading_lane(best, np.intp(0))
+    opens = not watch[IN_EPISODE]
+    if opens:
+        # A rival equal to the baseline gains one a step, but has nothing to report.
+        if best[leader] <= 2:
+            return False
+        lane = leader
+        if leader == 0:
+            # A distortion can be put in words, so it speaks if it holds much of the evidence.
+            distortion = _leading_lane(best, np.intp(1))
+            lane = distortion if math.log(best[distortion]) * 3 > math.log(best[0]) else 0
+        watch[IN_EPISODE], watch[EVIDENCE] = 1.0, summed
+        watch[EPISODE_SINCE] = watch[HEADER + SINCE * lanes + lane]
+        event[5] = lane
+        event[6] = watch[HEADER + SEEN * lanes + lane] / watch[HEADER + WEIGHT * lanes + lane]
+    event[1], event[3], event[4] = opens, watch[EPISODE_SINCE], watch[EVIDENCE]
+
+    # The episode lasts until its leader has lost, from its peak, the evidence that opens one.
+    if opens or best[leader] > budget:
+        watch[LEADER], factor = leader, budget / best[leader]
+        for lane in range(lanes):
+            best[lane] *= factor
+    elif best[int(watch[LEADER])] <= 1:
+        for index in range(len(watch)):
+            watch[index] = 0.0
+        return True
+    return opens
+
+
+@inline
+def observe(
+    watch: Floats, lanes: int, budget: float, row: Floats, ratio: float, t: int, event: Floats
+) -> bool:
+    """Takes in one observation. True if an episode opens or closes, which `event` then holds."""
+    if row[SHARE * lanes] == 0:
+        return False
+    four = layout_of_four()
+    state = floats(watch, HEADER, 5 * lanes)
+    from_filter = ratio if ratio < LARGEST_RATIO else LARGEST_RATIO
+    sums = splat(four, 0.0)
+    for first in range(0, lanes, 4):
+        ratios = load(four, row, RATIO * lanes + first)
+        ratios = where_above(ratios, FROM_FILTER, ratios, from_filter)
+        share = load(four, row, SHARE * lanes + first)
+        summed = (load(four, state, SUMMED * lanes + first) + share) * ratios
+        store(state, SUMMED * lanes + first, minimum(summed, LARGEST_RATIO))
+        sums = sums + summed
+
+        best = load(four, state, BEST * lanes + first)
+        store(state, BEST * lanes + first, maximum(best, 1.0) * ratios)
+        since = load(four, state, SINCE * lanes + first)
+        store(state, SINCE * lanes + first, where_above(best, 1.0, since, float(t)))
+        kept = where_above(best, 1.0, 1.0, 0.0)
+        seen, weight = (
+            load(four, state, SEEN * lanes + first),
+            load(four, state, WEIGHT * lanes + first),
+        )
+        store(
+            state, SEEN * lanes + first, fma(seen, kept, load(four, row, STATISTIC * lanes + first))
+        )
+        store(state, WEIGHT * lanes + first, fma(weight, kept, share))
+    mixture = total(sums)
+    if mixture < budget and not watch[IN_EPISODE]:
+        return False
+    event[2] = t
+    return _judge(watch, lanes, budget, mixture, event)
