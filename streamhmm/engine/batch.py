@@ -1,0 +1,97 @@
+"""Input as columns: what readers and the payload parser hand to the engine."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.engine.limits import MAX_QUOTE
+
+Column = Sequence[Any] | NDArray[Any]
+
+
+class Rejection(NamedTuple):
+    input: str
+    reason: str
+
+
+class Refusal(Exception):
+    """A message's field is unusable. It never leaves the engine, which makes a record of it."""
+
+
+@dataclass
+class Batch:
+    """One row for each observation. Every column but `values` is optional."""
+
+    values: Column
+    streams: list[Any] | str | None = None
+    times: list[Any] | None = None
+    seqs: list[Any] | None = None
+    runs: list[Any] | None = None
+    lines: Column | None = None
+    file: str | None = None
+    #: Rows already known to be bad. They keep their place in every column.
+    rejected: dict[int, Rejection] = field(default_factory=dict)
+    #: What an error quotes, if not the value.
+    contents: Column | None = None
+    #: For rows that came in a JSON list, a number that is that list's own; otherwise -1.
+    lists: NDArray[np.int64] | None = None
+    #: True states, for training and evaluation. The engine ignores them.
+    labels: list[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def content(self, row: int) -> str:
+        """The row as an error record quotes it."""
+        if row in self.rejected:
+            return quote(self.rejected[row].input)
+        return quote((self.values if self.contents is None else self.contents)[row])
+
+
+def quote(value: object, limit: int = MAX_QUOTE) -> str:
+    """Any input as short text that UTF-8 can hold."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, bytes):
+        text = value[: 4 * limit + 4].decode(errors="backslashreplace")
+    elif isinstance(value, str):
+        text = value
+    else:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    if len(text) > limit:
+        text = text[:limit] + "..."
+    return text.encode(errors="backslashreplace").decode()
+
+
+def mask_missing(values: Column, codes: Sequence[str]) -> Column:
+    """The values with a sensor's own codes for "no reading" made missing, in vectors too."""
+    if not codes:
+        return values
+    words = {code.strip() for code in codes}
+    numbers = {number for number in map(_as_number, words) if number is not None}
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind in "iuf" and not np.isin(values, list(numbers)).any():
+            return values
+        values = values.tolist()
+
+    def mask(value: Any) -> Any:
+        kind = type(value)
+        if kind is str:
+            found = value.strip() in words or (bool(numbers) and _as_number(value) in numbers)
+            return None if found else value
+        if kind is int or kind is float:
+            return None if value in numbers else value
+        return list(map(mask, value)) if kind is list or kind is tuple else value
+
+    return list(map(mask, values))
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None

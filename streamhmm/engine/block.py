@@ -1,0 +1,44 @@
+"""What decoding some rows gave, as columns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.engine.stamps import Stamps, unpack
+
+Record = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Block:
+    """A row is an input, a missed number, or the end of a stream's sequence."""
+
+    streams: list[str]
+    slots: NDArray[np.int64]
+    epochs: NDArray[np.int64]
+    #: -1 in the rows that have no posterior; their other columns mean nothing.
+    t: NDArray[np.int64]
+    encoded: NDArray[Any]
+    posteriors: NDArray[np.float64]
+    log_likelihoods: NDArray[np.float64]
+    stamps: Stamps
+    #: How many rows have a posterior.
+    observations: int
+    #: As from the pool. `position` is the row that released the decision.
+    decisions: NDArray[Any]
+    decision_stamps: Stamps
+    #: Which decisions change their stream's state.
+    changes: NDArray[np.bool_]
+    #: Alerts, gaps and errors, each behind the tag that places it among the other records.
+    events: list[tuple[int, Record]] = field(default_factory=list)
+    repeats: int = 0
+    #: As in `Batch`.
+    lists: NDArray[np.int64] | None = None
+    #: Whether the last row completes the answer to a payload.
+    complete: bool = True
+
+    def time(self, row: int) -> str | float | None:
+        """The observation's time, as it was given."""
+        return unpack(self.stamps[row]).get("time")

@@ -1,0 +1,176 @@
+"""The deterministic core that standard input, MQTT, replay and Flink all drive."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from streamhmm.engine.batch import Batch, Column, Rejection
+from streamhmm.engine.block import Block
+from streamhmm.engine.numbering import Break, Held, review
+from streamhmm.engine.options import Options
+from streamhmm.engine.parser import Parser
+from streamhmm.engine.records import Records, gather
+from streamhmm.engine.renderer import Renderer, kind_bits
+from streamhmm.engine.rows import RowReader, Rows
+from streamhmm.engine.stamps import unpack
+from streamhmm.engine.stepper import Stepper
+from streamhmm.engine.streams import Archive, StreamTable, make_pool
+from streamhmm.model import HMM
+
+
+class Engine:
+    """Turns messages into records, which are the same however the messages are batched.
+
+    The methods that make records are generators, so that memory stays bounded when a little input
+    gives much output. Always run them to their end.
+    """
+
+    def __init__(
+        self, model: HMM, options: Options | None = None, archive: Archive | None = None
+    ) -> None:
+        options = options or Options()
+        self.streams = StreamTable(make_pool(model, options), options, archive)
+        self._stepper = Stepper(model, options, self.streams)
+        self._adopt(model, options)
+
+    def feed(self, batch: Batch) -> Iterator[Records]:
+        return self._records(self._decode(batch))
+
+    def feed_payloads(
+        self,
+        payloads: list[bytes],
+        streams: Sequence[str | None] | None = None,
+        lines: Column | None = None,
+        file: str | None = None,
+    ) -> Iterator[Records]:
+        """MQTT payloads or JSON lines; `streams` holds what each one's topic says, if anything."""
+        return self.feed(self.parser.payloads(payloads, streams, lines, file))
+
+    def flush(self, stream: str | None = None, ended: bool = True) -> Iterator[Records]:
+        """Commits the pending decisions of one stream, or of all in the order of their names.
+
+        End probabilities apply only if the sequence `ended`, rather than being interrupted.
+        """
+        names = self.streams.names() if stream is None else [stream]
+        # One block at a time, so that no stream is half closed while the caller saves or evicts.
+        for block in self._stepper.close(self._mid_sequence(names), ended):
+            yield Records([block], self._renderer, self._wanted)
+
+    def forget(self, stream: str) -> Iterator[Records]:
+        """Interrupts a stream, and keeps only the counters that identify its records."""
+        if self.streams.is_live(stream):
+            self.streams.admit(stream)
+            flushed = list(self.flush(stream, ended=False))
+            self.streams.park(stream, forget=True)
+            yield from flushed
+
+    def reconfigure(self, model: HMM, options: Options) -> Iterator[Records]:
+        """If decoding would change, first interrupts every stream under the old settings."""
+        if model.fingerprint != self.model.fingerprint or not options.decodes_like(self.options):
+            pool = make_pool(model, options)  # Bad options are refused before anything changes.
+            yield from self.flush(ended=False)
+            self.streams.use_pool(pool, options)
+            self._stepper = Stepper(model, options, self.streams)
+        self._adopt(model, options)
+
+    def _adopt(self, model: HMM, options: Options) -> None:
+        self.model, self.options = model, options
+        self.parser = Parser(options.fields, model.emission.width, model.emission.features)
+        self.streams.limit = options.max_streams
+        self._reader = RowReader(model.emission, options.missing)
+        self._renderer = Renderer(model, options.confidence)
+        self._wanted = kind_bits(options.only)
+
+    def _records(self, blocks: Iterable[Block]) -> Iterator[Records]:
+        for group in gather(blocks, self._stepper.block_rows):
+            yield Records(group, self._renderer, self._wanted)
+
+    def _mid_sequence(self, names: Iterable[str]) -> Iterator[str]:
+        for name in names:
+            if self.streams.is_live(name, mid_sequence=True):
+                self.streams.admit(name)
+                yield name
+
+    def _decode(self, batch: Batch) -> Iterator[Block]:
+        if not len(batch):
+            return
+        rows = Rows(batch, self._reader, self.streams)
+        breaks: list[Break] = []
+        if rows.seqs is not None or rows.runs is not None:
+            digests = self._reader.digests(rows)
+            breaks = review(
+                rows,
+                self.streams.numberings(rows.slots),
+                digests,
+                lambda row: self._held(rows, row, digests[row]),
+            )
+        rows.settle()
+
+        start = 0
+        for change in breaks:
+            yield from self._advance(rows, start, change.row)
+            start = change.row
+            for block in self._mend(rows, change):
+                if batch.lists is not None:
+                    block.lists = np.full(len(block.t), batch.lists[start])
+                block.complete = False
+                yield block
+        yield from self._advance(rows, start, rows.count)
+
+    def _advance(self, rows: Rows, start: int, stop: int) -> Iterator[Block]:
+        lists = rows.batch.lists
+        # After a break, a list's answer is completed at once, so that output can be handed over.
+        size = 1 if start and lists is not None else self._stepper.block_rows
+        while start < stop:
+            end_of_payload = rows.end_of_payload(min(start + size, stop) - 1)
+            end = min(end_of_payload, stop)
+            block = self._stepper.advance(rows, start, end)
+            if lists is not None:
+                block.lists, block.complete = lists[start:end], end == end_of_payload
+            yield block
+            start, size = end, self._stepper.block_rows
+
+    def _mend(self, rows: Rows, change: Break) -> Iterator[Block]:
+        """Whatever must come before the message that broke its stream's numbering."""
+        name = rows.streams[change.row]
+        if change.missed:
+            yield self._stepper.gap(name, change.missed)
+        if not change.new_epoch:
+            seq = unpack(rows.stamps[change.row])["seq"]
+            missed = list(range(seq - change.missed, seq))
+            yield self._insert(Batch([None] * change.missed, name, seqs=missed))
+            return
+        if self.streams.pool.count(name):
+            yield from self._stepper.close([name], ended=False)
+        elif change.missed:  # The gap record has used this epoch.
+            self.streams.next_epoch(rows.slots[change.row : change.row + 1])
+        if change.held:
+            yield self._insert(_reopened(name, change.held))
+
+    def _insert(self, batch: Batch) -> Block:
+        rows = Rows(batch, self._reader, self.streams)
+        rows.settle()
+        return self._stepper.advance(rows, 0, rows.count)
+
+    def _held(self, rows: Rows, row: int, digest: int) -> Held:
+        stamp = unpack(rows.stamps[row])
+        (value,) = self.model.emission.present(rows.encoded[row : row + 1])
+        message = msgspec.json.encode([value, stamp.get("time")])
+        return Held(stamp["seq"], digest, message, rows.batch.content(row), rows.reason(row))
+
+
+def _reopened(name: str, held: tuple[Held, ...]) -> Batch:
+    values, times = zip(*(msgspec.json.decode(each.message) for each in held), strict=True)
+    return Batch(
+        list(values),
+        name,
+        times=list(times),
+        seqs=[each.seq for each in held],
+        contents=[each.content for each in held],
+        rejected={
+            row: Rejection(each.content, each.reason)
+            for row, each in enumerate(held)
+            if each.reason is not None
+        },
+    )

@@ -1,0 +1,20 @@
+"""What the engine accepts. docs/records.md states each of these."""
+
+MAX_PAYLOAD_BYTES = 1 << 20
+MAX_PAYLOAD_OBSERVATIONS = 100_000
+MAX_DEPTH = 32
+#: In characters, for a stream's name and for a `run`.
+MAX_NAME_LENGTH = 256
+#: In bytes, written as JSON.
+MAX_TIME_LENGTH = 64
+MAX_SEQ = 2**63 - 2
+
+#: The most missed numbers that become missing observations, for one gap and for one payload.
+MAX_GAP = 1_000
+MAX_PAYLOAD_GAPS = 100_000
+#: How many messages, and how many gaps, a stream remembers.
+SEQ_WINDOW = 1_024
+
+#: An error record quotes this many characters of its input, and of its reason.
+MAX_QUOTE = 200
+MAX_REASON = 1_000

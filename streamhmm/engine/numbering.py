@@ -1,0 +1,142 @@
+"""Sequence numbers: which messages are new, repeated, late, or from a restarted publisher."""
+
+from array import array
+from collections.abc import Callable
+from itertools import repeat
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from streamhmm.engine.limits import MAX_GAP, MAX_PAYLOAD_GAPS, SEQ_WINDOW
+
+if TYPE_CHECKING:
+    from streamhmm.engine.rows import Rows
+
+#: The history is trimmed at every so many numbers, rather than at each.
+_TRIM_EVERY = 64
+
+
+class Held(msgspec.Struct, array_like=True):
+    """A dropped repeat, kept in case it turns out to have been the start of a new run."""
+
+    seq: int
+    digest: int
+    #: Its observation and its time, as a JSON list.
+    message: bytes
+    content: str
+    reason: str | None
+
+
+class Break(NamedTuple):
+    """What must happen to a stream before the message in `row` is decoded."""
+
+    row: int
+    missed: int = 0
+    new_epoch: bool = False
+    #: Messages that open the new epoch.
+    held: tuple[Held, ...] = ()
+
+
+class Numbering:
+    """One stream's memory of its publisher."""
+
+    __slots__ = ("digests", "expected", "gaps", "held", "next", "run")
+
+    def __init__(self) -> None:
+        self.next: int | None = None
+        #: `next`, or -1 while even that number needs a closer look.
+        self.expected = -1
+        self.run: str | None = None
+        #: Of the latest messages received, oldest first.
+        self.digests = array("I")
+        #: (first number missed, first number received again), oldest first.
+        self.gaps: tuple[tuple[int, int], ...] = ()
+        #: Consecutive repeats, dropped since the last message that was accepted.
+        self.held: list[Held] | None = None
+
+    def restart(self, held: tuple[Held, ...] = ()) -> None:
+        self.next = self.held = None
+        self.expected = -1
+        self.digests = array("I", [message.digest for message in held])
+        self.gaps = ()
+
+    def accept(self, seq: int, digest: int) -> int:
+        """Returns how many numbers were missed."""
+        missed = 0
+        if self.next is not None and seq > self.next:
+            missed = seq - self.next
+            self.gaps = (*self.gaps[1 - SEQ_WINDOW :], (self.next, seq))
+        self.next = self.expected = seq + 1
+        self.held = None
+        self.digests.append(digest)
+        del self.digests[:-SEQ_WINDOW]
+        return missed
+
+    def recall(self, seq: int) -> int | None:
+        """An earlier number's digest; -1 if it was missed, and None if it is too old."""
+        assert self.next is not None
+        age = self.next - seq
+        for start, stop in reversed(self.gaps):
+            if stop <= seq:
+                break
+            if start <= seq:
+                return -1
+            age -= stop - start
+        return self.digests[-age] if age <= min(len(self.digests), SEQ_WINDOW) else None
+
+    def hold(self, message: Held) -> None:
+        self.expected = -1
+        if self.held and message.seq == self.held[-1].seq + 1:
+            self.held.append(message)
+        elif not (self.held and self.held[0].seq <= message.seq <= self.held[-1].seq):
+            self.held = [message]
+
+    def held_before(self, seq: int) -> tuple[Held, ...]:
+        if self.held and self.held[0].seq < seq <= self.held[-1].seq + 1:
+            return tuple(self.held[: seq - self.held[0].seq])
+        return ()
+
+
+def review(
+    rows: "Rows", numberings: list[Numbering], digests: list[int], keep: Callable[[int], Held]
+) -> list[Break]:
+    """Follows each row's stream. Marks repeated and late rows, and returns the breaks."""
+    breaks: list[Break] = []
+    filled: dict[int, int] = {}
+    lists = rows.batch.lists
+    columns = range(rows.count), numberings, rows.seqs or repeat(None), rows.runs or repeat(None)
+    for row, numbering, seq, run in zip(*columns, strict=False):
+        new_epoch = False
+        if run is not None and run != numbering.run:
+            new_epoch = numbering.run is not None
+            numbering.run = run
+            if new_epoch:
+                numbering.restart()
+        if seq == numbering.expected and seq % _TRIM_EVERY:
+            numbering.next = numbering.expected = seq + 1
+            numbering.digests.append(digests[row])
+            continue
+
+        missed = 0
+        held: tuple[Held, ...] = ()
+        if seq is not None:
+            if numbering.next is not None and seq < numbering.next:
+                earlier = numbering.recall(seq)
+                if earlier == digests[row]:
+                    numbering.hold(keep(row))
+                    rows.repeats.add(row)
+                    continue
+                if earlier == -1:
+                    rows.reasons[row] = f"seq {seq} came late: its gap was already reported"
+                    continue
+                new_epoch, held = True, numbering.held_before(seq)
+                numbering.restart(held)
+            missed = numbering.accept(seq, digests[row])
+        if missed > MAX_GAP:
+            new_epoch = True
+        elif missed and lists is not None and (payload := int(lists[row])) >= 0:
+            filled[payload] = filled.get(payload, 0) + missed
+            new_epoch = filled[payload] > MAX_PAYLOAD_GAPS
+        if missed or new_epoch:
+            breaks.append(Break(row, missed, new_epoch, held))
+    return breaks

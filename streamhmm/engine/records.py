@@ -1,0 +1,113 @@
+"""The engine's output, in the form that each driver needs."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.engine.block import Block, Record
+from streamhmm.engine.renderer import KIND_NAMES, Renderer
+from streamhmm.kernels.text import KINDS, STATE
+
+#: A stream, the last level of the topic, and the payload.
+Message = tuple[str, str, bytes]
+
+_decoder = msgspec.json.Decoder()
+
+
+class Records:
+    """Records in order. Nothing is turned into text until it is asked for."""
+
+    __slots__ = ("_renderer", "_wanted", "blocks")
+
+    def __init__(self, blocks: list[Block], renderer: Renderer, wanted: int) -> None:
+        self.blocks = blocks
+        self._renderer = renderer
+        self._wanted = wanted
+
+    @property
+    def observations(self) -> int:
+        """How many were accepted, counting missed numbers."""
+        return sum(block.observations for block in self.blocks)
+
+    @property
+    def repeats(self) -> int:
+        return sum(block.repeats for block in self.blocks)
+
+    @property
+    def events(self) -> list[Record]:
+        """Every alert, alert_end, gap and error, even if `only` hides them."""
+        return [event for block in self.blocks for _, event in block.events]
+
+    def jsonl(self) -> bytes:
+        wanted = self._wanted & ~(1 << STATE)
+        return b"".join([self._renderer.render(block, wanted).text for block in self.blocks])
+
+    def dicts(self) -> list[Record]:
+        return _decoder.decode_lines(self.jsonl())
+
+    def messages(self) -> list[Message]:
+        """One for each record, but one list on each topic for a payload that was a list."""
+        if any(block.lists is not None for block in self.blocks):
+            return self._answers()
+        messages: list[Message] = []
+        for block in self.blocks:
+            text, tags = self._renderer.render(block, self._wanted)
+            streams = block.streams
+            messages += [
+                (streams[tag // KINDS], KIND_NAMES[tag % KINDS], line)
+                for tag, line in zip(tags.tolist(), text.split(b"\n"), strict=False)
+            ]
+        return messages
+
+    def _answers(self) -> list[Message]:
+        lines: list[bytes] = []
+        keys, rows = [], []
+        offset = 0
+        for block in self.blocks:
+            text, tags = self._renderer.render(block, self._wanted)
+            lines += text.split(b"\n")[:-1]
+            row = tags // KINDS
+            lists = np.full(len(row), -1) if block.lists is None else block.lists[row]
+            keys.append((lists << 32 | block.slots[row]) * KINDS + tags % KINDS)
+            rows.append(row + offset)
+            offset += len(block.t)
+        streams = list(chain.from_iterable(block.streams for block in self.blocks))
+        key, row = np.concatenate(keys), np.concatenate(rows)
+
+        order = np.argsort(key, kind="stable")
+        lines = list(map(lines.__getitem__, order.tolist()))
+        messages = []
+        for start, stop, first in _groups(key[order], order):
+            kind = key.item(first) % KINDS
+            if kind == STATE or key.item(first) < 0:
+                payload = lines[stop - 1]
+            else:
+                payload = b"[%s]" % b",".join(lines[start:stop])
+            messages.append((streams[row.item(first)], KIND_NAMES[kind], payload))
+        return messages
+
+
+def _groups(keys: NDArray[np.int64], order: NDArray[np.intp]) -> Iterator[tuple[int, int, int]]:
+    """Each run of a sorted key and its first line, in that line's order. Negatives stand alone."""
+    starts = np.flatnonzero((keys != np.roll(keys, 1)) | (keys < 0) | (np.arange(len(keys)) == 0))
+    stops = np.append(starts[1:], len(keys))
+    ranked = np.argsort(order[starts])
+    starts, stops = starts[ranked], stops[ranked]
+    return zip(starts.tolist(), stops.tolist(), order[starts].tolist(), strict=True)
+
+
+def gather(blocks: Iterable[Block], limit: int) -> Iterator[list[Block]]:
+    """Groups of about `limit` rows and decisions, which never split a payload's answer."""
+    group: list[Block] = []
+    size = 0
+    for block in blocks:
+        group.append(block)
+        size += len(block.t) + len(block.decisions)
+        if size >= limit and block.complete:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

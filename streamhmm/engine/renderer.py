@@ -1,0 +1,116 @@
+"""A block as JSON Lines: the one source of every form of output."""
+
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.engine.block import Block
+from streamhmm.kernels import text
+from streamhmm.model import HMM
+
+_encoder = msgspec.json.Encoder()
+
+#: Each kind of line's entry in `Options.only`, which is also the last level of its topic.
+KIND_NAMES = ("gap", "posterior", "decision", "state", "alert", "error")
+
+
+class Lines(NamedTuple):
+    text: bytes
+    #: For each line, `text.KINDS` times its row plus its kind.
+    tags: NDArray[np.int64]
+
+
+def kind_bits(names: Iterable[str]) -> int:
+    return sum(1 << KIND_NAMES.index(name) for name in set(names))
+
+
+class Renderer:
+    def __init__(self, model: HMM, confidence: bool) -> None:
+        self._present = model.emission.present
+        self._confidence = confidence
+        names = list(map(_encoder.encode, model.states))
+        keys = [b",%s:" % name for name in names]
+        keys[0] = b',"posterior":{%s:' % names[0]
+        labels = [
+            b',"state":%s,"state_index":%d,"certain":' % (name, index)
+            for index, name in enumerate(names)
+        ]
+        words = [*text.WORDS, *keys, *labels]
+        self._words = np.frombuffer(bytearray().join(words), np.uint8)
+        self._bounds = np.array([0, *accumulate(map(len, words))], np.int64)
+        # First guesses, which spare most blocks a second pass.
+        self._posterior_bytes = 160 + sum(map(len, keys))
+        self._decision_bytes = 160 + max(map(len, labels))
+
+    def render(self, block: Block, wanted: int) -> Lines:
+        """`wanted` is from `kind_bits`."""
+        sections = self._sections(block, wanted)
+        pieces = np.frombuffer(bytearray().join(sections), np.uint8)
+        ends = np.array(list(accumulate(map(len, sections))), np.int64)
+        lines = np.empty((2, block.observations + 2 * len(block.decisions)), np.int64)
+        size = len(pieces) + block.observations * self._posterior_bytes
+        size += (len(block.decisions) + 1) * self._decision_bytes
+        while True:
+            out = np.empty(size, np.uint8)
+            size, count = text.render(
+                out,
+                lines,
+                self._words,
+                self._bounds,
+                pieces,
+                ends,
+                block.epochs,
+                block.t,
+                block.stamps.view(np.uint8),
+                block.decisions,
+                block.decision_stamps.view(np.uint8),
+                block.changes,
+                wanted,
+            )
+            if size <= len(out):
+                break
+        if block.events:
+            return _with_events(block, wanted, out[:size].data, lines[:, :count])
+        return Lines(out[:size].tobytes(), lines[0, :count])
+
+    def _sections(self, block: Block, wanted: int) -> list[bytes]:
+        names = block.streams
+        if names[0] is names[-1] and names.count(names[0]) == len(names):
+            names = names[:1]
+        sections = [_encoder.encode_lines(names), b"", b"", b"", b""]
+        if wanted >> text.POSTERIOR & 1 and block.observations:
+            encoded, posteriors, likelihoods = (
+                block.encoded,
+                block.posteriors,
+                block.log_likelihoods,
+            )
+            if block.observations < len(block.t):
+                kept = block.t >= 0
+                encoded, posteriors, likelihoods = (
+                    encoded[kept],
+                    posteriors[kept],
+                    likelihoods[kept],
+                )
+            sections[1] = _encoder.encode_lines(self._present(encoded))
+            sections[2] = _encoder.encode_lines(posteriors.ravel().tolist())
+            sections[3] = _encoder.encode_lines(likelihoods.tolist())
+        if self._confidence:
+            sections[4] = _encoder.encode_lines(block.decisions["confidence"].tolist())
+        return sections
+
+
+def _with_events(block: Block, wanted: int, out: memoryview, lines: NDArray[np.int64]) -> Lines:
+    events = [(tag, event) for tag, event in block.events if wanted >> tag % text.KINDS & 1]
+    tags = [tag for tag, _ in events]
+    places = np.searchsorted(lines[0], tags)
+    parts: list[bytes | memoryview] = []
+    start = 0
+    for place, (_, event) in zip(places.tolist(), events, strict=True):
+        stop = lines.item(1, place - 1) if place else 0
+        parts += out[start:stop], _encoder.encode(event), b"\n"
+        start = stop
+    return Lines(b"".join([*parts, out[start:]]), np.insert(lines[0], places, tags))
