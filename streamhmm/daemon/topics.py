@@ -4,12 +4,12 @@ import itertools
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote
 
 from streamhmm.errors import StreamHMMError
 
 DEFAULT_NAME = "streamhmm"
-VERBS = ("flush", "forget", "reload")
 
 # A broker disconnects a client that puts a control character or a non-character in a topic.
 _FORBIDDEN = "\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef" + "".join(
@@ -63,17 +63,42 @@ def _check_filter(pattern: str) -> None:
         )
 
 
+def wildcard_levels(pattern: str, topic: str) -> str | None:
+    """The stream that a topic names under a filter that it matches, if it names one."""
+    levels, found = topic.split("/"), []
+    for position, level in enumerate(pattern.split("/")):
+        if level in ("+", "#"):
+            found += levels[position : position + 1 if level == "+" else None]
+    return "/".join(found) or None
+
+
+class Route(NamedTuple):
+    """What a topic carries: input, a request, or neither."""
+
+    pattern: str | None = None
+    stream: str | None = None
+    verb: str | None = None
+
+
 class Topics:
     """The topics of one daemon. Refuses filters under which it would miscount."""
 
     def __init__(
-        self, name: str = DEFAULT_NAME, instance: str | None = None, filters: Sequence[str] = ()
+        self,
+        name: str = DEFAULT_NAME,
+        instance: str | None = None,
+        filters: Sequence[str] = (),
+        discovery: str | None = None,
     ) -> None:
         if not _is_topic(name) or name.startswith("$"):
             raise StreamHMMError(f"--name {name!r} cannot begin a topic: leave out +, # and $")
         if instance is not None and (not _is_topic(instance) or "/" in instance):
             raise StreamHMMError(f"--instance {instance!r} is no topic level: leave out +, # and /")
+        if discovery is not None and not _is_topic(discovery):
+            raise StreamHMMError(f"--discovery-prefix {discovery!r} cannot begin a topic")
         self.name = name
+        #: The prefix of Home Assistant's discovery topics, if streams are announced there.
+        self.discovery = discovery
         self.filters = tuple(filters) or (f"{name}/in/#",)
         self._suffix = "" if instance is None else f"/{instance}"
         self.status = f"{name}/status{self._suffix}"
@@ -82,10 +107,13 @@ class Topics:
         self.output = lru_cache(maxsize=1 << 14)(self._output)
 
     def _check_filters(self) -> None:
+        ours = [f"{self.name}/{branch}/#" for branch in ("out", "status", "request", "response")]
+        if self.discovery is not None:
+            ours.append(f"{self.discovery}/+/+/+/config")
         for pattern in self.filters:
             _check_filter(pattern)
-            for branch in ("out", "status", "request", "response"):
-                if overlap(pattern, own := f"{self.name}/{branch}/#"):
+            for own in ours:
+                if overlap(pattern, own):
                     raise StreamHMMError(
                         f"the topic filter {pattern} matches the daemon's own topics ({own}), so "
                         "it would decode its own output: narrow the filter or change --name"
@@ -96,6 +124,14 @@ class Topics:
                     f"the topic filters {first} and {second} overlap, so some observations "
                     "would count twice: drop or narrow one"
                 )
+
+    def route(self, topic: str, filters: Sequence[str]) -> Route:
+        if overlap(self.requests, topic):
+            return Route(verb=wildcard_levels(self.requests, topic) or "")
+        for pattern in filters:
+            if overlap(pattern, topic):
+                return Route(pattern, wildcard_levels(pattern, topic))
+        return Route()
 
     def _output(self, stream: str, kind: str) -> str:
         return f"{self.name}/out/{escape(stream)}/{kind}"

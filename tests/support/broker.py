@@ -1,5 +1,6 @@
 """A Mosquitto of our own on a free loopback port, and a client to talk to it."""
 
+import functools
 import getpass
 import json
 import os
@@ -22,6 +23,9 @@ TUNED = {
     "max_inflight_messages": 1000,
     "set_tcp_nodelay": "true",
 }
+
+
+_matches = functools.cache(paho.topic_matches_sub)
 
 
 def free_port():
@@ -139,7 +143,9 @@ class Client:
         wait_until(self._last_published.is_published, "the broker's acknowledgement")
 
     def payloads(self, pattern="#"):
-        return [m.payload for m in self.messages[:] if paho.topic_matches_sub(pattern, m.topic)]
+        messages = self.messages[:]
+        topics = {topic for topic in {m.topic for m in messages} if _matches(pattern, topic)}
+        return [message.payload for message in messages if message.topic in topics]
 
     def records(self, pattern="streamhmm/out/#"):
         """The JSON records received so far, with batches unpacked."""

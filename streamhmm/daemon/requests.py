@@ -1,0 +1,134 @@
+"""Turns a request, or a change of model, into the journal entries that carry it out."""
+
+import asyncio
+import time
+from typing import Any, NamedTuple
+
+import msgspec
+import structlog
+
+from streamhmm.daemon.metrics import Metrics
+from streamhmm.daemon.settings import Settings
+from streamhmm.engine import Engine, Options
+from streamhmm.errors import StreamHMMError
+from streamhmm.files.recording import Change, Event, Flush, Forget
+from streamhmm.model import HMM
+
+_MAX_REQUEST_BYTES = 4096
+# Between entries the daemon can save and evict, so that flushing a million streams fits in memory.
+_FLUSHES_AN_ENTRY = 250
+
+log = structlog.get_logger()
+
+
+class Step(NamedTuple):
+    events: list[Event] = []  # noqa: RUF012
+    #: A topic and a payload, published after the events' records.
+    reply: tuple[str, bytes] | None = None
+
+
+class _Request(msgspec.Struct, forbid_unknown_fields=True):
+    stream: str | int | None = None
+    all: bool = False
+    #: Repeated in the response.
+    id: str | int | None = None
+
+
+class Requests:
+    """Taking all but the last of a request's steps again, after a crash, does no harm."""
+
+    def __init__(self, settings: Settings, engine: Engine, metrics: Metrics) -> None:
+        self._settings = settings
+        self._engine = engine
+        self._metrics = metrics
+
+    async def answer(self, verb: str, payload: bytes) -> list[Step]:
+        response: dict[str, Any] = {"ok": True}
+        try:
+            request = _parse(payload)
+            echoed = {"stream": request.stream, "id": request.id}
+            response |= {key: value for key, value in echoed.items() if value is not None}
+            steps = await self._steps(verb, request)
+        except _Refused as error:
+            response |= {"ok": False, "error": str(error)}
+            steps = []
+        log.info("request", verb=verb[:64], **response)
+        reply = self._settings.topics.response(verb[:64]), msgspec.json.encode(response)
+        return [*steps[:-1], Step(steps[-1].events if steps else [], reply)]
+
+    async def reload(self) -> list[Step]:
+        """For SIGHUP, where a refusal can only be logged."""
+        try:
+            return await self._reload()
+        except _Refused:
+            return []
+
+    def change(self, model: HMM, options: Options) -> list[Step]:
+        engine = self._engine
+        same_model = model.fingerprint == engine.model.fingerprint
+        if same_model and options == engine.options:
+            return []
+        interrupts = not (same_model and options.decodes_like(engine.options))
+        log.info("the model or options changed", new_epochs=interrupts)
+        change = Change(time.time(), model.to_bytes(), msgspec.to_builtins(options))
+        return [*(self._flush_all(ended=False) if interrupts else []), Step([change])]
+
+    async def _steps(self, verb: str, request: _Request) -> list[Step]:
+        if verb == "reload":
+            return await self._reload()
+        if verb not in ("flush", "forget"):
+            raise _Refused("the requests are flush, forget and reload")
+        if verb == "flush" and request.all and request.stream is None:
+            return self._flush_all(ended=True)
+        if request.stream is None or request.all:
+            other = ', or send {"all": true}' if verb == "flush" else ""
+            raise _Refused(f'name one stream, as in {{"stream": "table-7"}}{other}')
+        stream = str(request.stream)
+        if not self._engine.streams.is_live(stream):
+            raise _Refused("there is no such stream")
+        return [Step([(Flush if verb == "flush" else Forget)(time.time(), stream)])]
+
+    def _flush_all(self, ended: bool) -> list[Step]:
+        now, names = time.time(), self._engine.streams.names()
+        return [
+            Step([Flush(now, name, ended) for name in names[start : start + _FLUSHES_AN_ENTRY]])
+            for start in range(0, len(names), _FLUSHES_AN_ENTRY)
+        ]
+
+    async def _reload(self) -> list[Step]:
+        try:
+            # In a thread, so that the connection stays alive while new kernels compile.
+            model, options = await asyncio.to_thread(prepare, self._settings)
+        except (StreamHMMError, OSError) as error:
+            self._metrics.reloads.labels("refused").inc()
+            log.error("the reload was refused, and the old model stays", reason=str(error))
+            raise _Refused(str(error)) from error
+        self._metrics.reloads.labels("done").inc()
+        log.info("reloaded")
+        return self.change(model, options)
+
+
+class _Refused(Exception):
+    """The request is wrong, which is no reason for the daemon to stop."""
+
+
+def _parse(payload: bytes) -> _Request:
+    if len(payload) > _MAX_REQUEST_BYTES:
+        raise _Refused(f"a request takes at most {_MAX_REQUEST_BYTES:,} bytes")
+    try:
+        return msgspec.json.decode(payload or b"{}", type=_Request)
+    except (ValueError, RecursionError) as error:
+        raise _Refused(f'a request is a JSON object, as in {{"stream": "7"}}: {error}') from error
+
+
+def prepare(settings: Settings) -> tuple[HMM, Options]:
+    """Loads the model and options and tries them out, which also gets their kernels ready."""
+    model, options = settings.load()
+    engine = Engine(model, options)
+    missing = b'{"seq": 1, "time": 1, "obs": null}'
+    for payloads in ([missing], [b"null"] * 2000, [b"[%s]" % missing]):
+        for records in engine.feed_payloads(payloads):
+            records.messages()
+    for records in engine.flush():
+        records.messages()
+    return model, options

@@ -1,0 +1,119 @@
+"""Moves streams between the stores of stopped daemons. An export is a recording with no events."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import msgspec
+
+from streamhmm.daemon.ledger import Ledger, decoding_of
+from streamhmm.daemon.store import Store
+from streamhmm.errors import SnapshotError, StreamHMMError
+from streamhmm.files.recording import (
+    FORMAT,
+    Opening,
+    State,
+    encode_events,
+    read_recording,
+)
+
+
+def list_streams(folder: Path) -> list[str]:
+    with Store(folder, create=False) as store:
+        streams = _caught_up(store, to_change=False).engine.streams
+        return [name for name in streams.names() if streams.is_live(name)]
+
+
+def export_streams(folder: Path, patterns: Sequence[str], file: Path, move: bool) -> int:
+    """Exports the streams that match a name or a shell pattern, or all. Returns how many."""
+    with Store(folder, create=False) as store:
+        ledger = _caught_up(store, to_change=move)
+        engine = ledger.engine
+        names = _chosen([n for n in engine.streams.names() if engine.streams.is_live(n)], patterns)
+        now, options = time.time(), msgspec.to_builtins(engine.options)
+        origin = f"export of {store.identity.client_id}"
+        # Never over another file, which may be the only copy of streams moved earlier.
+        with file.open("xb") as output:
+            opening = Opening(FORMAT, origin, 0, now, engine.model.to_bytes(), options)
+            output.write(encode_events([opening]))
+            for name, state in ledger.states(names):
+                output.write(encode_events([State(now, name, state)]))
+            output.flush()
+            os.fsync(output.fileno())
+        if move:
+            for name in names:
+                # The pending decisions are dropped, since the next daemon will make them.
+                deque(engine.forget(name), maxlen=0)
+                ledger.set_open_alert(name, None)
+            _save(ledger)
+        return len(names)
+
+
+def import_streams(folder: Path, file: Path, replace: bool) -> int:
+    """Imports all of a file's streams or none. A new store takes the file's model and options."""
+    with file.open("rb") as lines:
+        events = read_recording(_whole(lines, file), str(file))
+        opening = next(events, None)
+        if not isinstance(opening, Opening):
+            raise StreamHMMError(f"{file} is empty")
+        with Store(folder) as store:
+            ledger = _caught_up(store, to_change=True, opening=opening)
+            streams, count = ledger.engine.streams, 0
+            for event in events:
+                if not isinstance(event, State):
+                    raise StreamHMMError(f"{file} is a recording, not an export")
+                if not replace and streams.is_live(event.stream):
+                    raise StreamHMMError(
+                        f"{folder} already has the stream {event.stream!r}: nothing was imported. "
+                        "--replace overwrites it"
+                    )
+                try:
+                    streams.restore(event.stream, event.state)
+                except SnapshotError as error:
+                    raise StreamHMMError(
+                        f"cannot import {event.stream!r}: {error}. Nothing was imported. Both "
+                        "daemons must run the same model with the same options"
+                    ) from error
+                count += 1
+            _save(ledger)
+    return count
+
+
+def _whole(lines: Iterator[bytes], file: Path) -> Iterator[bytes]:
+    """A recording may end in half a line, but an export that does so has lost streams."""
+    for line in lines:
+        if not line.rstrip().endswith(b"}") and not line.endswith(b"\n"):
+            raise StreamHMMError(f"{file} is cut off, or is not an export: nothing was imported")
+        yield line
+
+
+def _chosen(names: list[str], patterns: Sequence[str]) -> list[str]:
+    chosen = set() if patterns else set(names)
+    for pattern in patterns:
+        found = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+        if not found:
+            raise StreamHMMError(f"no stream matches {pattern!r}: `state list` shows them")
+        chosen.update(found)
+    return sorted(chosen)
+
+
+def _caught_up(store: Store, to_change: bool, opening: Opening | None = None) -> Ledger:
+    if (saved := store.checkpoint or opening) is None:
+        raise StreamHMMError(f"{store.folder} holds no streams yet")
+    ledger = Ledger(store, *decoding_of(saved))
+    for _, entry in ledger.replay_confirmed():
+        if to_change and (entry.events or entry.reply):
+            raise StreamHMMError(
+                f"the daemon of {store.folder} did not stop cleanly, and may have results to "
+                "publish: start it, wait until it is online, and stop it with SIGTERM"
+            )
+        deque(ledger.apply(entry), maxlen=0)
+    return ledger
+
+
+def _save(ledger: Ledger) -> None:
+    ledger.position += 1  # The jump makes a recording begin a new part, with the new states.
+    ledger.checkpoint()

@@ -1,0 +1,83 @@
+"""Sends observations through a daemon that is killed again and again, and counts the damage."""
+
+import random
+import time
+from typing import NamedTuple
+
+from tests.support.broker import Broker, wait_until
+from tests.support.cli import run
+from tests.support.daemon import Daemon, ask, distinct, heard, identity, rolls, send, uninterrupted
+
+
+class Outcome(NamedTuple):
+    decisions: int
+    lost: int
+    extra: int
+    wrong: int
+    #: Decisions that were published more than once, which is allowed.
+    repeated: int
+    replay_agrees: bool
+
+    @property
+    def exact(self):
+        return not (self.lost or self.extra or self.wrong) and self.replay_agrees
+
+
+def crash_run(folder, observations, streams, kills, restarts, numbered, version="5", seed=0):
+    """Each kill and each restart of the broker comes while the daemon is busy with fresh input."""
+    generator = random.Random(seed)
+    messages = rolls(observations, streams, seed, numbered)
+    blows = ["kill"] * kills + ["restart"] * restarts
+    generator.shuffle(blows)
+    share = observations // len(blows)
+    recording = ["--record", folder / "input.jsonl", "--record-size", observations / 50_000]
+    with Broker(folder / "broker") as broker:
+        listener = broker.client(
+            "streamhmm/out/+/decision", "streamhmm/response/#", session="listener"
+        )
+        publisher = broker.client(session="publisher")
+        with Daemon(broker.url, folder / "daemon", "--mqtt-version", version, *recording) as daemon:
+            for number, blow in enumerate(blows):
+                chunk = messages[number * share : (number + 1) * share]
+                # A publisher's own retry would look like a new message, unless it has a `seq`.
+                pause = blow == "restart" and not numbered
+                _send_and_linger(publisher, listener, chunk, generator, pause)
+                if blow == "kill":
+                    daemon.kill()
+                    daemon.start()
+                else:
+                    times_online = len(daemon.logged("online"))
+                    broker.restart()
+                    daemon.wait_for_log("online", times_online + 1)
+                publisher.drain()
+                wait_until(publisher.paho.is_connected)
+            send(publisher, messages[len(blows) * share :])
+            assert ask(listener, "flush", all=True) == {"ok": True}
+            daemon.stop()
+        published = heard(listener)
+
+    expected = {identity(r): r for r in uninterrupted(messages, only=("decision",))}
+    received = {identity(record): record for record in published}
+    parts = [*sorted(folder.glob("input.*.jsonl")), folder / "input.jsonl"]
+    replayed = run("replay", "casino", *parts, "--no-flush", "--only", "decision").records()
+    return Outcome(
+        decisions=len(received),
+        lost=len(expected.keys() - received.keys()),
+        extra=len(received.keys() - expected.keys()),
+        wrong=sum(record != expected.get(identity(record), record) for record in published),
+        repeated=len(published) - len(received),
+        replay_agrees=distinct(replayed) == list(expected.values())
+        and len(replayed) == len(expected),
+    )
+
+
+def _send_and_linger(publisher, listener, chunk, generator, pause):
+    """Returns once a random part of the chunk has been answered."""
+    target = len(listener.messages) + generator.randrange(len(chunk) // 2)
+    for stream, payload in chunk:
+        publisher.publish(f"streamhmm/in/{stream}", payload)
+    if pause:
+        publisher.drain()
+    deadline = time.monotonic() + 2  # The first observations of a stream bring no decision.
+    while len(listener.messages) < target and time.monotonic() < deadline:
+        time.sleep(0.001)
