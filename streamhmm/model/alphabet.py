@@ -14,8 +14,15 @@ from numpy.typing import NDArray
 
 from streamhmm.errors import ModelError
 from streamhmm.kernels.symbols import look_up
-from streamhmm.model.cells import MISSING_TEXTS, Unexplained, as_column, is_missing, number_in
-from streamhmm.model.parameters import Immutable, brief, check_texts, listing
+from streamhmm.model.cells import (
+    MISSING_TEXTS,
+    Unexplained,
+    as_column,
+    is_missing,
+    number_in,
+    strictly,
+)
+from streamhmm.model.parameters import Immutable, brief, check_texts, listing, shown
 
 Symbol = str | int | float | bool
 Codes = NDArray[np.int32]
@@ -46,6 +53,10 @@ def spelling(symbol: Symbol) -> str:
     return str(symbol).lower() if isinstance(symbol, bool) else str(symbol)
 
 
+def not_a_symbol(value: object) -> str:
+    return f"{brief(value)} is not a symbol: expected one word or number"
+
+
 def _loose_key(text: str) -> str | float:
     """Equal for texts that differ in case, in Unicode form, or in how they write a number."""
     number = number_in(text)
@@ -69,7 +80,8 @@ class Alphabet(Immutable):
         check_texts(self.spellings, "symbols")
         #: The code of a missing observation.
         self.missing = len(self.symbols)
-        self._exact = dict(zip(self.spellings, range(self.missing), strict=True))
+        #: The code of each of `spellings`.
+        self.exact = dict(zip(self.spellings, range(self.missing), strict=True))
         self.unknown_code = None if unknown is None else self.find(unknown)
         if unknown is not None and self.unknown_code is None:
             raise ModelError(f"the unknown symbol {brief(unknown)} is not in symbols; add it there")
@@ -112,10 +124,10 @@ class Alphabet(Immutable):
             return None
         text = spelling(symbol)
         for candidate in (text, text.strip()):
-            if candidate in self._exact:
-                return self._exact[candidate]
-        if isinstance(symbol, bool) and self._exact.keys() == {"0", "1"}:
-            return self._exact[str(int(symbol))]
+            if candidate in self.exact:
+                return self.exact[candidate]
+        if isinstance(symbol, bool) and self.exact.keys() == {"0", "1"}:
+            return self.exact[str(int(symbol))]
         return self._loose.get(_loose_key(text.strip()))
 
     def code_or_reason(self, value: object) -> int | str:
@@ -129,14 +141,18 @@ class Alphabet(Immutable):
             return self.missing
         symbol = as_symbol(value)
         if symbol is None:
-            return f"{brief(value)} is not a symbol: expected one word or number"
+            return not_a_symbol(value)
         if self.unknown_code is not None:
             return self.unknown_code
         text = spelling(symbol).strip()
-        reason = f"{listing([text])} is not one of the model's symbols ({self._listing})"
+        reason = f"{shown(text)} is not one of the model's symbols ({self._listing})"
         if len(text) > 1 and all(self.find(character) is not None for character in set(text)):
             reason += "; if each character is an observation, use --chars"
         return Unexplained(reason)
+
+    def encode(self, values: Any) -> Codes:
+        """The codes of `values`. Raises for the first that is rejected."""
+        return strictly(*self.encode_leniently(values))
 
     def encode_leniently(self, values: Any) -> tuple[Codes, dict[int, str]]:
         """The codes of `values`, with missing in place of each rejected one, and the reasons."""
@@ -161,7 +177,7 @@ class Alphabet(Immutable):
     def codes(self) -> dict[Any, int]:
         """Common spellings and their codes. Look up no bool here, since True equals 1."""
         codes: dict[Any, int] = dict(self._text_codes)
-        for text, code in self._exact.items():
+        for text, code in self.exact.items():
             if (number := number_in(text)) is not None and self.find(number) == code:
                 codes[number] = code
         codes[None] = self.missing
@@ -174,7 +190,7 @@ class Alphabet(Immutable):
             for text in self.spellings:
                 others |= {text.lower(), text.upper(), f"{text}.0"}
         found = {text: self.code_or_reason(text) for text in others}
-        return {text: code for text, code in found.items() if isinstance(code, int)} | self._exact
+        return {text: code for text, code in found.items() if isinstance(code, int)} | self.exact
 
     @cached_property
     def _loose(self) -> dict[str | float, int | None]:

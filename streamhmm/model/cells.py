@@ -42,6 +42,14 @@ def number_in(text: str) -> int | float | None:
     return None
 
 
+def strictly(encoded: NDArray[Any], reasons: dict[int, str]) -> NDArray[Any]:
+    """Turns the first rejection of a lenient encoding into an error."""
+    if reasons:
+        position = min(reasons)
+        raise ObservationError(reasons[position], position)
+    return encoded
+
+
 def as_column(values: Any) -> list[Any] | NDArray[Any]:
     """Observations as a list, or as an array of at least one dimension."""
     if isinstance(values, list):

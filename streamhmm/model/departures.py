@@ -11,8 +11,8 @@ from streamhmm.model.parameters import Floats, listing
 #: Factors on the odds of a group of symbols, and the share of the weight that each gets.
 _ODDS_FACTORS = np.array([5 / 3, 1.2, 0.5])
 _ODDS_SHARES = np.array([0.7, 0.15, 0.15])
-#: Features or symbols beyond this many are watched in groups.
-MOST_GROUPS = 16
+#: Symbols beyond this many are watched in groups.
+_MOST_GROUPS = 16
 
 
 class Departures:
@@ -43,7 +43,7 @@ class OddsDepartures(Departures):
         masses = [probabilities[group].sum() for group in self.groups]
         self._expected = np.repeat(masses, len(_ODDS_FACTORS))
         factors = np.tile(_ODDS_FACTORS, len(self.groups))
-        self.weights = np.tile(_ODDS_SHARES, len(self.groups)) / max(len(self.groups), 1)
+        self.weights = np.tile(_ODDS_SHARES, len(self.groups)) / len(self.groups)
         #: A draw's log ratio is `log_outside`, plus `log_factors` if it falls in the group.
         self.log_factors = np.log(factors)
         self.log_outside = -np.log1p((factors - 1) * self._expected)
@@ -79,14 +79,35 @@ class SymbolDepartures(OddsDepartures):
         return self._log_ratios[rows], self._statistics[rows]
 
 
+class TallyDepartures(OddsDepartures):
+    """For observations that count how often each symbol came up."""
+
+    def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
+        present = ~np.isnan(encoded)
+        counts = np.where(present, encoded, 0.0)
+        hits, draws = self._totals(counts)
+        masses, mass = self._totals(present * self._probabilities)
+        with np.errstate(invalid="ignore"):
+            outside = -np.log1p(np.expm1(self.log_factors) * (masses / mass))
+            logs, shares = hits * self.log_factors + draws * outside, hits / draws
+        logs[(draws[:, 0] == 0) | counts[:, self._probabilities == 0].any(axis=1)] = 0.0
+        shares[~present.all(axis=1)] = np.nan  # Not comparable with the expected share.
+        return logs, shares
+
+    def _totals(self, cells: Floats) -> tuple[Floats, Floats]:
+        """Of each group and of all. `cumsum` adds in one order, whatever the shape."""
+        sums = np.stack([cells[:, group].cumsum(axis=1)[:, -1] for group in self.groups], axis=1)
+        return self.by_departure(sums), sums.cumsum(axis=1)[:, -1:]
+
+
 def _groups(probabilities: Floats) -> list[NDArray[np.intp]]:
     """Each possible symbol alone; or, of many, runs of about equal mass from the commonest down."""
     possible = np.flatnonzero(probabilities)
-    if len(possible) <= MOST_GROUPS:
+    if len(possible) <= _MOST_GROUPS:
         return list(possible[:, None])
     rest = possible[np.argsort(-probabilities[possible], kind="stable")]
     groups = []
-    for remaining in range(MOST_GROUPS, 1, -1):
+    for remaining in range(_MOST_GROUPS, 1, -1):
         mass = np.cumsum(probabilities[rest])
         size = min(int(np.searchsorted(mass, mass[-1] / remaining)) + 1, len(rest) - remaining + 1)
         groups.append(rest[:size])

@@ -23,7 +23,7 @@ class Edges(NamedTuple):
 
 def checked_edges(transitions: Any, end: Floats | None, n: int) -> tuple[Edges, Floats | None]:
     """Edges and end probabilities that together sum to 1 for each of `n` states."""
-    sources, targets, probabilities = _listed(transitions, n)
+    sources, targets, probabilities = listed_edges(transitions, n)
     if (wrong := np.flatnonzero(~is_probability(probabilities))).size:
         fault = NOT_A_PROBABILITY.format(f"{probabilities[wrong[0]]:g}")
         raise StateError(int(sources[wrong[0]]), f"in the transitions, {fault}")
@@ -34,7 +34,8 @@ def checked_edges(transitions: Any, end: Floats | None, n: int) -> tuple[Edges, 
     return edges, None if end is None else read_only(end / divisors)
 
 
-def _listed(transitions: Any, n: int) -> Edges:
+def listed_edges(transitions: Any, n: int) -> Edges:
+    """A private, sorted copy of the non-zero cells of a matrix in any form."""
     if isinstance(transitions, Edges):
         return _sorted(transitions, n)
     if hasattr(transitions, "tocoo"):
@@ -61,11 +62,16 @@ def _sorted(edges: Edges, n: int) -> Edges:
     for indices in (sources, targets):
         if indices.size and (indices.dtype.kind != "i" or indices.min() < 0 or indices.max() >= n):
             raise ModelError(f"the edges' sources and targets must be integers from 0 to {n - 1}")
-    kept = probabilities != 0
-    cells = (sources.astype(np.int64) * n + targets.astype(np.int64))[kept]
-    order = np.argsort(cells, kind="stable")
-    cells = cells[order]
-    if (repeated := np.flatnonzero(np.diff(cells) == 0)).size:
+    cells = sources.astype(np.int64)
+    cells *= n
+    cells += targets.astype(np.int64, copy=False)
+    if (cells[1:] > cells[:-1]).all() and probabilities.all():
+        probabilities = probabilities.copy()
+    else:
+        order = np.argsort(cells, kind="stable")
+        order = order[probabilities[order] != 0]
+        cells, probabilities = cells[order], probabilities[order]
+    if (repeated := np.flatnonzero(cells[1:] == cells[:-1])).size:
         source, target = divmod(int(cells[repeated[0]]), n)
         raise StateError(source, f"the edge to state {target} is listed twice; remove one")
-    return Edges(cells // n, cells % n, probabilities[kept][order])
+    return Edges(cells // n, np.remainder(cells, n, out=cells), probabilities)

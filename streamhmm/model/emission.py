@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.errors import ObservationError
+from streamhmm.model.cells import strictly
 from streamhmm.model.departures import Departures
 from streamhmm.model.parameters import Floats, Immutable, Integers
 
@@ -28,11 +28,7 @@ class Emission(Immutable, ABC):
 
     def encode(self, values: Any) -> Encoded:
         """Checks a list, array or column of observations, and raises for the first bad one."""
-        encoded, reasons = self.encode_leniently(values)
-        if reasons:
-            position = min(reasons)
-            raise ObservationError(reasons[position], position)
-        return encoded
+        return strictly(*self.encode_leniently(values))
 
     @abstractmethod
     def encode_leniently(self, values: Any) -> tuple[Encoded, dict[int, str]]:

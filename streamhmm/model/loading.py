@@ -2,8 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from streamhmm.errors import ModelError
+from streamhmm.model.files.chain_format import chain_from_document
 from streamhmm.model.files.hmm_format import hmm_from_document
 from streamhmm.model.files.text import read_document
 from streamhmm.model.hmm import HMM
@@ -16,15 +18,24 @@ def model_path(source: str | os.PathLike[str]) -> Path:
     return BUNDLED.get(os.fspath(source), Path(source))
 
 
-def load(source: str | os.PathLike[str]) -> HMM:
-    """The model in a TOML or JSON file, or a bundled one such as "casino"."""
+def load(source: str | os.PathLike[str]) -> Any:
+    """The `HMM` or `MarkovChain` in a TOML or JSON file, or a bundled one such as "casino"."""
     path = model_path(source)
     try:
         if not os.path.exists(path):
             raise ModelError(f"no such file, and not a bundled model ({', '.join(BUNDLED)})")
-        return hmm_from_document(read_document(path))
+        document = read_document(path)
+        return chain_from_document(document) if "model" in document else hmm_from_document(document)
     except ModelError as error:
         raise ModelError(f"{source}: {error}") from None
 
 
-load_hmm = load
+def load_hmm(source: str | os.PathLike[str]) -> HMM:
+    """Like `load`, for a job that needs hidden states."""
+    model = load(source)
+    if not isinstance(model, HMM):
+        raise ModelError(
+            f"{source}: a Markov chain has no hidden states to decode; "
+            "use it with score, check or simulate"
+        )
+    return model

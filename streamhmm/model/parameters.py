@@ -1,9 +1,10 @@
 """Checks and conversions that the parameters of every kind of model share."""
 
 import difflib
+import re
 import reprlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from streamhmm.errors import ModelError
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+_PLAIN = re.compile(r"-?\w[\w.+-]{0,40}")
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 60
 _BRIEF.maxlevel = 2
@@ -56,13 +58,15 @@ def brief(value: object) -> str:
         return "a huge number"
 
 
-def listing(values: Sequence[object], most: int = 12) -> str:
-    shown = [
-        value if isinstance(value, str) and value.isalnum() and len(value) < 40 else brief(value)
-        for value in values[:most]
-    ]
+def shown(value: object) -> str:
+    """Like `brief`, but a plain word or number needs no quotes."""
+    is_plain = isinstance(value, str) and _PLAIN.fullmatch(value)
+    return str(value) if is_plain else brief(value)
+
+
+def listing(values: Sequence[Any], most: int = 12, show: Callable[[Any], str] = shown) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(shown) + more
+    return ", ".join(map(show, values[:most])) + more
 
 
 def suggestion(word: str, known: Collection[str]) -> str:

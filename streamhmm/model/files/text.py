@@ -5,6 +5,8 @@ import re
 import secrets
 import shutil
 import tomllib
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,11 @@ from streamhmm.model.parameters import brief
 
 FORMAT = 1
 MAX_FILE_BYTES = 256 << 20
+#: When it is written, an iterator of keys and values may stand for a table.
 Document = dict[str, Any]
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
-_LINE_WIDTH = 100
+_TOO_LARGE = f"it is larger than a model file's limit of {MAX_FILE_BYTES >> 20} MiB"
 
 
 def syntax_of(path: Path) -> str:
@@ -36,7 +39,7 @@ def read_document(path: Path) -> Document:
     except OSError as error:
         raise ModelError(f"cannot read it: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
-        raise ModelError(f"it is larger than a model file's limit of {MAX_FILE_BYTES >> 20} MiB")
+        raise ModelError(_TOO_LARGE)
     return decode_document(data, syntax)
 
 
@@ -67,20 +70,20 @@ def decode_document(data: bytes, syntax: str) -> Document:
 def write_document(document: Document, path: str | os.PathLike[str]) -> None:
     try:
         syntax = syntax_of(Path(path))
-        text = _toml(document) if syntax == ".toml" else _json(document, "") + "\n"
-        _replace_file(Path(path).resolve(), text.encode())
+        pieces = _toml(document) if syntax == ".toml" else chain(_json(document, ""), "\n")
+        _replace_file(Path(path).resolve(), pieces)
     except (ModelError, OSError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise ModelError(f"cannot save {path}: {reason}") from None
 
 
-def _replace_file(path: Path, data: bytes) -> None:
-    if len(data) > MAX_FILE_BYTES:
-        raise ModelError(f"it would pass a model file's limit of {MAX_FILE_BYTES >> 20} MiB")
+def _replace_file(path: Path, pieces: Iterable[str]) -> None:
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
-            file.write(data)
+            file.writelines(map(str.encode, pieces))
+            if file.tell() > MAX_FILE_BYTES:
+                raise ModelError(_TOO_LARGE)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
@@ -100,18 +103,24 @@ def _flat(value: Any) -> str:
     return text.replace("\x7f", "\\u007f")
 
 
-def _toml(document: Document) -> str:
+def _pairs(table: Any) -> Iterable[tuple[str, Any]]:
+    return table.items() if isinstance(table, dict) else table
+
+
+def _toml(document: Document) -> Iterator[str]:
     """Settings first, then a section for each state, as a person would write them."""
-    sections = [("", {k: v for k, v in document.items() if not isinstance(v, dict)})]
-    for key, table in document.items():
-        if key == "states":
-            sections += [(f"\n[states.{toml_key(name)}]\n", state) for name, state in table.items()]
-        elif isinstance(table, dict):
-            sections.append((f"\n[{key}]\n", table))
-    return "".join(
-        header + "".join(f"{toml_key(key)} = {_toml_value(v)}\n" for key, v in table.items())
-        for header, table in sections
-    )
+    tables = {key: item for key, item in document.items() if isinstance(item, dict | Iterator)}
+    yield _toml_lines({key: item for key, item in document.items() if key not in tables})
+    for key, table in tables.items():
+        if key != "states":
+            yield f"\n[{key}]\n{_toml_lines(table)}"
+            continue
+        for name, state in _pairs(table):
+            yield f"\n[states.{toml_key(name)}]\n{_toml_lines(state)}"
+
+
+def _toml_lines(table: Document) -> str:
+    return "".join(f"{key} = {_toml_value(value)}\n" for key, value in table.items())
 
 
 def _toml_value(value: Any) -> str:
@@ -123,10 +132,13 @@ def _toml_value(value: Any) -> str:
     return str(value) if type(value) in (int, float) else _flat(value)
 
 
-def _json(value: Any, indent: str) -> str:
+def _json(value: Any, indent: str) -> Iterator[str]:
     """A line for each key, down to the states' own."""
-    if not isinstance(value, dict) or not value or len(indent) > 4:
-        return _flat(value)
-    inner = indent + "  "
-    lines = [f"{inner}{_flat(key)}: {_json(item, inner)}" for key, item in value.items()]
-    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if not isinstance(value, dict | Iterator) or len(indent) > 4:
+        yield _flat(value)
+        return
+    yield "{"
+    for index, (key, item) in enumerate(_pairs(value)):
+        yield f"{',' if index else ''}\n{indent}  {_flat(key)}: "
+        yield from _json(item, indent + "  ")
+    yield f"\n{indent}}}"

@@ -1,0 +1,187 @@
+"""Log-likelihoods of numeric observations, for eight states at a time.
+
+Parameters come packed by `pack_by_state`. Output is flat, a row of `n` for each observation, and
+has `LANES` spare cells: a row's last vector spills into the next row, which then overwrites it.
+"""
+
+import math
+
+import numpy as np
+
+from streamhmm.kernels.evidence import LN2, split_exp
+from streamhmm.kernels.jit import inline, kernel
+from streamhmm.kernels.lanes import (
+    Lanes,
+    Layout,
+    exponent,
+    fma,
+    load,
+    mantissa,
+    maximum,
+    power_of_two,
+    splat,
+    store,
+    where_above,
+)
+from streamhmm.kernels.views import Floats, aligned_zeros, floats
+
+LANES = 8
+LAYOUT = Layout(LANES, single=False)
+#: How many cells `mix_components` gathers before it works on them.
+TILE = 16 * LANES
+
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
+_ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
+
+
+def pack_by_state(parameters: Floats) -> Floats:
+    """From (states, numbers): for each block of states, a vector for each of the numbers."""
+    n, size = parameters.shape
+    padded = np.zeros((-(-n // LANES) * LANES, size))
+    padded[:n] = parameters
+    packed = aligned_zeros(padded.size)
+    packed[:] = padded.reshape(-1, LANES, size).transpose(0, 2, 1).ravel()
+    return packed
+
+
+@kernel
+def count_unfit(values: Floats, low: float, high: float, whole: bool) -> int:
+    """How many values lie outside [low, high] or should be whole and are not. NaN fits."""
+    count = 0
+    flat = floats(values, 0, values.size)
+    for index in range(len(flat)):
+        value = flat[index]
+        count += (value < low) | (value > high) | (whole & (np.floor(value) < value))
+    return count
+
+
+@kernel
+def diagonal_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
+    """Packed, for each feature: the mean, 1 / (sd * sqrt 2) and log(sd * sqrt(2 pi))."""
+    count, width = xs.shape
+    for t in range(count):
+        x = floats(xs, t * width, width)
+        for first in range(0, n, LANES):
+            cost = splat(layout, 0.0)
+            for feature in range(width):
+                if x[feature] == x[feature]:
+                    at = 3 * (first * width + feature * LANES)
+                    z = (load(layout, packed, at) - x[feature]) * load(layout, packed, at + LANES)
+                    cost = cost + fma(z, z, load(layout, packed, at + 2 * LANES))
+            store(out, t * n + first, splat(layout, 0.0) - cost)
+
+
+@kernel
+def full_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
+    """Packed: the log normaliser, the means, then the rows of a triangular whitening matrix."""
+    count, width = xs.shape
+    size = 1 + width + width * (width + 1) // 2
+    for t in range(count):
+        x = floats(xs, t * width, width)
+        for first in range(0, n, LANES):
+            cost = load(layout, packed, first * size)
+            means = first * size + LANES
+            at = means + width * LANES
+            for row in range(width):
+                z = splat(layout, 0.0)
+                for column in range(row + 1):
+                    offset = load(layout, packed, means + column * LANES) - x[column]
+                    z = fma(offset, load(layout, packed, at), z)
+                    at += LANES
+                cost = fma(z, z, cost)
+            # Overflow can give inf - inf, and `maximum` turns that NaN into -inf.
+            store(out, t * n + first, maximum(splat(layout, 0.0) - cost, -np.inf))
+
+
+@inline
+def _log_factorial(count: float) -> float:
+    if 0 <= count < len(_LOG_FACTORIALS):
+        return float(_LOG_FACTORIALS[np.uint64(count)])
+    return math.lgamma(count + 1)
+
+
+@inline
+def _counts(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, pooled: bool) -> None:
+    count, width = xs.shape
+    for t in range(count):
+        x = floats(xs, t * width, width)
+        shared = total = 0.0
+        for feature in range(width):
+            if x[feature] == x[feature]:
+                shared -= _log_factorial(x[feature])
+                total += x[feature]
+        if pooled:
+            shared += _log_factorial(total)
+        for first in range(0, n, LANES):
+            logs = splat(layout, shared)
+            for feature in range(width):
+                if x[feature] == x[feature]:
+                    at = 2 * (first * width + feature * LANES)
+                    logs = logs + fma(
+                        load(layout, packed, at), x[feature], load(layout, packed, at + LANES)
+                    )
+            store(out, t * n + first, where_above(logs, -1e300, logs, -np.inf))
+
+
+#: Packed for log 0, so that a count of 0 cancels it with no branch, and any other keeps it.
+LOG_OF_ZERO = -1e305
+
+
+@kernel
+def poisson(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
+    """Packed, for each feature: the log of the rate, and minus the rate."""
+    _counts(layout, packed, n, xs, out, False)
+
+
+@kernel
+def multinomial(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
+    """Packed, for each symbol: the log of its probability, and 0."""
+    _counts(layout, packed, n, xs, out, True)
+
+
+@inline
+def _log(values: Lanes) -> Lanes:
+    """For normal positive numbers, as 2 atanh((m - 1) / (m + 1)) of an m near 1."""
+    power, fraction = exponent(values), mantissa(values)
+    power = where_above(fraction, math.sqrt(2), power + 1.0, power)
+    fraction = where_above(fraction, math.sqrt(2), fraction * 0.5, fraction)
+    ratio = (fraction - 1.0) / (fraction + 1.0)
+    square = ratio * ratio
+    series = fma(square, _ATANH_SERIES[0], _ATANH_SERIES[1])
+    for index in range(2, len(_ATANH_SERIES)):
+        series = fma(series, square, _ATANH_SERIES[index])
+    return fma(power, LN2, series * ratio)
+
+
+@kernel
+def mix_components(
+    layout: Layout, logs: Floats, log_weights: Floats, xs: Floats, tile: Floats, out: Floats
+) -> None:
+    """Sums each state's weighted components. `tile` is scratch: `TILE` cells a component."""
+    n, components = log_weights.shape
+    cells, state = len(xs) * n, 0
+    for base in range(0, cells, TILE):
+        size = min(TILE, cells - base)
+        for cell in range(size):
+            given = floats(logs, (base + cell) * components, components)
+            weights = floats(log_weights, state * components, components)
+            for k in range(components):
+                tile[np.uint64(k * TILE + cell)] = given[k] + weights[k]
+            state = state + 1 if state + 1 < n else 0
+        for first in range(0, size, LANES):
+            peak = load(layout, tile, first)
+            for k in range(1, components):
+                peak = maximum(peak, load(layout, tile, k * TILE + first))
+            total = splat(layout, 0.0)
+            for k in range(components):
+                relative = maximum(load(layout, tile, k * TILE + first) - peak, -100.0)
+                factor, power = split_exp(relative)
+                total = fma(factor, power_of_two(power), total)
+            store(out, base + first, peak + _log(total))
+    for t in range(len(xs)):  # The weights sum to 1 only within rounding.
+        x = floats(xs, t * xs.shape[1], xs.shape[1])
+        missing = 0
+        while missing < len(x) and x[missing] != x[missing]:
+            missing += 1
+        for state in range(n if missing == len(x) else 0):
+            out[t * n + state] = 0.0
