@@ -13,6 +13,7 @@ from streamhmm.engine.limits import (
 from streamhmm.engine.options import DEFAULT_STREAM, RECORD_TYPES, Fields, Options
 from streamhmm.engine.parser import Parser
 from streamhmm.engine.records import Message, Records
+from streamhmm.engine.rows import stream_of
 from streamhmm.engine.saved import is_forgotten
 from streamhmm.engine.streams import Archive, StreamTable
 
@@ -38,4 +39,5 @@ __all__ = [
     "StreamTable",
     "is_forgotten",
     "mask_missing",
+    "stream_of",
 ]

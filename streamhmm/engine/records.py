@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamhmm.engine.block import Block, Record
 from streamhmm.engine.renderer import KIND_NAMES, Renderer
-from streamhmm.kernels.text import KINDS, STATE
+from streamhmm.kernels.text import KINDS, STATE, reorder_lines
 
 #: A stream, the last level of the topic, and the payload.
 Message = tuple[str, str, bytes]
@@ -63,12 +63,11 @@ class Records:
         return messages
 
     def _answers(self) -> list[Message]:
-        lines: list[bytes] = []
-        keys, rows = [], []
+        texts, keys, rows = [], [], []
         offset = 0
         for block in self.blocks:
             text, tags = self._renderer.render(block, self._wanted)
-            lines += text.split(b"\n")[:-1]
+            texts.append(text)
             row = tags // KINDS
             lists = np.full(len(row), -1) if block.lists is None else block.lists[row]
             keys.append((lists << 32 | block.slots[row]) * KINDS + tags % KINDS)
@@ -78,21 +77,30 @@ class Records:
         key, row = np.concatenate(keys), np.concatenate(rows)
 
         order = np.argsort(key, kind="stable")
-        lines = list(map(lines.__getitem__, order.tolist()))
+        lines, starts = _reordered(texts, order)
         messages = []
         for start, stop, first in _groups(key[order], order):
             kind = key.item(first) % KINDS
+            end = starts.item(stop) - 1
             if kind == STATE or key.item(first) < 0:
-                payload = lines[stop - 1]
+                payload = bytes(lines[starts.item(stop - 1) : end])
             else:
-                payload = b"[%s]" % b",".join(lines[start:stop])
+                payload = b"".join((b"[", lines[starts.item(start) : end], b"]"))
             messages.append((streams[row.item(first)], KIND_NAMES[kind], payload))
         return messages
 
 
+def _reordered(texts: list[bytes], order: NDArray[np.intp]) -> tuple[memoryview, NDArray[np.int64]]:
+    """The lines in this order, each followed by a comma, and where each starts."""
+    text = np.frombuffer(bytearray().join(texts), np.uint8)
+    out, starts = np.empty_like(text), np.empty(len(order) + 1, np.int64)
+    reorder_lines(text, np.flatnonzero(text == ord("\n")), order, out, starts)
+    return out.data, starts
+
+
 def _groups(keys: NDArray[np.int64], order: NDArray[np.intp]) -> Iterator[tuple[int, int, int]]:
     """Each run of a sorted key and its first line, in that line's order. Negatives stand alone."""
-    starts = np.flatnonzero((keys != np.roll(keys, 1)) | (keys < 0) | (np.arange(len(keys)) == 0))
+    starts = np.flatnonzero((np.diff(keys, prepend=-1) != 0) | (keys < 0))
     stops = np.append(starts[1:], len(keys))
     ranked = np.argsort(order[starts])
     starts, stops = starts[ranked], stops[ranked]

@@ -1,7 +1,6 @@
 """A batch made ready for decoding: every column checked, and the observations encoded."""
 
 import contextlib
-import hashlib
 import zlib
 from collections.abc import Callable
 from functools import cached_property
@@ -16,10 +15,12 @@ from streamhmm.engine.batch import Batch, Refusal, mask_missing, quote
 from streamhmm.engine.limits import MAX_NAME_LENGTH, MAX_REASON, MAX_SEQ, MAX_TIME_LENGTH
 from streamhmm.engine.options import DEFAULT_STREAM
 from streamhmm.engine.streams import StreamTable
+from streamhmm.kernels.text_context import digest_rows
 from streamhmm.model import Emission
 
 _encoder = msgspec.json.Encoder()
 _NONE = type(None)
+_TIME_TYPES = {str, int, float, _NONE}
 
 
 class Rows:
@@ -31,14 +32,11 @@ class Rows:
         self.reasons = {row: rejection.reason for row, rejection in batch.rejected.items()}
         self.seqs: list[int | None] | None = None
         self.runs: list[str | None] | None = None
-        times = None
         if batch.seqs is not None:
             self.seqs = self._seqs(batch.seqs)
         if batch.runs is not None:
             self.runs = self._checked(batch.runs, _run_name, memo=True)
-        if batch.times is not None:
-            times = self._times(batch.times)
-        self.stamps = stamps.pack(self.count, self.seqs, times)
+        self.stamps = self._stamps(batch.times)
         self.encoded, unreadable = reader.encode(batch)
         if unreadable:
             self.reasons = unreadable | self.reasons
@@ -77,20 +75,18 @@ class Rows:
     def _name_streams(self, admit: Callable[[str], None]) -> None:
         """Settles each row's stream. One that is refused sends its rows to the default one."""
         settled: dict[Any, str | Refusal] = {}
-        given = self.streams
-        if not set(map(type, given)) <= {str, _NONE}:
-            given = [
-                str(name) if type(name) is int else name if type(name) in (str, _NONE) else False
-                for name in given
-            ]
+        given = self.streams if type(self.batch.streams) is list else self.streams[:1]
+        if not set(map(type, given)) <= {str, int, _NONE}:
+            # Lists are no keys, and True would pass for 1. A float stands in: it is refused too.
+            given = [name if type(name) in (str, int, _NONE) else 0.5 for name in given]
         for name in dict.fromkeys(given):
             try:
-                settled[name] = _name(name, "a stream's name") or DEFAULT_STREAM
+                settled[name] = _stream_name(name)
                 admit(str(settled[name]))
             except Refusal as refusal:
                 settled[name] = refusal
                 admit(DEFAULT_STREAM)
-        self.streams = list(map(settled.__getitem__, given))
+        self.streams = list(map(settled.__getitem__, given)) * (self.count // len(given))
         if Refusal in map(type, settled.values()):
             for row, name in enumerate(self.streams):
                 if type(name) is Refusal:
@@ -113,13 +109,17 @@ class Rows:
             return list(seqs)
         return self._checked(seqs, _seq)
 
-    def _times(self, times: list[Any]) -> list[bytes]:
-        if set(map(type, times)) <= {str, int, float, _NONE}:
-            with contextlib.suppress(UnicodeError):
-                texts = _encoder.encode_lines(times).splitlines()
-                if max(map(len, texts)) <= MAX_TIME_LENGTH:
-                    return texts
-        return [text or b"" for text in self._checked(times, _time)]
+    def _stamps(self, times: list[Any] | None) -> stamps.Stamps:
+        if times is None:
+            return stamps.pack(self.count, self.seqs, None)
+        if set(map(type, times)) <= _TIME_TYPES:
+            try:
+                return stamps.pack(self.count, self.seqs, _encoder.encode_lines(times))
+            except ValueError:  # Too long, or not Unicode.
+                pass
+        return stamps.pack(
+            self.count, self.seqs, _encoder.encode_lines(self._checked(times, _time))
+        )
 
     def _checked(
         self, column: list[Any], check: Callable[[Any], Any], memo: bool = False
@@ -150,32 +150,23 @@ class RowReader:
 
     def digests(self, rows: Rows) -> list[int]:
         """32 bits for each row's observation and time, the same however they were spelt."""
-        words = (
-            rows.encoded.view(np.uint32)
-            if self._emission.width
-            else self._symbol_digests[rows.encoded]
-        )
-        time = rows.stamps[:, 1:].view(np.uint32)
-        sums = (
-            words @ self._multipliers[MAX_TIME_LENGTH:] + time @ self._multipliers[: time.shape[1]]
-        )
-        digests: list[int] = (sums >> np.uint64(32)).tolist()
+        if self._emission.width:
+            words = rows.encoded.view(np.int64)
+        else:
+            words = self._symbol_digests.take(rows.encoded, axis=0)
+        hashed = np.empty(rows.count, np.uint32)
+        digest_rows(words, rows.stamps, hashed)
+        digests: list[int] = hashed.tolist()
         for row in rows.reasons:
             digests[row] = zlib.crc32(rows.batch.content(row).encode())
         return digests
 
     @cached_property
-    def _symbol_digests(self) -> NDArray[np.uint32]:
+    def _symbol_digests(self) -> NDArray[np.int64]:
         """Of the symbols, not their indices, so that a repeat is known after a model change."""
         codes = np.arange(self._emission.table.shape[1] + 1, dtype=np.int32)  # type: ignore[attr-defined]
         texts = _encoder.encode_lines(self._emission.present(codes)).splitlines()
-        return np.array([[zlib.crc32(text)] for text in texts], np.uint32)
-
-    @cached_property
-    def _multipliers(self) -> NDArray[np.uint64]:
-        """For multiply-shift hashing. Saved streams depend on these values."""
-        count = MAX_TIME_LENGTH + max(1, 2 * self._emission.width)
-        return np.frombuffer(hashlib.shake_128(b"streamhmm").digest(8 * count), np.uint64)
+        return np.array([[zlib.crc32(text)] for text in texts], np.int64)
 
 
 def _name(value: Any, what: str) -> str | None:
@@ -188,6 +179,18 @@ def _name(value: Any, what: str) -> str | None:
     if quote(value, MAX_NAME_LENGTH) != value:
         raise Refusal(f"{what} must be valid Unicode")
     return value or None
+
+
+def _stream_name(value: Any) -> str:
+    return _name(str(value) if type(value) is int else value, "a stream's name") or DEFAULT_STREAM
+
+
+def stream_of(value: Any) -> str:
+    """The stream that gets the records of a message that gives `value` as its stream."""
+    try:
+        return _stream_name(value)
+    except Refusal:
+        return DEFAULT_STREAM
 
 
 def _run_name(value: Any) -> str | None:
@@ -208,10 +211,9 @@ def _seq(value: Any) -> int | None:
     raise Refusal(f"seq must be a whole number from 0 to 2^63 - 2, not {quote(value)}")
 
 
-def _time(value: Any) -> bytes:
-    if type(value) in (str, int, float, _NONE):
-        with contextlib.suppress(UnicodeError):
-            text = _encoder.encode(value)
-            if len(text) <= MAX_TIME_LENGTH:
-                return text
+def _time(value: Any) -> Any:
+    if type(value) in _TIME_TYPES:
+        with contextlib.suppress(ValueError):
+            if len(_encoder.encode(value)) <= MAX_TIME_LENGTH:
+                return value
     raise Refusal(f"time must be a number or text, of at most {MAX_TIME_LENGTH} bytes as JSON")

@@ -9,20 +9,30 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.engine.limits import MAX_TIME_LENGTH
+from streamhmm.kernels.text import stamp_times
+
 Stamps = NDArray[np.int64]
 
 
-def pack(count: int, seqs: list[int | None] | None, times: list[bytes] | None) -> Stamps:
-    """`times` is JSON text. Without either column, the rows have no words."""
-    words = 0 if times is None else -(-max(map(len, times), default=0) // 8)
-    stamps = np.zeros((count, words + (seqs is not None or times is not None)), np.int64)
+def pack(count: int, seqs: list[int | None] | None, times: bytes | None) -> Stamps:
+    """`times` is a line of JSON for each row. Without either column, the rows have no words.
+
+    Raises `ValueError` if a time is past the limit.
+    """
+    if times is None:
+        stamps = np.zeros((count, int(seqs is not None)), np.int64)
+    else:
+        text = np.frombuffer(bytearray(times), np.uint8)
+        room, longest = -1, len(times) // count - 1  # The mean is right for most logs.
+        while longest > room:
+            if longest > MAX_TIME_LENGTH:
+                raise ValueError("a time is too long")
+            room = -(-longest // 8) * 8
+            stamps = np.zeros((count, 1 + room // 8), np.int64)
+            longest = stamp_times(text, stamps.view(np.uint8))
     if seqs is not None:
-        stamps[:, 0] = [-1 if seq is None else seq for seq in seqs] if None in seqs else seqs
-        stamps[:, 0] += 1
-    if words:
-        cells = np.array(times, f"S{8 * words}")
-        cells[(cells == b"null") | (cells == b'""')] = b""
-        stamps[:, 1:] = cells.view(np.int64).reshape(count, words)
+        stamps[:, 0] = [0 if seq is None else seq + 1 for seq in seqs]
     return stamps
 
 

@@ -219,12 +219,12 @@ class StreamTable:
             last_state=self._last_states.item(slot),
             numbering=SavedNumbering.of(self._numberings.get(slot)),
         )
-        if self.pool.count(name):
+        if count := self.pool.count(name):
             if self._offline:
                 raise SnapshotError("a sequence that is decoded offline cannot be saved")
             saved.decoder = self.pool.snapshot(name)
             if self._rings.shape[2]:
-                stamps = self._rings[slot].take(self._pending(name), axis=0, mode="wrap")
+                stamps = self._rings[slot].take(self._pending(count), axis=0, mode="wrap")
                 # Without the padding that other streams' longer times brought.
                 used = stamps.any(axis=0).tobytes().rstrip(b"\0")
                 saved.stamps, saved.stamp_words = stamps[:, : len(used)].tobytes(), len(used)
@@ -247,12 +247,11 @@ class StreamTable:
             self._rings[slot] = 0
         if saved.stamps:
             stamps = np.frombuffer(saved.stamps, np.int64).reshape(-1, saved.stamp_words)
-            places = self._pending(name)[: len(stamps)] % self._rings.shape[1]
+            places = self._pending(self.pool.count(name))[: len(stamps)] % self._rings.shape[1]
             self._rings[slot, places, : saved.stamp_words] = stamps[: len(places)]
 
-    def _pending(self, name: str) -> Integers:
+    def _pending(self, count: int) -> Integers:
         """Each `t` that may still await its decision."""
-        count = self.pool.count(name)
         return np.arange(max(0, count + 1 - self._rings.shape[1]), count)
 
     def _widen(self, words: int) -> None:

@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from streamhmm.kernels.jit import inline, kernel, routine
+from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine
 
 Text = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -116,11 +116,11 @@ def _put_position(
     width = stamps.shape[1]
     if width:
         stamp = stamps[row]
-        seq = 0
+        seq = np.int64(0)
         for index in range(SEQ_BYTES):
             seq |= np.int64(stamp[index]) << 8 * index
         if seq:
-            at = _put_integer(out, _put_word(out, at, words, bounds, _SEQ), seq - 1)
+            at = _put_integer(out, _put_word(out, at, words, bounds, _SEQ), int(seq) - 1)
         stop = _find(stamp, SEQ_BYTES, width, 0)
         if stop > SEQ_BYTES:
             at = _put(out, _put_word(out, at, words, bounds, _TIME), stamp, SEQ_BYTES, stop)
@@ -194,3 +194,28 @@ def render(
             confidence = confidence_end + 1
             index += 1
     return at, count
+
+
+@brief_kernel
+def stamp_times(text: Text, stamps: Text) -> int:
+    """Copies each line but `null` and `""` into its stamp if it fits. Returns the longest."""
+    start = longest = 0
+    for row in range(stamps.shape[0]):
+        stop = _find(text, start, text.size, 10)
+        if text[start] != ord("n") and not (text[start] == ord('"') and stop == start + 2):
+            _put(stamps[row], SEQ_BYTES, text, start, stop)
+            longest = max(longest, stop - start)
+        start = stop + 1
+    return longest
+
+
+@brief_kernel
+def reorder_lines(text: Text, ends: Integers, order: Integers, out: Text, starts: Integers) -> None:
+    """Copies the lines in this order, each followed by a comma. `ends` are their line feeds."""
+    at = 0
+    for index in range(order.size):
+        line = order[index]
+        starts[index] = at
+        at = _put(out, at, text, ends[line - 1] + 1 if line else 0, ends[line] + 1)
+        out[at - 1] = ord(",")
+    starts[order.size] = at

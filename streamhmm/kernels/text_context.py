@@ -1,4 +1,4 @@
-"""What a decision's record needs from its stream's past."""
+"""What a record, or the check for repeats, needs from its stream's past."""
 
 from typing import Any
 
@@ -45,3 +45,17 @@ def carry_stamps(
             for word in range(width):
                 carried[index, word] = rings[slot, place, word]
             index += 1
+
+
+@brief_kernel
+def digest_rows(observations: Integers, stamps: Integers, digests: NDArray[np.uint32]) -> None:
+    """32 bits for each row's observation and time. Saved streams depend on these values."""
+    width = observations.shape[1]
+    for row in range(digests.size):
+        state = np.uint64(1)
+        for index in range(width + stamps.shape[1] - 1):
+            word = observations[row, index] if index < width else stamps[row, index - width + 1]
+            if word or index < width:  # A time's padding depends on the rows around it.
+                state = (state ^ np.uint64(word)) * np.uint64(0x9E3779B97F4A7C15)
+                state = (state ^ state >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
+        digests[row] = state >> np.uint64(32)
