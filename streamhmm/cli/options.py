@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Group = dict[str, Any]
 
-RECORD_TYPES = ("posterior", "decision", "alert", "alert_end", "gap", "error")
+RECORD_TYPES = ("posterior", "decision", "alert", "gap", "error")
 INPUT_FORMATS = ("auto", "lines", "tokens", "csv", "tsv", "jsonl", "json", "fasta")
 
 
@@ -120,10 +120,10 @@ labelled_reader_options = option_group("reading", *_FIELDS, *_FILES, *_LABELS)
 def _record_types(ctx: click.Context, param: click.Parameter, text: str | None) -> frozenset[str]:
     if text is None:
         return frozenset(RECORD_TYPES)
-    types = {word.strip().lower() for word in text.split(",")}
+    types = {word.strip().lower().removesuffix("_end") for word in text.split(",")}
     if unknown := sorted(types - set(RECORD_TYPES)):
         raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(RECORD_TYPES)}")
-    return frozenset(types | {"alert_end"} if "alert" in types else types)
+    return frozenset(types)
 
 
 _OUTPUT = click.Option(
@@ -144,12 +144,10 @@ files_argument = click.argument(
 
 def load_model(name: str, alerting: Group | None = None) -> "HMM":
     """The HMM that a command was given, with the alert flags applied to it."""
-    from streamhmm.model import HMM, load
+    from streamhmm.model import load_hmm
 
     logs.announce_compiling()
-    model = load(name)
-    if not isinstance(model, HMM):
-        raise ModelError(f"{name} is a Markov chain, which has no hidden states: use `score`")
+    model = load_hmm(name)
     return with_alert(model, **alerting) if alerting else model
 
 

@@ -1,0 +1,256 @@
+"""Finds the delimiter, the header and the titles in the first lines of a text."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from streamhmm.files.cells import WHITESPACE, is_empty_row, split
+from streamhmm.files.numbers import is_number
+from streamhmm.files.options import InputError, ReadOptions
+from streamhmm.files.source import FAULT
+from streamhmm.files.vocabulary import Vocabulary
+
+SAMPLE_LINES = 200
+_MOST_LINES_ABOVE_DATA = 30
+#: A pipe's first lines wait for an observation, as they may be a header, but only this many.
+_MOST_LINES_HELD = 5
+_DELIMITERS = ("\t", ";", ",", "|")
+_DELIMITERS_OF_FORMAT = {"tsv": ("\t",), "csv": (";", ","), "lines": ()}
+_DELIMITER_HINT = re.compile(r'"?sep=([^"\r\n])"?')  # Excel's.
+
+Line = tuple[int, str]
+
+
+@dataclass
+class Layout:
+    #: None if a line is one cell.
+    delimiter: str | None
+    #: The header's names, with "" for a column of row names.
+    names: list[str] | None = None
+    #: Whether a name that the user or the model gave was found, so that the header is no guess.
+    confirmed: bool = False
+    header: Line | None = None
+    #: The header and all above it.
+    skipped: list[Line] = field(default_factory=list)
+    #: The first rows of data.
+    rows: list[list[str]] = field(default_factory=list)
+
+    @property
+    def width(self) -> int:
+        return len(self.names) if self.names else _commonest(list(map(len, self.rows)))
+
+    def column(self, index: int) -> list[str]:
+        return [row[index] for row in self.rows if len(row) > index]
+
+
+def name_key(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def row_numbers(cells: list[str]) -> bool:
+    """Whether the cells count up from 0 or 1."""
+    start = int(cells[:1] == ["1"])
+    return len(cells) > 1 and cells == [str(start + step) for step in range(len(cells))]
+
+
+def find_layout(
+    lines: list[str], complete: bool, vocabulary: Vocabulary, options: ReadOptions
+) -> Layout | None:
+    """None if only more lines can tell, which needs `complete` to be false."""
+    return _Survey(lines, vocabulary, options).layout(complete)
+
+
+class _Survey:
+    def __init__(self, lines: list[str], vocabulary: Vocabulary, options: ReadOptions) -> None:
+        self._lines, self._vocabulary, self._options = lines, vocabulary, options
+        self._sample: list[Line] = []
+        for index, line in enumerate(lines):
+            if not (is_empty_row(line) or vocabulary.is_comment(line) or FAULT.search(line)):
+                self._sample.append((index, line))
+                if len(self._sample) == SAMPLE_LINES:
+                    break
+        self._hint: list[Line] = []
+        if self._sample and (hint := _DELIMITER_HINT.match(self._sample[0][1])):
+            self._hint = [self._sample.pop(0)]
+            self._use(hint[1])
+        else:
+            self._use(self._likeliest_delimiter())
+
+    def _use(self, delimiter: str | None) -> None:
+        self._delimiter = delimiter
+        self._rows = [split(line, delimiter) for _, line in self._sample]
+        self._width = _commonest(list(map(len, self._rows[len(self._rows) // 2 :])))
+        self._is_data = self._data_rows()
+
+    def layout(self, complete: bool) -> Layout | None:
+        few = len(self._sample) < _MOST_LINES_HELD
+        if not complete and few and not any(self._is_data[bool(self._options.header) :]):
+            return None
+        if self._options.header is False:
+            return self._layout_under(None)
+        if named := self._named_header():
+            return named
+        if self._has_decimal_commas():
+            self._use(None)
+        return self._layout_under(self._guess_header())
+
+    def _likeliest_delimiter(self) -> str | None:
+        """The one that gives most lines the same number of cells. Spaces are the last resort."""
+        support = {}
+        for delimiter in self._delimiters():
+            widths = [len(split(line, delimiter)) for _, line in self._sample]
+            width = _commonest(widths[len(widths) // 2 :])
+            if width > 1:
+                support[delimiter] = widths.count(width) / (2 if delimiter == WHITESPACE else 1)
+        return max(support, key=support.__getitem__, default=None)
+
+    def _delimiters(self) -> tuple[str, ...]:
+        return _DELIMITERS_OF_FORMAT.get(self._options.format, (*_DELIMITERS, WHITESPACE))
+
+    def _data_rows(self) -> list[bool]:
+        chosen = [int(c) - 1 for c in self._options.columns if re.fullmatch(r"[1-9]\d{0,8}", c)]
+        words = self._delimiter in (None, WHITESPACE) and not self._options.named
+        recurring: set[str] = set()
+        if self._vocabulary.open:
+            counts = Counter(cell for row in self._rows for cell in row)
+            recurring = {cell for cell, count in counts.items() if count > 1 and cell}
+
+        def is_data(row: list[str]) -> bool:
+            cells = [row[index] for index in chosen if index < len(row)] or row
+            if cells == [""]:
+                return True
+            if words and not self._vocabulary.open and not self._vocabulary.declares(" ".join(row)):
+                # A title may hold a number, as "Table 7" does.
+                cells = re.split(r"[\s,;]+", " ".join(row))
+                if 2 * sum(map(self._vocabulary.suggests_data, cells)) <= len(cells):
+                    cells = cells[:1]
+            return any(cell in recurring or self._vocabulary.suggests_data(cell) for cell in cells)
+
+        data = list(map(is_data, self._rows))
+        if self._vocabulary.open and not self._is_repetitive(data):
+            return [True] * len(data)
+        return data
+
+    def _is_repetitive(self, data: list[bool]) -> bool:
+        """Whether a row that is unlike all others stands out, as it does not in running text."""
+        body = data[data.index(True) :] if any(data) else []
+        numbers = any(map(is_number, self._rows[-1])) if self._rows else False
+        return sum(body) >= max(0.9 * len(body), 1 if numbers else 4)
+
+    def _named_header(self) -> Layout | None:
+        """The line that holds most of the names that the user or the model gave."""
+        options = self._options
+        names = [name for name in options.named if not name.isdecimal()]
+        wanted = set(
+            map(name_key, [*names, *(() if options.columns else self._vocabulary.features)])
+        )
+        if not wanted or not self._sample:
+            return None
+        first = self._sample[0][0]
+        candidates = self._sample[: 1 if all(map(is_number, wanted)) else _MOST_LINES_ABOVE_DATA]
+        if first and self._vocabulary.is_comment(self._lines[first - 1]):
+            # NumPy writes the header as a comment.
+            candidates = [*candidates, (first - 1, self._lines[first - 1].lstrip("# "))]
+        best, found = (0, False), None
+        for delimiter in (self._delimiter, *self._delimiters()):
+            for header in candidates:
+                cells = split(header[1], delimiter)
+                fits = delimiter == self._delimiter and len(cells) >= self._width
+                if delimiter == WHITESPACE != self._delimiter:
+                    continue  # Any title would match word by word.
+                score = len(wanted & set(map(name_key, cells))), fits
+                if score[0] and score > best and (header[0] >= first or fits):
+                    best, found = score, (header, delimiter)
+        if found is None or (all(map(is_number, wanted)) and best[0] < len(wanted)):
+            return None
+        header, delimiter = found
+        self._use(delimiter)
+        if len(split(header[1], delimiter)) == 1 and self._has_decimal_commas():
+            self._use(None)
+        layout = self._layout_under(header)
+        layout.confirmed = True
+        return layout
+
+    def _has_decimal_commas(self) -> bool:
+        """Whether the commas may lie inside the numbers of a single column."""
+        options, vocabulary = self._options, self._vocabulary
+        if self._delimiter != "," or not vocabulary.numeric or (vocabulary.cells or 1) > 1:
+            return False
+        if options.decimal == "." or options.roles or any(map(str.isdecimal, options.columns)):
+            return False
+        first = self._is_data.index(True) if any(self._is_data) else len(self._rows)
+        if (first and len(self._rows[first - 1]) > 1) or (not first and options.format == "csv"):
+            return False
+        body = [line for _, line in self._sample[first:] if "," in line]
+        if 2 * sum(all(map(is_number, line.split())) for line in body) <= len(body):
+            return False
+        if first and not options.decimal and row_numbers([row[0] for row in self._rows[first:]]):
+            raise InputError(
+                f"{body[0].strip()} may be one number, or a row's name and a number: "
+                "give --decimal , or --decimal ."
+            )
+        return True
+
+    def _guess_header(self) -> Line | None:
+        """The likeliest of the lines above the first full row of data."""
+        rows, is_data = self._rows, self._is_data
+        if len(rows) > 2 and rows[0][0] == "" and row_numbers([row[0] for row in rows[1:]]):
+            return self._sample[0]  # As pandas writes a table whose columns are numbered.
+        filled = [sum(map(bool, row)) for row in rows]
+        usual = _commonest(filled[len(filled) // 2 :])
+        above = []
+        for position in range(min(len(rows), _MOST_LINES_ABOVE_DATA)):
+            if not is_data[position]:
+                above.append(position)
+            elif filled[position] >= usual or self._delimiter in (None, WHITESPACE):
+                break
+        else:
+            above = above if any(is_data[len(above) :]) or self._width > 1 else []
+        if not above:
+            return self._sample[0] if self._options.header and self._sample else None
+
+        def likelihood(position: int) -> tuple[int, bool, int]:
+            paragraph = sum(map(is_empty_row, self._lines[: self._sample[position][0]]))
+            spaced = " " in "".join(rows[position])
+            return min(filled[position], self._width), not spaced, paragraph
+
+        if self._delimiter == WHITESPACE:  # Any title splits into words, so only its place tells.
+            return self._sample[above[-1]]
+        if all(" " in "".join(rows[position]) for position in above):
+            above.reverse()
+        return self._sample[max(above, key=likelihood)]
+
+    def _layout_under(self, header: Line | None) -> Layout:
+        if header is None:
+            return Layout(self._delimiter, skipped=self._hint, rows=self._rows)
+        above = [line for line in self._sample if line[0] <= header[0]]
+        below = self._sample[len(above) :]
+        layout = Layout(self._delimiter, header=header, skipped=self._hint + above)
+        layout.rows = self._rows[len(above) :]
+        names = split(header[1], self._delimiter)
+        width = _commonest(list(map(len, layout.rows)))
+        if width == len(names) + 1 and not any(layout.column(len(names))):
+            pass  # Each row ends with the delimiter.
+        elif width == len(names) + 1 and self._has_row_names(layout, below):
+            names = ["", *names]
+        elif len(names) == 1 or (self._delimiter == WHITESPACE and len(names) != width):
+            if width > 1 and self._delimiter != WHITESPACE and not self._vocabulary.open:
+                return layout  # A title, above data that has no header.
+            layout.delimiter, names = None, split(header[1], None)
+            layout.rows = [split(line, None) for _, line in below]
+        layout.names = names
+        return layout
+
+    def _has_row_names(self, layout: Layout, lines: list[Line]) -> bool:
+        """R leaves the first column out of the header. Its cells are distinct."""
+        cells = layout.column(0)
+        if len(set(cells)) < len(cells):
+            return False
+        quoted = all(line.lstrip().startswith('"') for _, line in lines)
+        counted = row_numbers(cells) or (cells == ["1"] and layout.width > 2)
+        return quoted or counted or not any(map(self._vocabulary.accepts, cells))
+
+
+def _commonest(widths: list[int]) -> int:
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width), default=1)

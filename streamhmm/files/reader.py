@@ -1,0 +1,279 @@
+"""The one reader of observations: it tells a file's form and yields its rows."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+
+import msgspec
+
+from streamhmm.engine import Parser, mask_missing
+from streamhmm.engine.batch import quote
+from streamhmm.files.characters import each_character, read_characters
+from streamhmm.files.columns import choose_columns, unlike_columns
+from streamhmm.files.json_text import read_json
+from streamhmm.files.layout import SAMPLE_LINES, Layout, find_layout
+from streamhmm.files.lines import LineParser, opens_json
+from streamhmm.files.options import InputError, ReadOptions
+from streamhmm.files.rows import Rows
+from streamhmm.files.source import BLOCK_BYTES, FAULT, UNDECODABLE, Source
+from streamhmm.files.table import TableParser
+from streamhmm.files.vocabulary import Vocabulary
+from streamhmm.model import Alphabet, Emission
+
+_RUN_OF_SYMBOLS = re.compile(r"\d{8,}|[^\W\d]{30,}")
+
+
+class Reader:
+    """Yields `Rows` of bounded size from each path in turn, or from standard input.
+
+    `emission`, and any `rivals` that the same values are for, settle what the input leaves open.
+    Without a model, `numeric` says whether observations are numbers or symbols. `notify` is told
+    of each guess that drops text. The values have --missing applied.
+    """
+
+    def __init__(
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        options: ReadOptions | None = None,
+        emission: Emission | Alphabet | None = None,
+        *,
+        numeric: bool = False,
+        rivals: Sequence[Emission | Alphabet] = (),
+        notify: Callable[[str], None] | None = None,
+    ) -> None:
+        self.paths = [os.fspath(path) for path in paths] or ["-"]
+        self.options = options or ReadOptions()
+        self.notify = notify
+        readers = [] if emission is None else [emission, *rivals]
+        self._vocabulary = Vocabulary(readers, numeric, self.options.missing)
+        #: The names of the observation's columns, if the input has given them.
+        self.columns: tuple[str, ...] | None = None
+        #: The file being read, and the bytes in those before it.
+        self.source: Source | None = None
+        self.bytes_before = 0
+        for path in self.paths:
+            if path != "-":
+                os.stat(path)  # A misspelt name must not wait for the files before it.
+
+    def __iter__(self) -> Iterator[Rows]:
+        for source in self.sources():
+            yield from self.rows(source)
+
+    def sources(self) -> Iterator[Source]:
+        for path in self.paths:
+            with Source(path, self.options.encoding) as self.source:
+                yield self.source
+            self.bytes_before += self.source.position
+            self.source.position = 0
+
+    def rows(self, source: Source) -> Iterator[Rows]:
+        """The rows of one source, of which nothing has been taken yet."""
+        options = self.options
+        for rows in self._parse(source):
+            if len(rows) or rows.breaks:
+                if options.chars and options.named:
+                    rows = each_character(rows)
+                rows.values = mask_missing(rows.values, options.missing)
+                rows.file = source.file
+                yield rows
+
+    def first_line(self, source: Source, whole: bool = True) -> str:
+        """The first line that is not blank or a comment, or much of it. It stays in the source."""
+        while True:
+            *lines, rest = source.pending.split("\n")
+            for line in lines:
+                if line.strip() and not self._vocabulary.is_comment(line):
+                    return line.strip()
+            begun = rest.strip() and not rest.lstrip().startswith("#")
+            if len(rest) > BLOCK_BYTES or (begun and not whole):
+                return rest.strip()
+            if len(source.pending) > 4 * BLOCK_BYTES:
+                source.take(len(source.pending) - len(rest))
+            if not source.read():
+                return rest.strip() if begun else ""
+
+    def _parse(self, source: Source) -> Iterator[Rows]:
+        options, vocabulary = self.options, self._vocabulary
+        characters = options.format == "fasta" or (options.chars and not options.named)
+        line = self.first_line(source, whole=not characters)
+        if not line:
+            return
+        if not source.live and (reason := source.fault(line)) and UNDECODABLE in line:
+            raise InputError(f"{source.name}: {_binary_hint(line) or reason}")
+        if characters or (options.format == "auto" and self._opens_fasta(line)):
+            yield from read_characters(source, vocabulary, options)
+            return
+        messages = Parser(
+            options.fields, self._width(source), vocabulary.features, options.label_column
+        )
+        parser: LineParser | TableParser
+        if options.format in ("json", "jsonl") or (
+            options.format == "auto"
+            and (opens_json(line, vocabulary) or _opens_document(source, line))
+        ):
+            self.columns = options.columns or None
+            if options.format == "json" or (options.format == "auto" and _spans_lines(line)):
+                yield from read_json(source, messages)
+            parser = LineParser(None, messages, vocabulary, options)
+        else:
+            parser = self._text_parser(source, messages)
+        for first, text in source.blocks(parser.divide if isinstance(parser, LineParser) else None):
+            if source.fault(text):
+                yield from self._parse_around_faults(source, parser, first, text)
+            else:
+                yield from parser.parse(first, text)
+        yield from parser.finish()
+
+    def _opens_fasta(self, line: str) -> bool:
+        vocabulary = self._vocabulary
+        if vocabulary.numeric or self.options.named or vocabulary.declares(line[0]):
+            return False
+        return line.startswith(">") and (len(line) > 1 or not vocabulary.open)
+
+    def _width(self, source: Source) -> int:
+        """The parser's width. With no model, lines that are lists of one length are vectors."""
+        if self._vocabulary.cells is not None:
+            return self._vocabulary.cells if self._vocabulary.numeric else 0
+        lines = [line for line in self._sample(source)[0] if line.startswith("[")]
+        widths = {line.count(",") + 1 for line in lines}
+        return widths.pop() if len(lines) > 1 and len(widths) == 1 else 1
+
+    def _sample(self, source: Source) -> tuple[list[str], bool]:
+        """The first lines, and whether they are all that is worth waiting for."""
+        patient = not source.live or self._vocabulary.modelless
+        while True:
+            *lines, rest = source.pending.split("\n")
+            complete = source.exhausted or len(source.pending) > BLOCK_BYTES
+            if complete or not patient:
+                if rest and (source.exhausted or (complete and len(rest) > BLOCK_BYTES // 2)):
+                    lines.append(rest if source.exhausted else rest[: BLOCK_BYTES // 2])
+                return lines, complete or len(lines) > 10 * SAMPLE_LINES
+            source.read()
+
+    def _text_parser(self, source: Source, messages: Parser) -> LineParser | TableParser:
+        lines: list[str] = []
+        try:
+            while True:
+                lines, complete = self._sample(source)
+                if layout := find_layout(lines, complete, self._vocabulary, self.options):
+                    break
+                source.read()
+            parser = self._parser_for(layout, source, messages)
+        except InputError as error:
+            # A header that could not be decoded is the likelier cause.
+            fault = next(filter(None, map(source.fault, lines[:5])), None)
+            raise InputError(f"{source.name}: {fault or error}") from None
+        source.blank_out({index for index, _ in layout.skipped})
+        doubtful = layout.width == 1 or not layout.names or len(layout.skipped) > 1
+        if layout.header and doubtful and not layout.confirmed and self.options.header is None:
+            index, header = layout.header
+            self._tell(
+                f"{source.name}: took line {source.line + index} ({quote(header.strip(), 60)}) "
+                "as the header; if it is data, give --no-header"
+            )
+        return parser
+
+    def _parser_for(
+        self, layout: Layout, source: Source, messages: Parser
+    ) -> LineParser | TableParser:
+        options, vocabulary = self.options, self._vocabulary
+        if not self._is_table(layout, source):
+            if layout.names and layout.width == 1:
+                choose_columns(layout, vocabulary, options)
+                self.columns = (layout.names[0],)
+            self._refuse_runs_of_symbols(layout)
+            return LineParser(layout, messages, vocabulary, options)
+        columns = choose_columns(layout, vocabulary, options)
+        if layout.names:
+            self.columns = tuple(layout.names[index] for index in columns.observation)
+        if columns.guessed:
+            chosen = self.columns or [str(index + 1) for index in columns.observation]
+            self._tell(
+                f"{source.name}: reading columns {', '.join(chosen)}; --column chooses others"
+            )
+        return TableParser(layout, columns, vocabulary, options)
+
+    def _is_table(self, layout: Layout, source: Source) -> bool:
+        options, vocabulary = self.options, self._vocabulary
+        if options.format in ("tokens", "lines"):
+            return False
+        if layout.names:
+            return layout.width > 1
+        if options.named:
+            # A pipe may mix bare values with the JSON messages that the names are for.
+            by_name = not any(map(str.isdecimal, options.named))
+            return layout.width > 1 or not ((by_name and source.live) or options.named == ["1"])
+        if layout.width == 1:
+            return False
+        if options.format != "auto":
+            return True
+        if (vocabulary.cells or 1) > 1:
+            return layout.delimiter not in (",", " ")
+        unlike = unlike_columns(layout, vocabulary)
+        regular = len(layout.rows) > 1 and len(set(map(len, layout.rows))) == 1
+        tabular = bool(re.search(r"\.[ct]sv(\.gz)?$", source.path, re.IGNORECASE))
+        if vocabulary.cells is None and (unlike or (regular and tabular)):
+            return True
+        if unlike or (vocabulary.numeric and regular and (tabular or vocabulary.modelless)):
+            raise InputError(
+                f"each line holds {layout.width} values and there is no header: choose a column "
+                "with --column N, or give --format tokens if every value is an observation"
+                + (", or --format csv if each line is one" if vocabulary.cells is None else "")
+            )
+        return False
+
+    def _refuse_runs_of_symbols(self, layout: Layout) -> None:
+        """With no model to reject it, 1534662666 would pass as one symbol."""
+        if self._vocabulary.modelless and self._vocabulary.open and self.options.format == "auto":
+            words = [word for row in layout.rows for word in row]
+            runs = [word for word in words if _RUN_OF_SYMBOLS.fullmatch(word)]
+            if runs and len(set(runs)) >= 0.5 * len(words) and not self.options.chars:
+                raise InputError(
+                    f"{quote(runs[0], 20)} looks like a run of symbols: give --chars if each "
+                    "character is an observation, or --format tokens if it is one symbol"
+                )
+
+    def _parse_around_faults(
+        self, source: Source, parser: LineParser | TableParser, first: int, text: str
+    ) -> Iterator[Rows]:
+        numbered = enumerate(text.removesuffix("\n").split("\n"), first)
+        for faulty, group in groupby(numbered, lambda item: bool(source.fault(item[1]))):
+            run = list(group)
+            if not faulty:
+                yield from parser.parse(run[0][0], "".join(f"{line}\n" for _, line in run))
+                continue
+            yield from parser.finish()
+            run = [(number, line) for number, line in run if not self._vocabulary.is_comment(line)]
+            rows = Rows([None] * len(run), lines=[number for number, _ in run])
+            for row, (_, line) in enumerate(run):
+                rows.reject(row, FAULT.sub("\ufffd", line), str(source.fault(line)))
+            yield rows
+
+    def _tell(self, message: str) -> None:
+        if self.notify:
+            self.notify(message)
+
+
+def _opens_document(source: Source, line: str) -> bool:
+    """Whether a lone bracket begins indented JSON, rather than being a word."""
+    return line in ("[", "{") and bool(re.match(r"\s*[\[{]\s*\n[ \t]+\S", source.pending))
+
+
+def _spans_lines(line: str) -> bool:
+    """Whether JSON that begins with this line is more than a message a line."""
+    if line.startswith("{"):
+        return line == "{"
+    if len(line) >= BLOCK_BYTES // 2:
+        return True
+    try:
+        msgspec.json.decode(line.encode(errors="replace"), type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return not line.endswith("]") or line.count("[") > line.count("]")
+    return False
+
+
+def _binary_hint(line: str) -> str | None:
+    if line.startswith("PK\x03\x04"):
+        return "this is a workbook or a ZIP archive: save the sheet as CSV, or unpack it"
+    return None
