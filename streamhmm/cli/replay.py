@@ -1,0 +1,122 @@
+"""`streamhmm replay`."""
+
+import contextlib
+import functools
+import math
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from streamhmm.cli.broker_options import broker_options
+from streamhmm.cli.options import (
+    Group,
+    alert_options,
+    decoder_options,
+    output_options,
+    reader_options,
+)
+from streamhmm.cli.replaying import logs_argument, open_replay, topic_options, was_given
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from streamhmm.daemon.connection import Connection
+    from streamhmm.files.writers import Writer
+
+
+@click.command("replay")
+@click.argument("model")
+@logs_argument
+@click.option("--no-flush", is_flag=True, help="Leave the last decisions pending, as they were.")
+@click.option(
+    "--speed",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="TIMES",
+    help="Keep to this multiple of the logged pace.  [default: full speed]",
+)
+@click.option(
+    "--expect",
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="FILE",
+    help="Compare with these saved records instead, and show the first difference.",
+)
+@click.option("--afresh", is_flag=True, help="Ignore a recording's states and changes of model.")
+@topic_options
+@decoder_options
+@alert_options
+@reader_options
+@output_options
+@broker_options("Publish the records to this broker instead:")
+def command(
+    model: str,
+    logs: tuple[str, ...],
+    no_flush: bool,
+    speed: float | None,
+    expect: str | None,
+    afresh: bool,
+    topics: Group,
+    decoding: Group,
+    alerting: Group,
+    reading: Group,
+    output: Group,
+    connection: "Connection | None",
+) -> None:
+    """Run logs through the daemon's engine again.
+
+    A LOG is a recording from `serve --record`, a capture from `mosquitto_sub -v` or `-F %j`, or
+    anything that `decode` reads. MODEL may be `recorded`, for the one in the recording.
+
+    \b
+        streamhmm replay recorded night*.jsonl --no-flush
+        streamhmm replay casino rolls.csv --expect saved.jsonl
+    """
+    if sum(choice is not None for choice in (expect, connection, output["style"])) > 1:
+        raise click.UsageError("give only one of --expect, --broker and --output")
+    if speed is not None and math.isnan(speed):
+        raise click.BadParameter("it must be a number", param_hint="--speed")
+
+    from streamhmm.cli.driving import drive, engine_options, open_writer
+    from streamhmm.files.recording_pace import Pace
+    from streamhmm.files.replaying import apply, with_one_shape
+
+    only = engine_options(decoding, output).only if was_given("only") else None
+    engine, replay, reader = open_replay(
+        model, logs, decoding, alerting, reading, topics, afresh, only
+    )
+    steps = replay if speed is None else Pace(speed).release(replay, engine)
+    if output["style"] == "csv":
+        steps = with_one_shape(steps, engine.model)
+    calls = (functools.partial(apply, step=step) for step in steps)
+
+    def run(writer: "Writer") -> None:
+        drive(engine, calls, writer, reader, flush=not no_flush)
+
+    if expect is not None:
+        _compare(run, expect, output["only"], reading["encoding"])
+    elif connection is not None:
+        from streamhmm.daemon.replaying import Publisher
+
+        run(Publisher(connection, topics["name"]))
+    else:
+        run(open_writer(engine.model, **output))
+
+
+def _compare(
+    run: "Callable[[Writer], None]", path: str, types: frozenset[str], encoding: str
+) -> None:
+    from streamhmm.files import Source
+    from streamhmm.files.expect import Comparison, Difference
+    from streamhmm.files.writers import printable
+
+    with Source(path, encoding) as source:
+        comparison = Comparison(source, types)
+        try:
+            # Rejected input is no failure here: its records were compared like the rest.
+            with contextlib.suppress(SystemExit):
+                run(comparison)
+            comparison.finish()
+        except Difference as difference:
+            click.echo("\n".join(map(printable, str(difference).split("\n"))))
+            sys.exit(1)
+    click.echo(f"All {comparison.compared:,} records are as expected.")

@@ -1,0 +1,92 @@
+"""Which lanes a model's timeline has, and what of each observation is drawn in them."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.model import HMM, Categorical
+
+Array = NDArray[Any]
+
+MAX_STATE_ROWS = 8
+MAX_SYMBOL_ROWS = 12
+MAX_FEATURES = 3
+FULL_SHARE = 250  # a probability travels as one byte
+NO_SHARE = 255
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Lane(NamedTuple):
+    """`rows` and `stack` show each label's share; `range` shows the least and greatest value.
+
+    A `range` with labels plots their numbers, because they are too many for a row each.
+    """
+
+    role: Literal["observed", "posterior", "decided", "truth"]
+    title: str
+    kind: Literal["rows", "stack", "range"]
+    labels: Sequence[str] = ()
+
+
+class Layout:
+    def __init__(self, model: HMM) -> None:
+        self.states = model.states
+        self._few_states = model.n_states <= MAX_STATE_ROWS
+        self._baseline = model.states.index(model.alert.baseline) if model.alert else 0
+        emission = model.emission
+        if isinstance(emission, Categorical):
+            symbols = [str(symbol) for symbol in emission.symbols]
+            self.observed = [_categories("observed", "Observations", symbols, MAX_SYMBOL_ROWS)]
+        else:
+            names = emission.features or [f"Feature {i + 1}" for i in range(emission.width)]
+            if emission.width == 1 and not emission.features:
+                names = ["Observations"]
+            self.observed = [Lane("observed", name, "range") for name in names[:MAX_FEATURES]]
+        self.posterior = (
+            Lane("posterior", "Posterior", "stack", model.states)
+            if self._few_states
+            else Lane("posterior", "Posterior of the likeliest state", "range")
+        )
+        self.decided = _categories("decided", "Decisions", model.states, MAX_STATE_ROWS)
+        self.truth = _categories("truth", "Truth", model.states, MAX_STATE_ROWS)
+        self.belief_width = model.n_states if self._few_states else 1
+
+    def values(self, encoded: Array) -> Array:
+        """One column for each lane of observations, NaN where missing."""
+        if encoded.ndim == 1:
+            missing = len(self.observed[0].labels)
+            return np.where(encoded == missing, np.nan, encoded)[:, None]
+        return encoded[:, :MAX_FEATURES].clip(-_LARGEST, _LARGEST)
+
+    def beliefs(self, posteriors: Array) -> Array:
+        return posteriors if self._few_states else posteriors.max(axis=1, keepdims=True)
+
+    def sparkline(self, beliefs: Array) -> list[int]:
+        """Percentages of what `describe` calls the trend."""
+        trend = 1 - beliefs[:, self._baseline] if self._few_states else beliefs[:, 0]
+        percentages: list[int] = np.rint(100 * trend).astype(int).tolist()
+        return percentages
+
+    def describe(self, labelled: bool = False) -> dict[str, object]:
+        if not self._few_states:
+            trend = "P(likeliest)"
+        elif len(self.states) == 2:
+            trend = f"P({self.states[1 - self._baseline]})"
+        else:
+            trend = f"P(not {self.states[self._baseline]})"
+        lanes = [
+            lane._asdict() | {"labels": () if lane.kind == "range" else lane.labels}
+            for lane in self.lanes(labelled)
+        ]
+        return {"lanes": lanes, "trend": trend, "baseline": self._baseline}
+
+    def lanes(self, labelled: bool) -> list[Lane]:
+        return [*self.observed, self.posterior, self.decided, *([self.truth] if labelled else [])]
+
+
+def _categories(role: Any, title: str, labels: Sequence[str], most_rows: int) -> Lane:
+    if len(labels) <= most_rows:
+        return Lane(role, title, "rows", labels)
+    return Lane(role, f"{title}, by number", "range", labels)

@@ -1,0 +1,140 @@
+"""Compares records with saved ones, for regression tests.
+
+Order counts within each stream and type. That is all that MQTT promises, so the saved records may
+be a subscriber's: in lists, behind their topics, and repeated after a crash.
+"""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamhmm.engine import Records
+from streamhmm.files.capture import payload_of
+from streamhmm.files.options import InputError
+from streamhmm.files.recording_source import ByteLines
+from streamhmm.files.source import Source
+
+TOLERANCE = 1e-9
+_MAX_READ_AHEAD = 500_000
+_GIVEN = ("obs", "time")  # not computed, so no processor changes them
+_PLACE = ("file", "line")  # of the input, which may have moved since
+
+
+class Difference(Exception):
+    """The first difference, described for the user."""
+
+
+class _Identity(msgspec.Struct, gc=False):
+    type: str
+    stream: str
+    epoch: int = 0
+    t: int = 0
+    n: int = 0
+
+
+class _Saved(NamedTuple):
+    line: int
+    text: bytes
+
+
+_identify = msgspec.json.Decoder(_Identity).decode
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class Comparison:
+    """Takes records as a writer does, and raises `Difference` at the first that is not as saved."""
+
+    def __init__(self, source: Source, types: Container[str]) -> None:
+        self.compared = 0
+        self._name = source.name
+        self._saved = _read(source, types)
+        self._waiting: defaultdict[tuple[str, str], deque[_Saved]] = defaultdict(deque)
+        self._ahead = 0
+
+    def write(self, records: Records) -> None:
+        for text in records.jsonl().splitlines():
+            identity = _identify(text)
+            queue = self._waiting[identity.stream, identity.type]
+            while not queue:
+                if self._ahead >= _MAX_READ_AHEAD or not self._read_one():
+                    raise Difference(
+                        f"{self._name} lacks record {self.compared + 1:,} (--only leaves out "
+                        f"types, and --no-flush the final decisions)\n  got      {text.decode()}"
+                    )
+            saved = queue.popleft()
+            self._ahead -= 1
+            if saved.text != text and (field := _differing(saved.text, text)):
+                raise Difference(
+                    f"{self._name}, line {saved.line:,}: {field}\n"
+                    f"  expected {saved.text.decode()}\n  got      {text.decode()}"
+                )
+            self.compared += 1
+
+    def close(self) -> None:
+        """Nothing is held back, and only `finish` knows that the log was read to its end."""
+
+    def finish(self) -> None:
+        if self._ahead or self._read_one():
+            line, text = min(queue[0] for queue in self._waiting.values() if queue)
+            raise Difference(
+                f"{self._name}, line {line:,}: the replay did not give this record\n"
+                f"  expected {text.decode()}"
+            )
+
+    def _read_one(self) -> bool:
+        for key, saved in self._saved:
+            self._waiting[key].append(saved)
+            self._ahead += 1
+            return True
+        return False
+
+
+def _read(source: Source, types: Container[str]) -> Iterator[tuple[tuple[str, str], _Saved]]:
+    latest: dict[tuple[str, str], tuple[int, int, int]] = {}
+    for number, line in enumerate(ByteLines(source), 1):
+        payload = payload_of(line.strip())
+        if payload in (b"", b"online", b"offline") or payload.startswith(b"#"):
+            continue
+        try:
+            texts = list(map(bytes, _split_list(payload))) if payload[:1] == b"[" else [payload]
+            identities = list(map(_identify, texts))
+            payload.decode()
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{source.name}, line {number:,}: not a record in JSON ({error}): "
+                "--expect takes what `--output jsonl` wrote, or what a subscriber saved"
+            ) from None
+        for record, text in zip(identities, texts, strict=True):
+            key, place = (record.stream, record.type), (record.epoch, record.t, record.n)
+            if record.type in types and place > latest.get(key, (-1, 0, 0)):
+                latest[key] = place
+                yield key, _Saved(number, text)
+
+
+def _differing(saved: bytes, text: bytes) -> str | None:
+    """Names the first field in which two records differ."""
+    try:
+        expected, got = msgspec.json.decode(saved), msgspec.json.decode(text)
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    for field in expected | got:
+        if field in _PLACE:
+            continue
+        if field not in expected or field not in got:
+            return f"only one has `{field}`"
+        if expected[field] != got[field] and (
+            field in _GIVEN or not _close(expected[field], got[field])
+        ):
+            return f"`{field}` differs"
+    return None
+
+
+def _close(expected: Any, got: Any) -> bool:
+    if type(expected) is dict and type(got) is dict:
+        return expected.keys() == got.keys() and all(_close(expected[key], got[key]) for key in got)
+    if type(got) is float and type(expected) in (int, float) and abs(expected) < 1e308:
+        return math.isclose(expected, got, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    return bool(expected == got)

@@ -1,0 +1,204 @@
+"""The recording format: everything that the daemon's engine was told, one JSON object a line."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import msgspec
+
+from streamhmm.errors import StreamHMMError
+
+FORMAT = 1
+_MARK = "streamhmm-recording"
+_OPENS = re.compile(rb'"event"\s*:\s*"%s"' % _MARK.encode())
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class RecordingError(StreamHMMError):
+    """A recording cannot be read or written."""
+
+
+class Message(msgspec.Struct, frozen=True, tag="message", tag_field="event", gc=False):
+    """A payload, with the stream that its topic named. `at` is in seconds since 1970."""
+
+    at: float
+    stream: str | None
+    payload: bytes
+
+
+class Flush(msgspec.Struct, frozen=True, tag="flush", tag_field="event"):
+    """The end of one stream's sequence, or of all when `stream` is None."""
+
+    at: float
+    stream: str | None
+    ended: bool = True
+
+
+class Forget(msgspec.Struct, frozen=True, tag="forget", tag_field="event"):
+    at: float
+    stream: str
+
+
+class Change(msgspec.Struct, frozen=True, tag="change", tag_field="event"):
+    """A new model, as a JSON model file, or new options."""
+
+    at: float
+    model: bytes
+    options: dict[str, Any]
+
+
+class State(msgspec.Struct, frozen=True, tag="state", tag_field="event"):
+    """One stream, as the engine exports it."""
+
+    at: float
+    stream: str
+    state: bytes
+
+
+class Opening(msgspec.Struct, frozen=True, tag=_MARK, tag_field="event"):
+    """The first line of a part. The `State` of every stream, as of event `position`, follows."""
+
+    format: int
+    origin: str
+    position: int
+    at: float
+    model: bytes
+    options: dict[str, Any]
+
+
+class Damaged(msgspec.Struct, frozen=True):
+    """A line that cannot be read. A crash or a copy may leave the last one `cut_off`."""
+
+    line: int
+    content: bytes
+    reason: str
+    cut_off: bool = False
+
+
+Event = Message | Flush | Forget | Change | State
+
+
+class _MessageLine(msgspec.Struct, tag="message", tag_field="event", omit_defaults=True, gc=False):
+    """A message as it is written: readable text wherever the payload is UTF-8."""
+
+    at: float
+    stream: str | None = None
+    payload: str | None = None
+    base64: bytes | None = None
+    n: int | None = None
+
+
+class _ChangeLine(msgspec.Struct, tag="change", tag_field="event"):
+    at: float
+    model: dict[str, Any]
+    options: dict[str, Any]
+
+
+class _OpeningLine(msgspec.Struct, tag=_MARK, tag_field="event"):
+    format: int
+    origin: str
+    position: Annotated[int, msgspec.Meta(ge=0)]
+    at: float
+    model: dict[str, Any]
+    options: dict[str, Any]
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Number(msgspec.Struct):
+    n: int | None = None
+
+
+_decode = msgspec.json.Decoder(
+    _MessageLine | Flush | Forget | _ChangeLine | State | _OpeningLine
+).decode
+_encode_lines = msgspec.json.Encoder().encode_lines
+_UNREADABLE = (ValueError, RecursionError)
+
+
+def encode_events(events: Iterable[Opening | Event], first_number: int | None = None) -> bytes:
+    """The lines of these events, numbered from `first_number` if there is one."""
+    lines: list[object] = []
+    for offset, event in enumerate(events):
+        number = None if first_number is None else first_number + offset
+        if type(event) is Message:
+            try:
+                text = event.payload.decode()
+            except UnicodeDecodeError:
+                lines.append(_MessageLine(event.at, event.stream, None, event.payload, number))
+            else:
+                lines.append(_MessageLine(event.at, event.stream, text, None, number))
+            continue
+        line = msgspec.to_builtins(event, builtin_types=[bytes])
+        if isinstance(event, Opening | Change):
+            line["model"] = msgspec.json.decode(event.model)
+        lines.append(line if number is None else line | {"n": number})
+    return _encode_lines(lines)
+
+
+def is_recording(first_line: bytes) -> bool:
+    return _OPENS.search(first_line) is not None
+
+
+def event_number(line: bytes) -> int | None:
+    """The number of the event on a line. An opening and its states have none."""
+    return msgspec.json.decode(line, type=_Number).n
+
+
+def read_recording(
+    lines: Iterable[bytes],
+    name: str,
+) -> Iterator[Opening | Event | Damaged]:
+    """The events of one or more parts. `lines` keep their line ends."""
+    opened = False
+    for number, line in enumerate(lines, 1):
+        try:
+            event = _read_line(line)
+        except _UNREADABLE as error:
+            if line.isspace() or not line or line.startswith(b"#"):
+                continue
+            cut_off = not line.endswith(b"\n")
+            if not opened or (is_recording(line) and not cut_off):
+                raise RecordingError(_unopenable(name, number, line, error)) from None
+            yield Damaged(number, line, f"not an event of a recording: {error}", cut_off)
+            continue
+        if type(event) is Opening:
+            opened = True
+        elif not opened:
+            raise RecordingError(f"{name} lacks the opening line of a recording")
+        yield event
+
+
+def _read_line(text: bytes) -> Opening | Event:
+    line: _MessageLine | Flush | Forget | _ChangeLine | State | _OpeningLine
+    line = _decode(text.removeprefix(_BYTE_ORDER_MARK))
+    if isinstance(line, _MessageLine):
+        if line.payload is not None:
+            return Message(line.at, line.stream, line.payload.encode())
+        if line.base64 is None:
+            raise ValueError("a message needs `payload` or `base64`")
+        return Message(line.at, line.stream, line.base64)
+    if isinstance(line, _ChangeLine):
+        return Change(line.at, msgspec.json.encode(line.model), line.options)
+    if isinstance(line, _OpeningLine):
+        if line.format != FORMAT:
+            raise ValueError(f"unknown format {line.format}")
+        model = msgspec.json.encode(line.model)
+        return Opening(line.format, line.origin, line.position, line.at, model, line.options)
+    return line
+
+
+def _unopenable(name: str, number: int, line: bytes, error: Exception) -> str:
+    """Why an opening is unreadable. A newer format may differ in everything but `format`."""
+    try:
+        version = msgspec.json.decode(line.removeprefix(_BYTE_ORDER_MARK), type=_Version).format
+    except _UNREADABLE:
+        version = FORMAT
+    if version > FORMAT:
+        return (
+            f"{name} is a recording of format {version}, and this streamhmm reads format "
+            f"{FORMAT}: upgrade streamhmm"
+        )
+    return f"{name}, line {number}: not the opening line of a recording: {error}"

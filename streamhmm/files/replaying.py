@@ -1,0 +1,270 @@
+"""Any mix of recordings, captures and ordinary logs, as one run of steps for an engine."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamhmm.engine import Batch, Engine, Options, Records
+from streamhmm.engine.batch import quote
+from streamhmm.files import capture
+from streamhmm.files.options import InputError
+from streamhmm.files.reader import Reader
+from streamhmm.files.recording import (
+    Change,
+    Damaged,
+    Event,
+    Flush,
+    Forget,
+    Message,
+    Opening,
+    State,
+    is_recording,
+    read_recording,
+)
+from streamhmm.files.recording_playback import decoding_of, play
+from streamhmm.files.recording_source import ByteLines
+from streamhmm.files.rows import Rows
+from streamhmm.files.source import CUT_OFF, Source
+from streamhmm.model import HMM
+
+#: For a topic: the filter that takes it as input and the stream it names, or a request's verb.
+Router = Callable[[str], tuple[str | None, str | None, str | None]]
+
+
+class Messages(NamedTuple):
+    """A recording's have no lines, because the live records had none."""
+
+    messages: list[Message]
+    lines: list[int] | None = None
+    file: str | None = None
+
+    def parse(self, engine: Engine) -> Batch:
+        payloads = [message.payload for message in self.messages]
+        streams = [message.stream for message in self.messages]
+        return engine.parser.payloads(payloads, streams, self.lines, self.file)
+
+
+Step = Batch | Messages | Flush | Forget | Change | State
+_Item = Event | Damaged | tuple[int, Message]
+
+
+class _Request(msgspec.Struct):
+    stream: str | int | None = None
+    all: bool = False
+
+
+def apply(engine: Engine, step: Step) -> Iterator[Records]:
+    if isinstance(step, Messages):
+        return engine.feed(step.parse(engine))
+    return engine.feed(step) if isinstance(step, Batch) else play(engine, [step])
+
+
+def with_one_shape(steps: Iterable[Step], model: HMM) -> Iterator[Step]:
+    """Stops at a model whose records would not fit the columns made for this one."""
+    for step in steps:
+        other = decoding_of(step)[0] if isinstance(step, Change) else model
+        if (other.states, other.emission.width) != (model.states, model.emission.width):
+            raise InputError(
+                "the recording changes to a model with other states or features, which one CSV "
+                "table cannot hold: give --output jsonl, or --afresh"
+            )
+        yield step
+
+
+def recorded_model(path: str, encoding: str = "utf-8") -> HMM:
+    """The model that a recording opens with."""
+    with Source(path, encoding) as source:
+        if source.live:
+            raise InputError("the model `recorded` needs a recording in a file, not a pipe")
+        opening = next(read_recording(ByteLines(source), source.name), None)
+    if not isinstance(opening, Opening):
+        raise InputError(f"{source.name} is empty")
+    return decoding_of(opening)[0]
+
+
+class Replay:
+    """Iterate for the steps of an `Engine(model, replay.options)`.
+
+    `given` holds the fields of `Options` that the user chose. A recording that was ever made with
+    this model and those options is followed exactly, with its states and changes. Otherwise, or
+    if `afresh`, only its messages and requests are replayed.
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        model: HMM,
+        given: dict[str, Any],
+        route: Router,
+        notify: Callable[[str], object],
+        afresh: bool = False,
+    ) -> None:
+        self.options = Options(**given)
+        self._reader = reader
+        self._model = model
+        self._given = given
+        self._route = route
+        self._notify = notify
+        self._following: bool | None = False if afresh else None
+        self._reached: tuple[str, int] | None = None  # a store, and its last event so far
+
+    def __iter__(self) -> Iterator[Step]:
+        options = self._reader.options
+        for source in self._reader.sources():
+            plain = options.chars or options.format != "auto"
+            first = b"" if plain else self._reader.first_line(source).encode(errors="replace")
+            lines = ByteLines(source)
+            if is_recording(first):
+                source.verbatim = True
+                items = self._recorded(read_recording(lines, source.name), source.name)
+            elif capture.is_json_capture(first):
+                items = self._captured(capture.read_json_capture(lines), source.name)
+            elif capture.is_verbose_capture(first, source.pending):
+                items = self._captured(capture.read_verbose_capture(lines), source.name)
+            else:
+                yield from self._reader.rows(source)
+                continue
+            yield from self._steps(items, lines, source)
+
+    def _steps(
+        self, items: Iterable[_Item | None], lines: ByteLines, source: Source
+    ) -> Iterator[Step]:
+        """Gathers the messages that have already arrived. None stands for a line passed over."""
+        messages: list[Message] = []
+        numbers: list[int] = []
+        for item in items:
+            if type(item) is Message:
+                messages.append(item)
+                item = None
+            elif isinstance(item, tuple):
+                numbers.append(item[0])
+                messages.append(item[1])
+                item = None
+            if messages and (item is not None or lines.drained):
+                yield Messages(messages, numbers or None, source.file if numbers else None)
+                messages, numbers = [], []
+            if isinstance(item, Damaged) and item.cut_off:
+                self._notify(f"{source.name}: line {item.line:,} was cut off, and is left out")
+            elif isinstance(item, Damaged):
+                yield _refusal(source, item.line, quote(item.content.strip()), item.reason)
+            elif isinstance(item, Flush | Forget | Change | State):
+                yield item
+        if messages:
+            yield Messages(messages, numbers or None, source.file if numbers else None)
+        if lines.broken:
+            yield _refusal(source, source.line, "", str(source.fault(CUT_OFF)))
+
+    def _recorded(
+        self, events: Iterable[Opening | Event | Damaged], name: str
+    ) -> Iterator[_Item | None]:
+        origin, position = self._reached or ("", -1)
+        continuing = False
+        for event in events:
+            if type(event) is Message:
+                position += 1
+                yield event
+            elif isinstance(event, Opening):
+                first = position < 0
+                continuing = (event.origin, event.position) == (origin, position)
+                if not (first or continuing):
+                    self._check_order(name, event, origin, position)
+                origin, position = event.origin, event.position
+                if self._following is None:
+                    self._following = self._decide(event, name)
+                if first or (self._following and not continuing):
+                    yield self._change(event)
+            elif isinstance(event, State):
+                yield event if self._following and not continuing else None
+            elif isinstance(event, Change):
+                position += 1
+                yield self._change(event) if self._following else None
+            else:
+                position += not (isinstance(event, Damaged) and event.cut_off)
+                yield event
+        self._reached = origin, position
+
+    def _check_order(self, name: str, opening: Opening, origin: str, position: int) -> None:
+        if opening.origin == origin and opening.position < position:
+            raise InputError(f"{name} goes back in time: give each part once, the oldest first")
+        self._notify(f"{name} does not continue the part before it: events between are missing")
+
+    def _change(self, saved: Opening | Change) -> Change:
+        options = msgspec.structs.replace(decoding_of(saved)[1], **self._kept())
+        model = saved.model if self._following else self._model.to_bytes()
+        return Change(saved.at, model, msgspec.to_builtins(options))
+
+    def _kept(self) -> dict[str, Any]:
+        """Those of the given options that override the recorded ones."""
+        return {
+            key: value for key, value in self._given.items() if key == "only" or not self._following
+        }
+
+    def _decide(self, opening: Opening, name: str) -> bool:
+        if self._matches(opening) or any(map(self._matches, self._every_setting())):
+            return True
+        self._notify(
+            f"{name} was recorded with another model or other options, so its messages are decoded "
+            "afresh, without its states: for the live records, give `recorded` as the model"
+        )
+        return False
+
+    def _matches(self, saved: Opening | Change) -> bool:
+        model, options = decoding_of(saved)
+        return model.fingerprint == self._model.fingerprint and all(
+            key == "only" or getattr(options, key) == value for key, value in self._given.items()
+        )
+
+    def _every_setting(self) -> Iterator[Opening | Change]:
+        """Looks ahead through the files, since a model file is often edited while it is served."""
+        for path in filter(os.path.isfile, self._reader.paths):
+            with Source(path, self._reader.options.encoding) as source:
+                if is_recording(self._reader.first_line(source).encode(errors="replace")):
+                    lines = (line for line in ByteLines(source) if b'"options"' in line)
+                    events = read_recording(lines, source.name)
+                    yield from (event for event in events if isinstance(event, Opening | Change))
+
+    def _captured(
+        self, captured: Iterable[capture.Captured | Damaged], name: str
+    ) -> Iterator[_Item | None]:
+        taken, passed_over, example = 0, 0, ""
+        for each in captured:
+            if isinstance(each, Damaged):
+                yield each
+                continue
+            pattern, stream, verb = self._route(each.topic)
+            if pattern is not None and not each.retained:
+                taken += 1
+                yield each.line, Message(each.at, stream, each.payload)
+            elif not each.retained and (request := _request(verb, each)):
+                yield request
+            else:
+                passed_over, example = passed_over + 1, example or quote(each.topic)
+                yield None
+        if passed_over:
+            what = (
+                f"{passed_over:,} messages that are retained or not input, the first on {example!r}"
+            )
+            if not taken:
+                raise InputError(f"{name} holds only {what}: --topic says which topics are input")
+            self._notify(f"{name}: passed over {what}")
+
+
+def _request(verb: str | None, message: capture.Captured) -> Flush | Forget | None:
+    """What the daemon would have done. It refuses a malformed request, and changes nothing."""
+    if verb not in ("flush", "forget"):
+        return None
+    try:
+        request = msgspec.json.decode(message.payload, type=_Request)
+    except (ValueError, RecursionError):
+        return None
+    if request.stream is None:
+        return Flush(message.at, None) if verb == "flush" and request.all else None
+    return (Flush if verb == "flush" else Forget)(message.at, str(request.stream))
+
+
+def _refusal(source: Source, line: int, content: str, reason: str) -> Rows:
+    rows = Rows.refusing(line, content, reason)
+    rows.file = source.file
+    return rows
