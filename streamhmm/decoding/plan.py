@@ -44,8 +44,8 @@ class Plan:
         self.words = history + self.confidence * ring * (belief_size(padded) + row_size(padded))
         if 8 * self.words > MAX_STREAM_BYTES:
             raise ModelError(
-                f"a lag of {lag:,} with {model.n_states:,} states needs {8 * self.words >> 20:,} MB "
-                f"a stream, and the limit is {MAX_STREAM_BYTES >> 20:,} MB: choose a shorter lag"
+                f"a lag of {lag:,} with {model.n_states:,} states needs {self.words >> 17:,} MB a "
+                f"stream, and the limit is {MAX_STREAM_BYTES >> 20:,} MB: choose a shorter lag"
             )
 
         rule = (self.watch.baseline, self.watch.budget) if self.watch else (0, 0.0)

@@ -28,6 +28,7 @@ from streamhmm.kernels.lanes import (
     power_of_two,
     splat,
     store,
+    synchronise,
     total,
     where_above,
     width,
@@ -179,27 +180,71 @@ def step_wide(
 
 
 @inline
+def step_narrow(
+    layout: Layout, words: Floats, row: Floats, belief: Floats, scratch: Floats
+) -> bool:
+    """The quick step. False, with the belief as it was, where it might lose something."""
+    if belief[FORM] != NARROW:
+        return False
+    matrix = open_matrix(layout, words)
+    lanes, padded = width(layout), matrix.padded
+    values = floats(belief, VALUES, padded)
+    least = splat(layout, np.inf)
+    for first in range(0, padded, lanes):
+        predicted = _predict_linear(layout, matrix, first, values)
+        result = predicted * load(layout, row, first)
+        least = minimum(where_above(result, 0.0, result, np.inf), least)
+        store(scratch, VALUES + first, predicted)
+    if not FLOOR <= lowest(least) < np.inf:
+        return False
+    belief[SCALE] += row[2 * padded]
+    for first in range(0, padded, lanes):
+        store(values, first, load(layout, scratch, VALUES + first) * load(layout, row, first))
+    return True
+
+
+@inline
 def step(
     layout: Layout, words: Floats, origin: Floats, row: Floats, belief: Floats, scratch: Floats
 ) -> int:
     """Takes in one row of evidence. An IMPOSSIBLE one leaves the belief as it was."""
-    if belief[FORM] == NARROW:
-        matrix = open_matrix(layout, words)
-        lanes, padded = width(layout), matrix.padded
-        values = floats(belief, VALUES, padded)
-        least = splat(layout, np.inf)
-        for first in range(0, padded, lanes):
-            predicted = _predict_linear(layout, matrix, first, values)
-            result = predicted * load(layout, row, first)
-            least = minimum(where_above(result, 0.0, result, np.inf), least)
-            store(scratch, VALUES + first, predicted)
-        if FLOOR <= lowest(least) < np.inf:
-            for first in range(0, padded, lanes):
-                predicted = load(layout, scratch, VALUES + first)
-                store(values, first, predicted * load(layout, row, first))
-            belief[SCALE] += row[2 * padded]
-            return NARROW
+    if step_narrow(layout, words, row, belief, scratch):
+        return NARROW
     return step_wide(layout, words, origin, row, belief, scratch)
+
+
+@inline
+def step_held_wide(
+    layout: Layout,
+    words: Floats,
+    origin: Floats,
+    row: Floats,
+    held: Floats,
+    belief: Floats,
+    scratch: Floats,
+) -> int:
+    """`step_wide` for a belief that a loop holds in registers. `belief` is right afterwards too."""
+    synchronise(layout, belief, held)
+    used = step_wide(layout, words, origin, row, belief, scratch)
+    synchronise(layout, held, belief)
+    return used
+
+
+@inline
+def restrict(
+    layout: Layout, padded: int, row: Floats, narrow: bool, filtered: Floats, restricted: Floats
+) -> None:
+    """Copies a row, ruling out the states that the filter's [values..., exponents...] rule out.
+
+    They cannot matter to a backward pass, but one that alone explained a wild reading would push
+    the others' exponents out to where they lose their low digits.
+    """
+    for first in range(0, padded, width(layout)):
+        power = widen(layout, padded, narrow, filtered, first)[1]
+        store(restricted, first, where_above(power, -np.inf, load(layout, row, first), 0.0))
+        logs = where_above(power, -np.inf, load(layout, row, padded + first), -np.inf)
+        store(restricted, padded + first, logs)
+    restricted[2 * padded] = row[2 * padded]
 
 
 @inline

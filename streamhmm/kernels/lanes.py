@@ -169,6 +169,45 @@ def layout_of_four(typing: Any) -> Any:
     return _LayoutType(4, False)(), lambda context, *_: context.get_dummy_value()
 
 
+def _fits_registers(layout: Any) -> bool:
+    return bool(layout.single and layout.width <= 8)
+
+
+def _copy_held(context: Any, builder: Any, layout: Any, kinds: Any, arrays: Any) -> None:
+    target, source = (
+        context.make_array(k)(context, builder, a) for k, a in zip(kinds, arrays, strict=True)
+    )
+    if _fits_registers(layout):
+        cgutils.raw_memcpy(builder, target.data, source.data, target.nitems, 8, align=8)
+
+
+@_primitive
+def hold(typing: Any, layout: Any, array: Any) -> Any:
+    """A copy of up to three vectors on the stack, which LLVM turns into registers provided that
+    it reaches only inline functions. In a large layout it is the array itself."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        held = context.make_array(array)(context, builder, values[1])
+        if _fits_registers(layout):
+            stack = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), 3 * layout.width))
+            held.data = builder.bitcast(stack, held.data.type)
+        _copy_held(context, builder, layout, (array, array), (held._getvalue(), values[1]))
+        return held._getvalue()
+
+    return array(layout, array), generate
+
+
+@_primitive
+def synchronise(typing: Any, layout: Any, target: Any, source: Any) -> Any:
+    """Copies between an array and what `hold` made of it, in either direction."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _copy_held(context, builder, layout, (target, source), values[1:])
+        return context.get_dummy_value()
+
+    return types.none(layout, target, source), generate
+
+
 @_primitive
 def splat(typing: Any, layout: Any, value: Any) -> Any:
     """`value` in every lane. An integer keeps its bits, for `where_above` and `store` alone."""

@@ -20,6 +20,7 @@ from streamhmm.kernels.belief import (
     WIDE,
     normalise,
     overlap,
+    restrict,
     step,
 )
 from streamhmm.kernels.evidence import LN2
@@ -215,7 +216,8 @@ def _advance(
     if backward is not None:
         kept = floats(stream, settings.history + 2 * slot * size, 2 * size)
         for index in range(size):
-            kept[index], kept[size + index] = belief[index], row[index]
+            kept[index] = belief[index]
+        restrict(layout, padded, row, belief[FORM] == NARROW, belief[VALUES:], kept[size:])
         if made > before:
             ones = floats(edges, 4 * padded, 4 * padded)
             _add_confidence(layout, backward, ones, settings, stream, decisions[before:made], work)

@@ -16,7 +16,9 @@ from streamhmm.kernels.belief import (
     WIDE,
     normalise,
     overlap,
-    step,
+    restrict,
+    step_held_wide,
+    step_narrow,
     step_wide,
     widen,
 )
@@ -26,11 +28,13 @@ from streamhmm.kernels.lanes import (
     Lanes,
     Layout,
     fma,
+    hold,
     load,
     maximum,
     power_of_two,
     splat,
     store,
+    synchronise,
     total,
     width,
 )
@@ -60,11 +64,19 @@ def run_forward(
 ) -> tuple[int, float]:
     """Advances `belief`. Returns how many rows were possible, and the log-likelihood so far."""
     padded = open_matrix(layout, words).padded
+    belief = floats(belief, 0, VALUES + 2 * padded)
+    held = hold(layout, belief)
     for t in range(len(rows)):
-        if step(layout, words, start, row_of(table, rows[t]), belief, scratch) == IMPOSSIBLE:
+        row = row_of(table, rows[t])
+        quick = step_narrow(layout, words, row, held, scratch)
+        if (
+            not quick
+            and step_held_wide(layout, words, start, row, held, belief, scratch) == IMPOSSIBLE
+        ):
             return t, -np.inf
         if posteriors is not None:
-            normalise(layout, padded, belief, floats(posteriors, t * padded, padded))
+            normalise(layout, padded, held, floats(posteriors, t * padded, padded))
+    synchronise(layout, belief, held)
     return len(rows), log_total(layout, padded, belief, end, scratch)
 
 
@@ -103,7 +115,7 @@ def _count_wide(
     layout: Layout,
     words: Floats,
     later: Floats,
-    used: int,
+    narrow: bool,
     scratch: Floats,
     weights: Floats,
     counts: Floats,
@@ -118,7 +130,7 @@ def _count_wide(
         store(mantissas, first, factor)
         store(exponents, first, power)
     for first in range(0, padded, lanes):
-        factor, power = widen(layout, padded, used == NARROW, scratch[VALUES:], first)
+        factor, power = widen(layout, padded, narrow, scratch[VALUES:], first)
         share, top = load(layout, weights, first) / factor, maximum(power, NO_EXPONENT)
         start, stop = tile_range(layout, matrix.bounds, first)
         for tile in range(start, stop):
@@ -156,23 +168,30 @@ def smooth_sequences(
     lanes, padded = width(layout), matrix.padded
     size = VALUES + 2 * padded
     belief, later = floats(work, 0, size), floats(work, size, size)
-    alpha, scratch = floats(work, 2 * size, 2 * padded), floats(work, 3 * size, size + 3 * padded)
-    impossible = -1
+    alpha, restricted = floats(work, 2 * size, 2 * padded), floats(work, 3 * size, size)
+    scratch = floats(work, 4 * size, size + 3 * padded)
+    held, impossible = hold(layout, belief), -1
     for sequence in range(len(bounds) - 1):
         begin, finish = bounds[sequence], bounds[sequence + 1]
-        belief[FORM], belief[SCALE] = FRESH, 0.0
+        held[FORM], held[SCALE] = FRESH, 0.0
         score = 0.0
         for t in range(begin, finish):
-            if step(layout, forward, start, row_of(table, rows[t]), belief, scratch) == IMPOSSIBLE:
+            row = row_of(table, rows[t])
+            quick = step_narrow(layout, forward, row, held, scratch)
+            if (
+                not quick
+                and step_held_wide(layout, forward, start, row, held, belief, scratch) == IMPOSSIBLE
+            ):
                 impossible, score = t, -np.inf
                 break
-            wide[t] = sunken = belief[FORM] == WIDE
+            wide[t] = sunken = held[FORM] == WIDE
             for first in range(0, padded, lanes):
                 at = t * padded + first
-                store(weights, at, load(layout, belief, VALUES + first))
+                store(weights, at, load(layout, held, VALUES + first))
                 if sunken:
-                    store(exponents, at, load(layout, belief, VALUES + padded + first))
+                    store(exponents, at, load(layout, held, VALUES + padded + first))
         if score == 0 and finish > begin:
+            synchronise(layout, belief, held)
             score = log_total(layout, padded, belief, end, scratch)
         log_likelihoods[sequence] = score
         if score == -np.inf:
@@ -180,23 +199,29 @@ def smooth_sequences(
                 store(weights, at, splat(layout, 0.0))
             continue
 
-        belief[FORM] = FRESH
+        held[FORM] = FRESH
         for t in range(finish - 1, begin - 1, -1):
             here = floats(weights, t * padded, padded)
             if counts is not None:
-                later[FORM] = belief[FORM]
-                for first in range(0, 2 * padded, lanes):
-                    store(later, VALUES + first, load(layout, belief, VALUES + first))
-            used = step(layout, backward, end, row_of(table, rows[t]), belief, scratch)
-            if used == WIDE or wide[t]:
+                later[FORM] = held[FORM]
+                for first in range(VALUES, VALUES + padded, lanes):
+                    store(later, first, load(layout, held, first))
+                    if held[FORM] == WIDE:
+                        store(later, padded + first, load(layout, held, padded + first))
+            row = row_of(table, rows[t])
+            quick = step_narrow(layout, backward, row, held, scratch)
+            if wide[t] or not quick:
                 for first in range(0, padded, lanes):
                     store(alpha, first, load(layout, here, first))
                     if wide[t]:
                         store(alpha, padded + first, load(layout, exponents, t * padded + first))
+                if not quick:
+                    restrict(layout, padded, row, not wide[t], alpha, restricted)
+                    step_held_wide(layout, backward, end, restricted, held, belief, scratch)
                 beta = floats(scratch, VALUES, 2 * padded)
-                overlap(layout, padded, not wide[t], alpha, used == NARROW, beta, here)
+                overlap(layout, padded, not wide[t], alpha, quick, beta, here)
                 if counts is not None and t < finish - 1:
-                    _count_wide(layout, backward, later, used, scratch, here, counts)
+                    _count_wide(layout, backward, later, quick, scratch, here, counts)
                 continue
             sums = splat(layout, 0.0)
             for first in range(0, padded, lanes):

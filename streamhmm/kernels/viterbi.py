@@ -6,25 +6,27 @@
 import numpy as np
 
 from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.jit import inline, kernel, routine
+from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
     Layout,
     highest,
+    hold,
     load,
     maximum,
     splat,
     store,
+    synchronise,
     where_above,
     width,
 )
 from streamhmm.kernels.matrix import LOG, open_matrix, tile_range, tile_source
-from streamhmm.kernels.views import Floats, Integers, Rows, States, row_of, states
+from streamhmm.kernels.views import Floats, Integers, Rows, States, floats, row_of, states
 
 # Scores are brought back to zero before they are large enough to lose precision.
 _LOWEST_PEAK = -256.0
 
 
-@routine
+@inline
 def _recentre(layout: Layout, padded: int, row: Floats, scores: Floats, reached: Floats) -> float:
     peaks = splat(layout, -np.inf)
     for first in range(0, padded, width(layout)):
@@ -122,15 +124,17 @@ def run_viterbi(
     Returns how many were possible, and the log-probability that it took out of the scores.
     """
     padded = open_matrix(layout, words).padded
+    held = hold(layout, floats(scores, 0, padded))
     taken = shifts = 0.0
     for index in range(len(rows)):
         t, row = offset + index, row_of(table, rows[index])
         pointers = states(back, t * padded, padded)
-        change = extend(layout, words, start, row, t == 0, scores, pointers, reached)
+        change = extend(layout, words, start, row, t == 0, held, pointers, reached)
         if change == -np.inf:
             return index, change
         taken += change
         shifts += row[2 * padded]
+    synchronise(layout, floats(scores, 0, padded), held)
     return len(rows), taken + shifts * LN2
 
 

@@ -191,7 +191,7 @@ class Inference:
             self.end if ended else self.ones,
             *self.evidence(encoded),
             bounds,
-            np.zeros(3 * belief_size(self.padded) + scratch_size(self.padded)),
+            np.zeros(4 * belief_size(self.padded) + scratch_size(self.padded)),
             weights,
             np.empty(shape),
             np.empty(len(encoded), np.bool_),

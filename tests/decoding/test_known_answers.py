@@ -150,7 +150,7 @@ def test_an_impossible_observation_poisons_nothing():
     assert model.score(list("acb")) == -math.inf
 
 
-@pytest.mark.parametrize("index", [2, -1, 2**32, True])
+@pytest.mark.parametrize("index", [2, -1, 2**32])
 def test_a_bad_index_is_rejected(index):
     model = model_m(symbols=(0, 1))
     with pytest.raises(ObservationError):
@@ -158,6 +158,17 @@ def test_a_bad_index_is_rejected(index):
     for method in (Decoder(model).update_many, model.filter, model.viterbi):
         with pytest.raises(ObservationError, match="position 0"):
             method(np.array([index]))
+
+
+def test_true_is_not_a_roll_of_one():
+    with pytest.raises(ObservationError):
+        Decoder(load("casino")).update(True)
+
+
+def test_a_score_counts_an_unknown_symbol_against_the_model_and_refuses_a_malformed_one():
+    assert model_m().score(["a", "z"]) == -math.inf
+    with pytest.raises(ObservationError, match="position 70000"):
+        model_m().score(["a"] * 70_000 + [{}])
 
 
 def test_a_missing_observation_advances_time_with_no_evidence():

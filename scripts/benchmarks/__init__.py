@@ -1,0 +1,1 @@
+"""Benchmarks of streamhmm beside its peers. `scripts/benchmark` runs them."""
