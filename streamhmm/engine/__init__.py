@@ -15,6 +15,7 @@ from streamhmm.engine.parser import Parser
 from streamhmm.engine.records import Message, Records
 from streamhmm.engine.rows import stream_of
 from streamhmm.engine.saved import is_forgotten
+from streamhmm.engine.sequencer import Sequencer
 from streamhmm.engine.streams import Archive, StreamTable
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Record",
     "Records",
     "Rejection",
+    "Sequencer",
     "StreamTable",
     "is_forgotten",
     "mask_missing",

@@ -1,22 +1,23 @@
 """The deterministic core that standard input, MQTT, replay and Flink all drive."""
 
+import functools
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from streamhmm.engine.batch import Batch, Column, Rejection
+from streamhmm.engine.batch import Batch, Column, mask_missing
 from streamhmm.engine.block import Block
-from streamhmm.engine.numbering import Break, Held, review
+from streamhmm.engine.numbering import Break, review
 from streamhmm.engine.options import Options
 from streamhmm.engine.parser import Parser
 from streamhmm.engine.records import Records, gather
 from streamhmm.engine.renderer import Renderer, kind_bits
-from streamhmm.engine.rows import RowReader, Rows
-from streamhmm.engine.stamps import unpack
+from streamhmm.engine.rows import Rows
 from streamhmm.engine.stepper import Stepper
 from streamhmm.engine.streams import Archive, StreamTable, make_pool
-from streamhmm.model import HMM
+from streamhmm.model import HMM, Categorical
 
 
 class Engine:
@@ -78,7 +79,6 @@ class Engine:
         self.model, self.options = model, options
         self.parser = Parser(options.fields, model.emission.width, model.emission.features)
         self.streams.limit = options.max_streams
-        self._reader = RowReader(model.emission, options.missing)
         self._renderer = Renderer(model, options.confidence)
         self._wanted = kind_bits(options.only)
 
@@ -95,16 +95,8 @@ class Engine:
     def _decode(self, batch: Batch) -> Iterator[Block]:
         if not len(batch):
             return
-        rows = Rows(batch, self._reader, self.streams)
-        breaks: list[Break] = []
-        if rows.seqs is not None or rows.runs is not None:
-            digests = self._reader.digests(rows)
-            breaks = review(
-                rows,
-                self.streams.numberings(rows.slots),
-                digests,
-                lambda row: self._held(rows, row, digests[row]),
-            )
+        rows = self._read(batch)
+        breaks = [] if rows.seqs is None and rows.runs is None else self._review(rows)
         rows.settle()
 
         start = 0
@@ -136,41 +128,39 @@ class Engine:
         name = rows.streams[change.row]
         if change.missed:
             yield self._stepper.gap(name, change.missed)
-        if not change.new_epoch:
-            seq = unpack(rows.stamps[change.row])["seq"]
-            missed = list(range(seq - change.missed, seq))
-            yield self._insert(Batch([None] * change.missed, name, seqs=missed))
-            return
-        if self.streams.pool.count(name):
+        if change.new_epoch and self.streams.pool.count(name):
             yield from self._stepper.close([name], ended=False)
-        elif change.missed:  # The gap record has used this epoch.
+        elif change.new_epoch and change.missed:  # The gap record has used this epoch.
             self.streams.next_epoch(rows.slots[change.row : change.row + 1])
-        if change.held:
-            yield self._insert(_reopened(name, change.held))
+        if batch := change.inserted(rows):
+            inserted = self._read(batch)
+            inserted.settle()
+            yield self._stepper.advance(inserted, 0, inserted.count)
 
-    def _insert(self, batch: Batch) -> Block:
-        rows = Rows(batch, self._reader, self.streams)
-        rows.settle()
-        return self._stepper.advance(rows, 0, rows.count)
+    def _read(self, batch: Batch) -> Rows:
+        rows = Rows(batch, self.streams)
+        values = mask_missing(batch.values, self.options.missing)
+        rows.encoded, unreadable = self.model.emission.encode_leniently(values)
+        if unreadable:
+            rows.reasons = unreadable | rows.reasons
+        return rows
 
-    def _held(self, rows: Rows, row: int, digest: int) -> Held:
-        stamp = unpack(rows.stamps[row])
-        (value,) = self.model.emission.present(rows.encoded[row : row + 1])
-        message = msgspec.json.encode([value, stamp.get("time")])
-        return Held(stamp["seq"], digest, message, rows.batch.content(row), rows.reason(row))
+    def _review(self, rows: Rows) -> list[Break]:
+        emission = self.model.emission
+        if isinstance(emission, Categorical):
+            words = _symbol_words(emission).take(rows.encoded, axis=0)
+        else:
+            words = rows.encoded.view(np.int64)
+        return review(
+            rows,
+            self.streams.numberings(rows.slots),
+            rows.digests(words),
+            lambda row: emission.present(rows.encoded[row : row + 1])[0],
+        )
 
 
-def _reopened(name: str, held: tuple[Held, ...]) -> Batch:
-    values, times = zip(*(msgspec.json.decode(each.message) for each in held), strict=True)
-    return Batch(
-        list(values),
-        name,
-        times=list(times),
-        seqs=[each.seq for each in held],
-        contents=[each.content for each in held],
-        rejected={
-            row: Rejection(each.content, each.reason)
-            for row, each in enumerate(held)
-            if each.reason is not None
-        },
-    )
+@functools.lru_cache(maxsize=2)
+def _symbol_words(emission: Categorical) -> NDArray[np.int64]:
+    """Digests of the symbols, not their indices, so that a repeat is known after a model change."""
+    symbols = emission.present(np.arange(len(emission.symbols) + 1, dtype=np.int32))
+    return np.array([[zlib.crc32(repr(symbol).encode())] for symbol in symbols], np.int64)

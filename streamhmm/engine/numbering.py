@@ -1,16 +1,17 @@
 """Sequence numbers: which messages are new, repeated, late, or from a restarted publisher."""
 
+import json
 from array import array
 from collections.abc import Callable
 from itertools import repeat
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
+from streamhmm.engine.batch import Batch, Rejection
 from streamhmm.engine.limits import MAX_GAP, MAX_PAYLOAD_GAPS, SEQ_WINDOW
-
-if TYPE_CHECKING:
-    from streamhmm.engine.rows import Rows
+from streamhmm.engine.rows import Rows
+from streamhmm.engine.stamps import unpack
 
 #: The history is trimmed at every so many numbers, rather than at each.
 _TRIM_EVERY = 64
@@ -22,9 +23,15 @@ class Held(msgspec.Struct, array_like=True):
     seq: int
     digest: int
     #: Its observation and its time, as a JSON list.
-    message: bytes
+    message: str
     content: str
     reason: str | None
+
+    @classmethod
+    def of(cls, rows: Rows, row: int, digest: int, value: Any) -> "Held":
+        stamp = unpack(rows.stamps[row])
+        message = json.dumps([value, stamp.get("time")])
+        return cls(stamp["seq"], digest, message, rows.batch.content(row), rows.reason(row))
 
 
 class Break(NamedTuple):
@@ -35,6 +42,28 @@ class Break(NamedTuple):
     new_epoch: bool = False
     #: Messages that open the new epoch.
     held: tuple[Held, ...] = ()
+
+    def inserted(self, rows: Rows) -> Batch | None:
+        """The observations that come before the message: missed ones, or held ones."""
+        name, held = rows.streams[self.row], self.held
+        if not self.new_epoch:
+            seq = unpack(rows.stamps[self.row])["seq"]
+            return Batch([None] * self.missed, name, seqs=list(range(seq - self.missed, seq)))
+        if not held:
+            return None
+        values, times = zip(*(json.loads(each.message) for each in held), strict=True)
+        return Batch(
+            list(values),
+            name,
+            times=list(times),
+            seqs=[each.seq for each in held],
+            contents=[each.content for each in held],
+            rejected={
+                row: Rejection(each.content, each.reason)
+                for row, each in enumerate(held)
+                if each.reason is not None
+            },
+        )
 
 
 class Numbering:
@@ -98,7 +127,7 @@ class Numbering:
 
 
 def review(
-    rows: "Rows", numberings: list[Numbering], digests: list[int], keep: Callable[[int], Held]
+    rows: Rows, numberings: list[Numbering], digests: list[int], value_of: Callable[[int], Any]
 ) -> list[Break]:
     """Follows each row's stream. Marks repeated and late rows, and returns the breaks."""
     breaks: list[Break] = []
@@ -123,7 +152,7 @@ def review(
             if numbering.next is not None and seq < numbering.next:
                 earlier = numbering.recall(seq)
                 if earlier == digests[row]:
-                    numbering.hold(keep(row))
+                    numbering.hold(Held.of(rows, row, digests[row], value_of(row)))
                     rows.repeats.add(row)
                     continue
                 if earlier == -1:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.engine.block import Block
+from streamhmm.engine.rows import is_one_stream
 from streamhmm.kernels import text
 from streamhmm.model import HMM
 
@@ -78,9 +79,7 @@ class Renderer:
         return Lines(out[:size].tobytes(), lines[0, :count])
 
     def _sections(self, block: Block, wanted: int) -> list[bytes]:
-        names = block.streams
-        if names[0] is names[-1] and names.count(names[0]) == len(names):
-            names = names[:1]
+        names = block.streams[:1] if is_one_stream(block.streams) else block.streams
         sections = [_encoder.encode_lines(names), b"", b"", b"", b""]
         if wanted >> text.POSTERIOR & 1 and block.observations:
             encoded, posteriors, likelihoods = (

@@ -1,32 +1,39 @@
-"""A batch made ready for decoding: every column checked, and the observations encoded."""
+"""A batch with its streams settled, and every column but the observations checked."""
 
 import contextlib
 import zlib
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.engine import stamps
-from streamhmm.engine.batch import Batch, Refusal, mask_missing, quote
+from streamhmm.engine.batch import Batch, Refusal, quote
 from streamhmm.engine.limits import MAX_NAME_LENGTH, MAX_REASON, MAX_SEQ, MAX_TIME_LENGTH
 from streamhmm.engine.options import DEFAULT_STREAM
-from streamhmm.engine.streams import StreamTable
 from streamhmm.kernels.text_context import digest_rows
-from streamhmm.model import Emission
 
 _encoder = msgspec.json.Encoder()
 _NONE = type(None)
 _TIME_TYPES = {str, int, float, _NONE}
 
 
+class Slots(Protocol):
+    def touch(self, names: list[str]) -> NDArray[np.int64] | None: ...
+
+    def admit(self, name: str) -> None: ...
+
+
 class Rows:
     """`reasons` says why each rejected row was; such a row may still use up its `seq`."""
 
-    def __init__(self, batch: Batch, reader: "RowReader", table: StreamTable) -> None:
+    #: The observations, once a model has read them.
+    encoded: NDArray[Any]
+
+    def __init__(self, batch: Batch, table: Slots) -> None:
         self.batch = batch
         self.count = len(batch)
         self.reasons = {row: rejection.reason for row, rejection in batch.rejected.items()}
@@ -37,9 +44,6 @@ class Rows:
         if batch.runs is not None:
             self.runs = self._checked(batch.runs, _run_name, memo=True)
         self.stamps = self._stamps(batch.times)
-        self.encoded, unreadable = reader.encode(batch)
-        if unreadable:
-            self.reasons = unreadable | self.reasons
         streams = batch.streams or DEFAULT_STREAM
         self.streams: list[Any] = streams if type(streams) is list else [streams] * self.count
         slots = table.touch(self.streams)
@@ -59,6 +63,15 @@ class Rows:
 
     def reason(self, row: int) -> str | None:
         return quote(self.reasons[row], MAX_REASON) if row in self.reasons else None
+
+    def digests(self, observations: NDArray[np.int64]) -> list[int]:
+        """32 bits for each row's time and observation, which is given as words."""
+        hashed = np.empty(self.count, np.uint32)
+        digest_rows(observations, self.stamps, hashed)
+        digests: list[int] = hashed.tolist()
+        for row in self.reasons:
+            digests[row] = zlib.crc32(self.batch.content(row).encode())
+        return digests
 
     def end_of_payload(self, row: int) -> int:
         """The row after the last that came in the same payload."""
@@ -138,35 +151,19 @@ class Rows:
         return checked
 
 
-class RowReader:
-    """The part of reading rows that depends on the model."""
+def is_one_stream(names: list[str]) -> bool:
+    """A quick look for the commonest case. It may say no when the answer is yes."""
+    return len(names) > 1 and names[0] is names[-1] and names.count(names[0]) == len(names)
 
-    def __init__(self, emission: Emission, missing: tuple[str, ...]) -> None:
-        self._emission = emission
-        self._missing = missing
 
-    def encode(self, batch: Batch) -> tuple[NDArray[Any], dict[int, str]]:
-        return self._emission.encode_leniently(mask_missing(batch.values, self._missing))
-
-    def digests(self, rows: Rows) -> list[int]:
-        """32 bits for each row's observation and time, the same however they were spelt."""
-        if self._emission.width:
-            words = rows.encoded.view(np.int64)
-        else:
-            words = self._symbol_digests.take(rows.encoded, axis=0)
-        hashed = np.empty(rows.count, np.uint32)
-        digest_rows(words, rows.stamps, hashed)
-        digests: list[int] = hashed.tolist()
-        for row in rows.reasons:
-            digests[row] = zlib.crc32(rows.batch.content(row).encode())
-        return digests
-
-    @cached_property
-    def _symbol_digests(self) -> NDArray[np.int64]:
-        """Of the symbols, not their indices, so that a repeat is known after a model change."""
-        codes = np.arange(self._emission.table.shape[1] + 1, dtype=np.int32)  # type: ignore[attr-defined]
-        texts = _encoder.encode_lines(self._emission.present(codes)).splitlines()
-        return np.array([[zlib.crc32(text)] for text in texts], np.int64)
+def slots_of(slots: dict[str, int], names: list[str]) -> NDArray[np.int64] | None:
+    """None unless all of the names, which may be anything, have slots."""
+    try:
+        if is_one_stream(names):
+            return np.full(len(names), slots[names[0]])
+        return np.fromiter(map(slots.__getitem__, names), np.int64, len(names))
+    except (KeyError, TypeError):
+        return None
 
 
 def _name(value: Any, what: str) -> str | None:

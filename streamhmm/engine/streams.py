@@ -12,6 +12,7 @@ from streamhmm.engine.batch import Refusal
 from streamhmm.engine.limits import SEQ_WINDOW
 from streamhmm.engine.numbering import Numbering
 from streamhmm.engine.options import DEFAULT_STREAM, Options
+from streamhmm.engine.rows import is_one_stream, slots_of
 from streamhmm.engine.saved import SavedNumbering, SavedStream
 from streamhmm.engine.stamps import Stamps, widened
 from streamhmm.errors import SnapshotError
@@ -140,17 +141,12 @@ class StreamTable:
 
     def touch(self, names: list[str]) -> Integers | None:
         """The slots of rows that change their streams. None unless every name is admitted."""
-        try:
-            if len(names) > 1 and names[0] is names[-1] and names.count(names[0]) == len(names):
-                slots = np.full(len(names), self._slots[names[0]])
-                names = names[:1]
-            else:
-                slots = np.fromiter(map(self._slots.__getitem__, names), np.int64, len(names))
-        except (KeyError, TypeError):
+        slots = slots_of(self._slots, names)
+        if slots is None:
             return None
         self.clock += 1
         self._last_fed[slots] = self.clock
-        self._dirty.update(names)
+        self._dirty.update(names[:1] if is_one_stream(names) else names)
         return slots
 
     def admit(self, name: str) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from streamhmm import HMM, Gaussian, ModelError, SnapshotError, load
 from streamhmm.engine import Batch, Engine, Options, is_forgotten
-from tests.support.engine import Shelf, model_m, parse, payload, pick, send
+from tests.support.engine import Shelf, model_m, parse, pick, send, story
 
 M = model_m()
 CASINO = load("casino")
@@ -138,40 +138,6 @@ def test_memory_for_each_stream_is_small_and_stops_growing():
 
     list(engine.feed(Batch([1] * 50_000, "long", seqs=list(range(50_000)))))
     assert len(engine.streams.export("long")) < engine.streams.bytes_per_stream
-
-
-def story(rng, values):
-    """Unreliable publishers on a few streams, with flushes, forgetting and model changes."""
-    seqs, sent, events = dict.fromkeys("wxyz", 0), [], []
-
-    def message():
-        name, luck = rng.choice("wxyz"), rng.random()
-        if luck < 0.08 and sent:
-            return rng.choice(sent[-8:])
-        if luck < 0.16:
-            seqs[name] = max(0, seqs[name] + rng.choice([-9999, -2, 1, 3, 2000]))
-        seqs[name] += 1
-        fields = {"stream": name, "obs": rng.choice(values)}
-        if name != "w":
-            fields["seq"] = seqs[name]
-        if name in "wy" and rng.random() < 0.8:
-            fields["time"] = rng.choice([len(sent), "x" * (len(sent) // 20)])
-        if name == "z":
-            fields["run"] = len(sent) // 300
-        sent.append(fields)
-        return fields
-
-    for _ in range(500):
-        luck = rng.random()
-        if luck < 0.02:
-            events.append((rng.choice(["flush", "forget"]), rng.choice("wxyz")))
-        elif luck < 0.025:
-            events.append(("lag", rng.choice([0, 3, 40])))
-        elif luck < 0.15:
-            events.append(payload([message() for _ in range(rng.randrange(8))]))
-        else:
-            events.append(payload(message() if luck < 0.95 else rng.choice(values)))
-    return [*events, ("flush", None)]
 
 
 def play(model, options, events, rng=None):
