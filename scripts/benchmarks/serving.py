@@ -63,7 +63,7 @@ def _microseconds(kind: str, version: str, count: int, batch: int = 1) -> tuple[
 
 
 def _delays(version: str, count: int) -> tuple[list[float], list[float]]:
-    """The daemon's and the echo's percentiles in microseconds, taking turns at 200 a second each."""
+    """The daemon's and the echo's percentiles in microseconds. They take turns."""
     with _service("serve", version) as ours, _service("echo", version) as theirs:
         delays: dict[Wire, list[float]] = {ours: [], theirs: []}
         start = time.perf_counter()

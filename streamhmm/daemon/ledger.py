@@ -10,7 +10,7 @@ from streamhmm.daemon.receipts import Receipts
 from streamhmm.daemon.store import Checkpoint, Entry, Store
 from streamhmm.engine import Engine, Options, Records
 from streamhmm.errors import SnapshotError
-from streamhmm.files.recording import Change, Event, Flush, Forget, Message, Opening
+from streamhmm.files.recording_playback import decoding_of, play
 from streamhmm.files.recording_writer import Recorder
 from streamhmm.model import HMM
 
@@ -80,7 +80,7 @@ class Ledger:
         self.position += len(entry.events)
         started = time.perf_counter()
         try:
-            for records in self._run(entry.events):
+            for records in play(self.engine, entry.events):
                 for event in records.events:
                     if event["type"] in ("alert", "alert_end"):
                         opened = msgspec.json.encode(event) if event["type"] == "alert" else None
@@ -91,20 +91,6 @@ class Ledger:
         except SnapshotError as error:
             raise self.store.damaged(error) from error
         self._decoding_seconds += time.perf_counter() - started
-
-    def _run(self, events: list[Event]) -> Iterator[Records]:
-        messages = [event for event in events if type(event) is Message]
-        if messages:  # They never share an entry with other events.
-            payloads = [message.payload for message in messages]
-            yield from self.engine.feed_payloads(payloads, [m.stream for m in messages])
-            return
-        for event in events:
-            if isinstance(event, Flush):
-                yield from self.engine.flush(event.stream, event.ended)
-            elif isinstance(event, Forget):
-                yield from self.engine.forget(event.stream)
-            elif isinstance(event, Change):
-                yield from self.engine.reconfigure(*decoding_of(event))
 
     def set_open_alert(self, stream: str, record: bytes | None) -> None:
         self._alert_changes[stream] = record
@@ -144,7 +130,3 @@ class Ledger:
         if recorder is not None and (recorder.full or recorder.position != self.position):
             states = self.states(engine.streams.names())
             recorder.start_part(self.position, engine.model, engine.options, states)
-
-
-def decoding_of(saved: Checkpoint | Change | Opening) -> tuple[HMM, Options]:
-    return HMM.from_bytes(saved.model), msgspec.convert(saved.options, Options)

@@ -166,7 +166,7 @@ class Store:
         self.sync()
 
     def load(self, name: str) -> bytes | None:
-        rows = list(self._rows("SELECT state FROM streams WHERE name = ?", name))
+        rows = self._rows("SELECT state FROM streams WHERE name = ?", name)
         return rows[0][0] if rows else None
 
     def names(self) -> list[str]:
@@ -215,12 +215,12 @@ class Store:
         execute(f"PRAGMA journal_size_limit = {8 << 20}")
 
     def _fact(self, kind: type[Stored]) -> Stored | None:
-        rows = list(self._rows("SELECT value, crc FROM facts WHERE name = ?", kind.__name__))
+        rows = self._rows("SELECT value, crc FROM facts WHERE name = ?", kind.__name__)
         return self._unsealed(kind, *rows[0]) if rows else None
 
-    def _rows(self, query: str, *arguments: str) -> Iterator[Any]:
+    def _rows(self, query: str, *arguments: str) -> list[Any]:
         with self._reporting():
-            yield from self._database.execute(query, arguments)
+            return self._database.execute(query, arguments).fetchall()
 
     def _unsealed(self, kind: type[Stored], value: object, crc: int) -> Stored:
         # SQLite checks the structure of its pages, but not what they hold.

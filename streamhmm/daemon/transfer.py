@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from streamhmm.daemon.ledger import Ledger, decoding_of
+from streamhmm.daemon.ledger import Ledger
 from streamhmm.daemon.store import Store
 from streamhmm.errors import SnapshotError, StreamHMMError
 from streamhmm.files.recording import (
@@ -19,6 +19,7 @@ from streamhmm.files.recording import (
     encode_events,
     read_recording,
 )
+from streamhmm.files.recording_playback import decoding_of
 
 
 def list_streams(folder: Path) -> list[str]:

@@ -1,0 +1,40 @@
+from streamhmm.daemon.inbox import Delivery, Inbox
+from streamhmm.daemon.topics import Route
+
+
+def delivery(packet_id, verb=None, size=1):
+    return Delivery("topic", Route(verb=verb), b"x" * size, packet_id)
+
+
+def drain(inbox):
+    batches = []
+    while inbox:
+        batches.append([each.packet_id for each in inbox.take()])
+    return batches
+
+
+def test_a_request_is_taken_alone_and_in_its_turn():
+    inbox = Inbox()
+    for packet_id, verb in enumerate([None, None, "flush", "flush", None], 1):
+        inbox.put(delivery(packet_id, verb))
+    assert drain(inbox) == [[1, 2], [3], [4], [5]]
+
+
+def test_after_an_overflow_nothing_may_overtake_what_the_broker_must_send_again():
+    inbox = Inbox(max_bytes=3000)
+    assert all(inbox.put(delivery(packet_id, size=1000)) for packet_id in range(1, 10))
+    assert inbox.overflowed
+    assert drain(inbox) == [[1, 2, 3]]
+    inbox.put(delivery(10))
+    assert not inbox
+    inbox.disconnected()
+    inbox.put(delivery(4))
+    assert drain(inbox) == [[4]]
+
+
+def test_qos_0_outlives_the_connection_and_its_loss_is_told():
+    inbox = Inbox(max_bytes=3000)
+    kept = [inbox.put(delivery(packet_id, size=1000)) for packet_id in (0, 1, 0, 0)]
+    assert kept == [True, True, True, False]
+    inbox.disconnected()
+    assert drain(inbox) == [[0, 0]]

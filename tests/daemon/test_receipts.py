@@ -1,0 +1,61 @@
+import pytest
+
+from streamhmm.daemon.inbox import Delivery
+from streamhmm.daemon.receipts import NEW_SESSION, WINDOW, Receipts
+from streamhmm.daemon.topics import Route
+
+
+def deliveries(packet_ids, payload=b"6", duplicate=False):
+    return [Delivery("in", Route(), payload, packet_id, duplicate) for packet_id in packet_ids]
+
+
+def ids(start, stop):
+    return [(number - 1) % 65535 + 1 for number in range(start, stop)]
+
+
+def after(packet_ids):
+    receipts = Receipts()
+    receipts.add(receipts.sift(deliveries(packet_ids)).receipts)
+    return Receipts(receipts.as_list())
+
+
+def test_only_a_marked_message_with_the_same_id_and_content_is_a_redelivery():
+    receipts = after(range(1, 11))
+    sifted = receipts.sift(deliveries(range(8, 14), duplicate=True))
+    assert [delivery.packet_id for delivery in sifted.fresh] == [11, 12, 13]
+    assert sifted.missed == 0
+    assert receipts.sift(deliveries([8])).fresh
+    assert receipts.sift(deliveries([8], b"5", duplicate=True)).fresh
+    assert len(receipts.sift(deliveries([0, 0], duplicate=True)).fresh) == 2
+
+
+def test_equal_payloads_stay_distinct_as_the_ids_come_round():
+    receipts = after(ids(1, 70_000))
+    sifted = receipts.sift(deliveries(ids(70_000 - WINDOW, 71_000), duplicate=True))
+    assert [delivery.packet_id for delivery in sifted.fresh] == ids(70_000, 71_000)
+    assert sifted.missed == 0
+
+
+def test_ids_that_come_round_early_after_a_loss_are_new():
+    receipts = after([*range(1, 2001), *ids(65_000, 65_600)])
+    assert len(receipts.sift(deliveries(ids(65_600, 65_700), duplicate=True)).fresh) == 100
+
+
+def test_a_new_session_starts_its_ids_again():
+    receipts = after(range(1, 5000))
+    receipts.add([NEW_SESSION])
+    sifted = receipts.sift(deliveries(range(1, 10), duplicate=True))
+    assert (len(sifted.fresh), sifted.missed) == (9, 0)
+
+
+@pytest.mark.parametrize(
+    ("seen", "following", "missed"),
+    [
+        ([1, 2, 3], [10, 11, 20], 14),
+        ([65533, 65534], [2], 2),
+        ([1, 2, 3], [1, 2, 1], 0),  # A broker that takes the lowest free id.
+        ([], [4000, 17, 60_000], 0),  # One that takes any.
+    ],
+)
+def test_skipped_ids_mean_loss_only_where_the_broker_counts_up(seen, following, missed):
+    assert after(seen).sift(deliveries(following)).missed == missed

@@ -1,0 +1,95 @@
+import contextlib
+import sqlite3
+
+import pytest
+
+from streamhmm import load
+from streamhmm.daemon.ledger import Ledger
+from streamhmm.daemon.store import FILE_NAME, Entry, Store, StoreError
+from streamhmm.engine import Options
+from streamhmm.files.recording import Message
+
+
+def feed(ledger, *streams):
+    entry = Entry([Message(0.0, stream, b"6") for stream in streams])
+    ledger.append(entry)
+    return [record for records in ledger.apply(entry) for record in records.dicts()]
+
+
+@pytest.fixture
+def file(tmp_path):
+    """A store with 50 streams in its checkpoint and one entry in its journal."""
+    with Store(tmp_path) as store:
+        ledger = Ledger(store, load("casino"), Options())
+        feed(ledger, *map(str, range(50)))
+        ledger.checkpoint()
+        feed(ledger, "0")
+    return tmp_path / FILE_NAME
+
+
+def resume(file):
+    with Store(file.parent) as store:
+        ledger = Ledger(store, load("casino"), Options())
+        for _, entry in ledger.replay_confirmed():
+            list(ledger.apply(entry))
+        return feed(ledger, "0", "1")
+
+
+def execute(file, statement):
+    with contextlib.closing(sqlite3.connect(file)) as database, database:
+        database.execute(statement)
+
+
+def test_the_checkpoint_and_the_journal_both_count(file):
+    assert [record["t"] for record in resume(file)] == [2, 1]
+
+
+def test_the_client_id_is_made_once(tmp_path):
+    with Store(tmp_path / "a") as first, Store(tmp_path / "b") as second:
+        client_id = first.identity.client_id
+        assert client_id != second.identity.client_id
+    with Store(tmp_path / "a") as again:
+        assert (again.identity.client_id, again.is_new) == (client_id, False)
+
+
+def test_a_newer_format_is_refused(file):
+    execute(file, "PRAGMA user_version = 2")
+    with pytest.raises(StoreError, match="upgrade streamhmm"):
+        resume(file)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: b"not a database" * 100,
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:8192] + b"\xff" * 4096 + data[12288:],
+        lambda data: data.replace(b"loaded", b"leaded"),
+        lambda data: data.replace(b"message", b"massage"),
+        lambda data: data.replace(b"SHS\x01", b"SHS\x00"),
+    ],
+    ids=["emptied", "overwritten", "cut", "page", "model", "journal", "stream"],
+)
+def test_damage_is_an_error_and_never_a_fresh_start(file, damage):
+    file.write_bytes(damage(file.read_bytes()))
+    for _ in range(2):
+        with pytest.raises(StoreError, match="is damaged"):
+            resume(file)
+
+
+def test_a_store_that_lost_its_main_file_is_damaged(file):
+    file.rename(f"{file}-wal")
+    with pytest.raises(StoreError, match="is damaged"):
+        resume(file)
+
+
+def test_the_store_does_not_grow_with_the_input(tmp_path):
+    sizes = []
+    for _ in range(4):
+        with Store(tmp_path) as store:
+            ledger = Ledger(store, load("casino"), Options(only=()))
+            feed(ledger, *["a", "b"] * 10_000)
+            ledger.checkpoint()
+        sizes.append(store.size)
+    assert sizes[-1] == sizes[1]

@@ -1,0 +1,78 @@
+import itertools
+from urllib.parse import unquote
+
+import pytest
+from paho.mqtt.client import topic_matches_sub
+
+from streamhmm.daemon import Topics, input_topic
+from streamhmm.daemon.topics import Route, escape, overlap
+from streamhmm.errors import StreamHMMError
+
+
+def paths(levels, longest):
+    return ["/".join(p) for n in range(1, longest + 1) for p in itertools.product(levels, repeat=n)]
+
+
+def test_filters_overlap_exactly_when_some_topic_matches_both():
+    filters = paths(["a", "b", "+"], 3) + ["#"] + [f"{p}/#" for p in paths(["a", "$s", "+"], 2)]
+    topics = paths(["a", "b", "$s"], 4)
+    matched = {f: {topic for topic in topics if topic_matches_sub(f, topic)} for f in filters}
+    for first, second in itertools.product(filters, repeat=2):
+        assert overlap(first, second) == bool(matched[first] & matched[second]), (first, second)
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"filters": ["a/+", "+/b"]}, "overlap"),
+        ({"filters": ["a", "a"]}, "overlap"),
+        ({"filters": ["#"]}, "its own output"),
+        ({"filters": ["+/out/+/decision"]}, "its own output"),
+        ({"filters": ["streamhmm/+"]}, "its own output"),
+        ({"filters": ["ha/#"], "discovery": "ha"}, "its own output"),
+        ({"filters": ["$share/group/in/+"]}, "shared subscription"),
+        ({"filters": ["a/#/b"]}, "not a topic filter"),
+        ({"filters": ["table+"]}, "not a topic filter"),
+        ({"filters": [""]}, "not a topic filter"),
+        ({"name": "a/#"}, "--name"),
+        ({"instance": "a/b"}, "--instance"),
+    ],
+)
+def test_refused(settings, complaint):
+    with pytest.raises(StreamHMMError, match=complaint):
+        Topics(**settings)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "topic", "stream"),
+    [
+        ("in/#", "in/a/b", "a/b"),
+        ("in/#", "in", None),
+        ("+/dice/+", "hall/dice/7", "hall/7"),
+        ("in/+", "in/a%2Fb", "a%2Fb"),
+        ("dice", "dice", None),
+    ],
+)
+def test_the_wildcard_levels_name_the_stream(pattern, topic, stream):
+    assert Topics().route(topic, [pattern]) == Route(pattern, stream)
+
+
+def test_an_instance_has_its_own_status_requests_and_responses():
+    topics = Topics("dice", "east")
+    assert topics.status == "dice/status/east"
+    assert topics.response("flush") == "dice/response/flush/east"
+    assert topics.route("dice/request/flush/east", topics.filters) == Route(verb="flush")
+    assert topics.route("dice/request/flush/west", topics.filters) == Route()
+    assert topics.output("7", "gap") == "dice/out/7/gap"
+
+
+@pytest.mark.parametrize("name", ["a/b", "+", "#", "50%", "%2F", "a\0b", "\x85", "\uffff", "é 骰"])
+def test_any_name_becomes_one_level_and_can_be_read_back(name):
+    assert unquote(escape(name)) == name
+    assert escape(name).isprintable()
+    assert not set(escape(name)) & set("/+#")
+
+
+def test_a_name_that_no_topic_can_hold_goes_in_the_payload():
+    assert input_topic("a/b") == "streamhmm/in/a/b"
+    assert input_topic("a#b") == input_topic("/" * 250) == "streamhmm/in"
