@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 # Imported on first use, so that `streamhmm --help` does not wait for Numba.
 _EXPORTS = {
     "errors": "ModelError ObservationError SnapshotError StreamHMMError",
-    "model": "HMM AlertRule Categorical Gaussian GaussianMixture MarkovChain Multinomial Poisson "
-    "Scores load",
+    "model": "HMM AlertRule Categorical ChainCounter Edges Gaussian GaussianMixture MarkovChain "
+    "Multinomial Poisson Scores load",
     "decoding": "Alert Decision Decoder DecoderPool Update Updates",
     "learning": "OnlineEM evaluate fit fit_labelled",
 }

@@ -72,7 +72,7 @@ def all_peers(model: HMM, job: str, xs: Any) -> Iterator[Peer]:
         if job == "viterbi":
             return hmm_posterior_mode(*arguments)
         if job == "smooth":
-            return hmm_smoother(*arguments, compute_trans_probs=False).smoothed_probs
+            return hmm_smoother(*arguments).smoothed_probs  # XLA drops what else it computes.
         result = hmm_filter(*arguments)
         return result.marginal_loglik if job == "score" else result.filtered_probs
 

@@ -13,9 +13,11 @@ from streamhmm.kernels import stream
 from streamhmm.kernels.belief import FORM, SCALE, VALUES, WIDE
 from streamhmm.kernels.evidence import LN2
 from streamhmm.kernels.jit import direct_call
+from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.stream import CERTAIN, DECISION, FLAG_BITS, REVISES
 from streamhmm.kernels.views import Floats, Integers
 from streamhmm.kernels.watch import EVENT_SIZE
+from streamhmm.model import Categorical
 from streamhmm.model.emission import Encoded
 from streamhmm.model.inference import IMPOSSIBLE
 
@@ -50,7 +52,7 @@ class Bank:
             return np.unique(slots)
         return np.flatnonzero(np.bincount(slots))
 
-    def _common_arguments(self) -> tuple[Any, ...]:
+    def _common_arguments(self) -> tuple[Layout, Floats, Floats | None, Floats, stream.Records]:
         plan = self.plan
         return (
             plan.inference.layout,
@@ -72,7 +74,7 @@ class Bank:
             *(layout, forward, backward, edges, settings, symbols, work, decisions, event),
             *(streams, 0, 0, work),
         )
-        codes = {} if emission.width else emission.codes
+        codes = emission.codes if isinstance(emission, Categorical) else {}
         outcomes = [
             (name, index, bool(flags & CERTAIN), bool(flags & REVISES))
             for index, name in enumerate(plan.model.states)

@@ -81,6 +81,6 @@ class Plan:
             return self.symbol_table, encoded
         table, rows = self.inference.evidence(encoded, extra_columns=3 * self._watch_lanes)
         if self.watch:
-            missing = np.isnan(encoded).all(axis=1)
+            missing = np.asarray(np.isnan(encoded).all(axis=1))
             self.watch.fill(encoded, missing, table[:, row_size(self.inference.padded) :])
         return table, rows

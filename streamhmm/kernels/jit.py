@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: Called with a kernel's name when the cache lacks it, just before the slow compilation.
 compile_listeners: list[Callable[[str], None]] = []
+
+#: Wraps a constant argument, for which Numba would otherwise compile the callee once more.
+variable = cast(Callable[[int], int], numba.intp)
 
 # No fastmath, because log 0 is data. No reference counts, because callers allocate everything.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -27,6 +30,19 @@ def _source_digest(module: str) -> str:
     imported = re.findall(rb"^from streamhmm\.kernels\.(\w+) import", source, re.MULTILINE)
     digests = "".join(_source_digest(name.decode()) for name in imported)
     return hashlib.sha256(source + digests.encode()).hexdigest()
+
+
+def _announce(function: Callable[..., Any]) -> None:
+    for listener in compile_listeners:
+        listener(function.__name__)
+
+
+class _NoCache(NullCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce(self._function)
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
@@ -42,8 +58,7 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
             with contextlib.suppress(OSError):
                 self.flush()
         if compiled is None:
-            for listener in compile_listeners:
-                listener(self._py_func.__name__)
+            _announce(self._py_func)
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
@@ -53,8 +68,10 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
 def _entry_point(function: Function, nogil: bool) -> Function:
     dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError, OSError):  # No cache folder is writable.
+    try:
         dispatcher._cache = _ForgivingCache(function)
+    except (RuntimeError, OSError):  # No cache folder is writable.
+        dispatcher._cache = _NoCache(function)
     return cast(Function, dispatcher)
 
 

@@ -24,7 +24,7 @@ from streamhmm.kernels.belief import (
     step,
 )
 from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine
+from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine, variable
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.matrix import open_matrix
 from streamhmm.kernels.trellis import all_pass_through, move_pivot, open_trellis
@@ -291,7 +291,7 @@ def advance_one(
     The usual outcome, one decision at the lag, is its state index over the flags. Otherwise it is
     -1 - 2 * decisions - events, and the caller reads them from the arrays.
     """
-    matrix, zero = open_matrix(layout, forward), np.intp(0)
+    matrix, zero = open_matrix(layout, forward), variable(0)
     padded_posterior = floats(work, len(work) - matrix.padded, matrix.padded)
     t, log_likelihood, made, alerted = _advance(
         layout,
@@ -331,7 +331,7 @@ def flush(
     decisions: Records,
 ) -> int:
     """Commits the pending decisions of a stream that has some, and returns how many."""
-    padded, zero = open_matrix(layout, forward).padded, np.intp(0)
+    padded, zero = open_matrix(layout, forward).padded, variable(0)
     can_end = False
     for start in (settings[0].free_trellis, settings[0].deciding_trellis):
         scores = open_trellis(stream, start, padded, settings[0].lag + 1).scores

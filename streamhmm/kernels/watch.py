@@ -6,9 +6,7 @@ distortions of the baseline. docs/alerts.md has the argument for the false-alarm
 
 import math
 
-import numpy as np
-
-from streamhmm.kernels.jit import inline, routine
+from streamhmm.kernels.jit import inline, routine, variable
 from streamhmm.kernels.lanes import (
     fma,
     layout_of_four,
@@ -52,7 +50,7 @@ def _leading_lane(best: Floats, first: int) -> int:
 @routine
 def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Floats) -> bool:
     best = floats(watch, HEADER + BEST * lanes, lanes)
-    leader = _leading_lane(best, np.intp(0))
+    leader = _leading_lane(best, variable(0))
     opens = not watch[IN_EPISODE]
     if opens:
         # A rival equal to the baseline gains one a step, but has nothing to report.
@@ -61,7 +59,7 @@ def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Float
         lane = leader
         if leader == 0:
             # A distortion can be put in words, so it speaks if it holds much of the evidence.
-            distortion = _leading_lane(best, np.intp(1))
+            distortion = _leading_lane(best, variable(1))
             lane = distortion if math.log(best[distortion]) * 3 > math.log(best[0]) else 0
         watch[IN_EPISODE], watch[EVIDENCE] = 1.0, summed
         watch[EPISODE_SINCE] = watch[HEADER + SINCE * lanes + lane]
