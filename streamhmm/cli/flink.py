@@ -1,0 +1,90 @@
+"""`streamhmm flink`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from streamhmm.cli.logs import logger
+from streamhmm.cli.options import Group, alert_options, decoder_options, reader_options
+from streamhmm.cli.replaying import open_replay, topic_options
+from streamhmm.errors import StreamHMMError
+
+
+@click.command("flink")
+@click.argument("model")
+@click.argument("logs", metavar="INPUT", type=click.Path(exists=True, path_type=Path))
+@click.argument("output", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--parallelism",
+    type=click.IntRange(1, 128),
+    metavar="N",
+    help="Tasks that decode.  [default: the cluster's, or 1]",
+)
+@click.option("--resume", is_flag=True, help="Go on with the unfinished job in OUTPUT.")
+@click.option("--no-flush", is_flag=True, help="Leave the last decisions pending, as they were.")
+@click.option("--only", metavar="TYPES", help="Records to write: decision,alert.")
+@click.option(
+    "-D", "settings", metavar="KEY=VALUE", multiple=True, help="A Flink setting. Repeatable."
+)
+@click.option("--afresh", is_flag=True, help="Ignore a recording's states and changes of model.")
+@topic_options
+@decoder_options
+@alert_options
+@reader_options
+def command(
+    model: str,
+    logs: Path,
+    output: Path,
+    parallelism: int | None,
+    resume: bool,
+    no_flush: bool,
+    only: str | None,
+    settings: tuple[str, ...],
+    afresh: bool,
+    topics: Group,
+    decoding: Group,
+    alerting: Group,
+    reading: Group,
+) -> None:
+    """Decode a folder of logs on Apache Flink, giving the same records as `replay`.
+
+    INPUT is a log, or a folder whose files are one continuing log in the order of their names.
+    OUTPUT is a new folder, which gets one JSON Lines file for each task. The cluster is a local
+    one, bound to loopback, unless the command is submitted with `flink run`.
+
+    \b
+        streamhmm flink casino logs/ records/ --parallelism 2
+    """
+    if wrong := [setting for setting in settings if "=" not in setting]:
+        raise click.BadParameter(f"{wrong[0]!r} is not KEY=VALUE", param_hint="-D")
+
+    from streamhmm.cli.reading import show_progress
+    from streamhmm.flink.job import FolderJob, logs_in
+
+    job = FolderJob(output)
+    if resume and not job.unfinished:
+        raise StreamHMMError(f"{output} holds no unfinished job: leave out --resume")
+    if not resume and job.unfinished:
+        raise StreamHMMError(f"{output} holds an unfinished job: give --resume, or another folder")
+    if not resume and output.exists() and set(job.output.iterdir()) - {job.work}:
+        raise StreamHMMError(f"{output} is not empty: name a new folder for the records")
+
+    types = None if only is None else tuple(word.strip().lower() for word in only.split(","))
+    engine, replay, reader = open_replay(
+        model, logs_in(logs), decoding, alerting, reading, topics, afresh, types
+    )
+    env = job.environment(parallelism, dict(setting.split("=", 1) for setting in settings))
+    if not resume:
+        with show_progress(reader):
+            job.stage(replay, engine.model, engine.options)
+    job.attach(job.source(env), engine.model, engine.options, flush=not no_flush)
+    logger().info("running on Flink", parallelism=env.get_parallelism())
+    try:
+        rejected = job.run(env)
+    except KeyboardInterrupt:
+        logger().info("stopped: give --resume to go on from the last checkpoint")
+        raise
+    if rejected:
+        logger().warning("some input was rejected", rejected=rejected)
+        sys.exit(1)

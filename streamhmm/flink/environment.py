@@ -1,0 +1,52 @@
+"""A Flink environment set up for the operator."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+
+from pyflink.common import Configuration
+from pyflink.datastream import StreamExecutionEnvironment
+from pyflink.pyflink_gateway_server import find_java_executable
+
+from streamhmm.errors import StreamHMMError
+
+_SETTINGS = {
+    # Batch mode sorts by key, and would lose each stream's order.
+    "execution.runtime-mode": "STREAMING",
+    # Each bundle ends with a call to Flink for each shard's state, so bundles must be large.
+    "python.fn-execution.bundle.size": "100000",
+}
+_LOCAL_SETTINGS = {
+    "jobmanager.bind-host": "localhost",
+    "taskmanager.bind-host": "localhost",
+    "taskmanager.host": "localhost",
+    "rest.bind-address": "localhost",
+    "python.executable": sys.executable,
+}
+
+
+def environment(
+    parallelism: int | None = None, settings: Mapping[str, str] | None = None
+) -> StreamExecutionEnvironment:
+    """The cluster that `flink run` was given, or else a local one that binds only to loopback."""
+    local = "PYFLINK_GATEWAY_PORT" not in os.environ
+    if local and shutil.which(find_java_executable()) is None:
+        raise StreamHMMError(
+            "Flink needs Java 17, which was not found: install it (on Debian or Ubuntu, "
+            "`apt install openjdk-17-jre-headless`) or set JAVA_HOME"
+        )
+    # PyFlink's local default runs all workers under one interpreter lock, and listens for them on
+    # every interface.
+    os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
+    configuration = Configuration()
+    for key, value in {
+        **_SETTINGS,
+        **(_LOCAL_SETTINGS if local else {}),
+        **(settings or {}),
+    }.items():
+        configuration.set_string(key, value)
+    env = StreamExecutionEnvironment.get_execution_environment(configuration)
+    if parallelism is not None:
+        env.set_parallelism(parallelism)
+    return env

@@ -1,0 +1,212 @@
+"""The engine as a keyed Flink operator."""
+
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from typing import Any, cast
+
+import msgspec
+from pyflink.common import Row, Types
+from pyflink.datastream import (
+    DataStream,
+    FlatMapFunction,
+    KeyedProcessFunction,
+    OutputTag,
+    TimeDomain,
+)
+from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
+
+from streamhmm.engine import Engine, Options, Records
+from streamhmm.errors import ModelError
+from streamhmm.files.recording import Change, Event, Message
+from streamhmm.files.recording_playback import decoding_of, play
+from streamhmm.files.replaying import Messages
+from streamhmm.flink.parcels import Router, Table, unpack
+from streamhmm.model import HMM
+
+_BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
+#: A shard, and some of its input.
+PARCEL = Types.TUPLE([Types.INT(), _BYTES])
+#: The watermark that Flink sends when bounded input ends.
+_END_OF_TIME = 2**63 - 1
+
+
+def decode(
+    messages: DataStream,
+    model: HMM,
+    options: Options | None = None,
+    *,
+    wait_ms: int = 500,
+    flush: bool = True,
+    blocks: bool = False,
+    uid: str = "streamhmm",
+) -> DataStream:
+    """Decodes a stream of payloads (text or bytes) or of (stream, payload) pairs.
+
+    The result holds one line of JSON for each record; with `blocks`, many lines in each element.
+    Messages wait up to `wait_ms`, in checkpointed state, to be decoded together. With `flush`, the
+    end of bounded input commits the pending decisions.
+    """
+    options = options or Options()
+    parcels = messages.flat_map(_Route(settings_of(model, options)), PARCEL).name("streamhmm-route")
+    # Any other parallelism would deal messages out in turn, and lose their order.
+    parcels.set_parallelism(messages._j_data_stream.getParallelism())
+    return decode_parcels(
+        parcels, model, options, wait_ms=wait_ms, flush=flush, blocks=blocks, uid=uid
+    )
+
+
+def decode_parcels(
+    parcels: DataStream,
+    model: HMM,
+    options: Options,
+    *,
+    wait_ms: int = 0,
+    flush: bool = True,
+    blocks: bool = False,
+    uid: str = "streamhmm",
+    errors: OutputTag | None = None,
+) -> DataStream:
+    """`decode`, for input that a `Router` has already sorted.
+
+    The side output `errors`, which the job must then use, gets every error whatever `only` says.
+    """
+    function = _Decode(settings_of(model, options), wait_ms, flush, blocks, errors)
+    keyed = parcels.key_by(lambda parcel: parcel[0], Types.INT())
+    return keyed.process(function, Types.STRING()).name("streamhmm-decode").uid(uid)
+
+
+def settings_of(model: HMM, options: Options) -> Change:
+    if options.offline:
+        raise ModelError("offline decoding cannot be checkpointed: choose a long lag instead")
+    Engine(model, options)  # Refuses bad options here, rather than in every task.
+    return Change(0.0, model.to_bytes(), msgspec.to_builtins(options))
+
+
+class _Route(FlatMapFunction):  # type: ignore[misc]
+    def __init__(self, settings: Change) -> None:
+        self._settings = settings
+
+    def open(self, context: Any) -> None:
+        self._router = Router(*decoding_of(self._settings))
+
+    def flat_map(self, message: Any) -> Iterator[tuple[int, bytes]]:
+        stream, payload = message if isinstance(message, tuple | list | Row) else (None, message)
+        if isinstance(payload, str):
+            payload = payload.encode(errors="surrogatepass")
+        name = None if stream is None else str(stream)
+        self._router.add(Messages([Message(0.0, name, bytes(payload or b""))]))
+        return self._router.parcels()
+
+
+class _Settings(msgspec.Struct, array_like=True):
+    """What a shard's streams were decoded with so far."""
+
+    #: A digest of what the job was started with. A recording may have changed `current` since.
+    job: bytes
+    current: Change
+
+
+class _Snapshots:
+    """The current key's streams, as the engine's archive."""
+
+    def __init__(self, state: Any) -> None:
+        self.state = state
+
+    def load(self, name: str) -> bytes | None:
+        data = self.state.get(name)
+        return None if data is None else bytes(data)
+
+    def names(self) -> Iterable[str]:
+        return list(self.state.keys())
+
+
+class _Decode(KeyedProcessFunction):  # type: ignore[misc]
+    """Between calls the engine holds no stream, so a checkpoint may be taken at any time."""
+
+    def __init__(
+        self, settings: Change, wait_ms: int, flush: bool, blocks: bool, errors: OutputTag | None
+    ) -> None:
+        self._errors = errors
+        self._job = settings
+        self._job_digest = hashlib.sha256(msgspec.msgpack.encode(settings)).digest()
+        self._wait_ms, self._flush, self._blocks = wait_ms, flush, blocks
+
+    def open(self, context: Any) -> None:
+        streams = MapStateDescriptor("streams", Types.STRING(), _BYTES)
+        self._snapshots = _Snapshots(context.get_map_state(streams))
+        self._waiting = context.get_list_state(ListStateDescriptor("waiting", _BYTES))
+        self._settings = context.get_state(ValueStateDescriptor("settings", _BYTES))
+        self._engine = Engine(*decoding_of(self._job), self._snapshots)
+        self._engine_settings = self._job
+        # Only to spare calls: Flink ignores a timer that it has already.
+        self._seen: set[int] = set()
+        self._timed: set[int] = set()
+
+    def process_element(self, value: tuple[int, bytes], context: Any) -> Iterable[Any]:
+        shard, parcel = value
+        if shard not in self._seen:
+            self._seen.add(shard)
+            context.timer_service().register_event_time_timer(_END_OF_TIME)
+        if not self._wait_ms:
+            return self._work([parcel])
+        self._waiting.add(parcel)
+        if shard not in self._timed:
+            self._timed.add(shard)
+            timers = context.timer_service()
+            # On a common beat, because Flink ends a bundle of Python calls for each moment.
+            beat = timers.current_processing_time() // self._wait_ms + 1
+            timers.register_processing_time_timer(beat * self._wait_ms)
+        return ()
+
+    def on_timer(self, timestamp: int, context: Any) -> Iterable[Any]:
+        self._timed.discard(context.get_current_key())
+        return self._work([], self._flush and context.time_domain() == TimeDomain.EVENT_TIME)
+
+    def _work(self, parcels: list[bytes], flush: bool = False) -> Iterator[Any]:
+        if waiting := list(self._waiting.get()):
+            self._waiting.clear()
+        items = chain.from_iterable(unpack(bytes(parcel)) for parcel in [*waiting, *parcels])
+        for records in self._decode(items, flush):
+            if text := records.jsonl()[:-1].decode():
+                yield from [text] if self._blocks else text.split("\n")
+            for event in records.events:
+                if self._errors is not None and event["type"] == "error":
+                    yield self._errors, msgspec.json.encode(event).decode()
+        streams = self._engine.streams
+        self._snapshots.state.put_all([(name, streams.export(name)) for name in streams.dirty()])
+        for name in list(streams):
+            streams.evict(name)
+
+    def _decode(self, items: Iterable[Event | Table], flush: bool) -> Iterator[Records]:
+        stored = self._settings.value()
+        settings = None if stored is None else _decode_settings(stored)
+        current = self._job if settings is None else settings.current
+        if current != self._engine_settings:
+            self._engine = Engine(*decoding_of(current), self._snapshots)
+            self._engine_settings = current
+        if settings is None or settings.job != self._job_digest:
+            items = chain([self._job], items)  # As when a daemon starts with another model.
+
+        engine = self._engine
+        for kind, run in groupby(items, type):
+            engine.streams.limit = sys.maxsize  # Flink's state backend is the only limit.
+            if kind is Table:
+                for table in cast("Iterable[Table]", run):
+                    yield from engine.feed(table.batch())
+            elif kind is Change:
+                for change in cast("Iterable[Change]", run):
+                    if change != self._engine_settings:
+                        yield from play(engine, [change])
+                        self._engine_settings = change
+                    self._settings.update(
+                        msgspec.msgpack.encode(_Settings(self._job_digest, change))
+                    )
+            else:
+                yield from play(engine, cast("Iterable[Event]", run))
+        if flush:
+            yield from engine.flush()
+
+
+_decode_settings = msgspec.msgpack.Decoder(_Settings).decode

@@ -1,0 +1,187 @@
+"""Input sorted into shards: fixed groups of streams, each of which is one key to Flink.
+
+A key for each stream would leave nothing to batch when there are many quiet streams.
+"""
+
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import groupby, repeat
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+
+from streamhmm.engine import Batch, Options, Parser, Rejection, stream_of
+from streamhmm.errors import SnapshotError
+from streamhmm.files.recording import Change, Event, Flush, Message
+from streamhmm.files.recording_playback import decoding_of
+from streamhmm.files.replaying import Messages, Step
+from streamhmm.model import HMM
+
+#: Saved state depends on this number. It also caps the useful parallelism.
+SHARDS = 128
+_FORMAT = 1
+
+
+class Table(msgspec.Struct, tag="table", tag_field="event"):
+    """Rows that were parsed to find their streams."""
+
+    file: str | None
+    #: JSON with NaN, huge numbers and lone surrogates, since input may hold any of them.
+    rows: str
+
+    def batch(self) -> Batch:
+        columns = map(list, zip(*json.loads(self.rows), strict=True))
+        values, *optional, lists, rejections = columns
+        streams, times, seqs, runs, lines, contents = (
+            None if column.count(None) == len(column) else column for column in optional
+        )
+        rejected = {row: Rejection(*found) for row, found in enumerate(rejections) if found}
+        if contents is not None:
+            contents = [
+                value if c is None else c for value, c in zip(values, contents, strict=True)
+            ]
+        return Batch(
+            values,
+            streams,
+            times,
+            seqs,
+            runs,
+            lines,
+            self.file,
+            rejected,
+            contents,
+            np.array(lists),
+        )
+
+
+class _OpenTable(msgspec.Struct):
+    file: str | None
+    rows: list[tuple[Any, ...]]
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(tuple[int, list[Event | Table]]).decode
+
+
+def unpack(parcel: bytes) -> list[Event | Table]:
+    version, items = _decode(parcel)
+    if version > _FORMAT:
+        raise SnapshotError(f"the job's input was saved in format {version}: upgrade streamhmm")
+    return items
+
+
+@lru_cache(maxsize=1 << 16)
+def _shard_of_text(name: str | None) -> int:
+    return zlib.crc32(stream_of(name).encode()) % SHARDS
+
+
+def shard_of(stream: Any) -> int:
+    return _shard_of_text(stream if type(stream) is str else stream_of(stream))
+
+
+class Router:
+    """Collects input, and hands it over as one parcel for each shard, in its original order."""
+
+    def __init__(self, model: HMM, options: Options) -> None:
+        self._parser = _parser(model, options)
+        self._items: defaultdict[int, list[Event | _OpenTable]] = defaultdict(list)
+        self._lists = 0
+        #: About how many observations have been collected.
+        self.size = 0
+
+    def add(self, step: Step) -> None:
+        if isinstance(step, Batch):
+            self._add_batch(step)
+        elif not isinstance(step, Messages):
+            self._add_events([step])
+        elif step.lines is None:
+            self._add_events(step.messages)
+        else:
+            payloads = [message.payload for message in step.messages]
+            streams = [message.stream for message in step.messages]
+            self._add_batch(self._parser.payloads(payloads, streams, step.lines, step.file))
+
+    def parcels(self) -> Iterator[tuple[int, bytes]]:
+        collected, self._items, self.size = self._items, defaultdict(list), 0
+        for shard, items in collected.items():
+            yield shard, _encode((_FORMAT, list(map(_closed, items))))
+
+    def _add_events(self, events: Iterable[Event]) -> None:
+        for unnamed, run in groupby(
+            events, lambda event: type(event) is Message and not event.stream
+        ):
+            if unnamed:
+                self._add_unnamed(cast("list[Message]", list(run)))
+                continue
+            for event in run:
+                self.size += _weight(event)
+                if isinstance(event, Change):
+                    self._parser = _parser(*decoding_of(event))
+                if isinstance(event, Change) or (isinstance(event, Flush) and event.stream is None):
+                    for shard in range(SHARDS):
+                        self._items[shard].append(event)
+                else:
+                    self._items[shard_of(event.stream)].append(event)
+
+    def _add_batch(self, batch: Batch) -> None:
+        count = len(batch)
+        streams = batch.streams if isinstance(batch.streams, list) else [batch.streams] * count
+        lists: Iterable[int] = repeat(-1)
+        if batch.lists is not None and count:  # Numbered afresh, as batches are joined.
+            lists = np.where(batch.lists < 0, -1, batch.lists + self._lists).tolist()
+            self._lists += int(batch.lists.max()) + 1
+        columns = batch.values, streams, batch.times, batch.seqs, batch.runs, batch.lines
+        rows = zip(
+            *map(_cells, (*columns, batch.contents)),
+            lists,
+            map(batch.rejected.get, range(count)),
+            strict=False,
+        )
+        tables: dict[int, list[tuple[Any, ...]]] = defaultdict(list)
+        for shard, row in zip(map(shard_of, streams), rows, strict=True):
+            tables[shard].append(row)
+        for shard, table in tables.items():
+            items = self._items[shard]
+            if items and isinstance(items[-1], _OpenTable) and items[-1].file == batch.file:
+                items[-1].rows += table
+            else:
+                items.append(_OpenTable(batch.file, table))
+        self.size += count
+
+    def _add_unnamed(self, messages: list[Message]) -> None:
+        """Messages whose streams are in their payloads. Only a list of several is taken apart."""
+        payloads = [message.payload for message in messages]
+        batch = self._parser.payloads(payloads, lines=range(len(payloads)))
+        shards: list[set[int]] = [set() for _ in messages]
+        for origin, stream in zip(_cells(batch.lines), _cells(batch.streams), strict=False):
+            shards[origin].add(shard_of(stream))
+        for message, found in zip(messages, shards, strict=True):
+            if len(found) == 1:
+                self._items[found.pop()].append(message)
+                self.size += _weight(message)
+            elif found:
+                self._add_batch(self._parser.payloads([message.payload]))
+
+
+def _parser(model: HMM, options: Options) -> Parser:
+    return Parser(options.fields, model.emission.width, model.emission.features)
+
+
+def _weight(event: Event) -> int:
+    return 1 + len(event.payload) // 64 if isinstance(event, Message) else 16
+
+
+def _cells(column: Any) -> Iterable[Any]:
+    if column is None:
+        return repeat(None)
+    return cast("list[Any]", column.tolist() if isinstance(column, np.ndarray) else column)
+
+
+def _closed(item: Event | _OpenTable) -> Event | Table:
+    if isinstance(item, _OpenTable):
+        return Table(item.file, json.dumps(item.rows, separators=(",", ":"), default=str))
+    return item
