@@ -83,6 +83,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports and batches make many objects, and hardly any cycles.
     try:
         cli(prog_name="streamhmm")
     finally:

@@ -13,12 +13,14 @@ from streamhmm.decoding import Alert, DecoderPool
 from streamhmm.engine import DEFAULT_STREAM, Batch, Record
 from streamhmm.errors import ModelError
 from streamhmm.files.writers import place
-from streamhmm.model import HMM, Alphabet, Emission, MarkovChain, Unexplained
+from streamhmm.model import HMM, AlertRule, Alphabet, Emission, MarkovChain, Unexplained
 from streamhmm.model.chain import ChainScorer
 
 _POSTERIORS_AT_ONCE = 1 << 20
-#: Alerts count against a stream when honest data would raise so many less often than this.
+#: Of n honest observations, the chance that any raises an alert is at most n over the budget. An
+#: alert settles the verdict if that is this small, under the model's budget or the strict one.
 _SIGNIFICANCE = 0.05
+_STRICT_BUDGET = 1e12
 
 Numbers = NDArray[np.int64]
 
@@ -92,6 +94,10 @@ class Scoreboard:
                     f"{width}, so their scores cannot be compared"
                 )
         self._rule = getattr(models[0][1], "alert", None)
+        self._strict: _HiddenScorer | None = None
+        if self._rule is not None and isinstance(first := models[0][1], HMM):
+            strict = AlertRule(self._rule.baseline, _STRICT_BUDGET)
+            self._strict = _HiddenScorer(first.replace(alert=strict), alerts=True)
         self._streams: dict[str, int] = {}
         self._counts: Counter[int] = Counter()
         self._closed: dict[int, list[float]] = {}
@@ -118,7 +124,10 @@ class Scoreboard:
         for scorer, (encoded, reasons), impossible in zip(
             self._scorers, encodings, self._impossible, strict=True
         ):
-            failed = scorer.advance(streams, encoded if len(kept) == len(batch) else encoded[kept])
+            observations = encoded if len(kept) == len(batch) else encoded[kept]
+            failed = scorer.advance(streams, observations)
+            if self._strict and scorer is self._scorers[0]:
+                self._strict.advance(streams, observations)
             unexplained = np.flatnonzero(np.isin(kept, list(reasons))).tolist() if reasons else []
             for position in sorted(failed + unexplained):
                 if (stream := int(streams[position])) not in impossible:
@@ -155,6 +164,8 @@ class Scoreboard:
         return np.fromiter(map(known.__getitem__, names), np.int64, len(names))
 
     def _close(self, stream: int, ended: bool) -> list[float]:
+        if self._strict:
+            self._strict.close(stream, ended)
         earlier = self._closed.pop(stream, [0.0] * len(self._scorers))
         return [
             score + scorer.close(stream, ended)
@@ -163,13 +174,13 @@ class Scoreboard:
 
     def _verdict(self, stream: int) -> Record:
         scorer = self._scorers[0]
-        if self._rule is None or not isinstance(scorer, _HiddenScorer):
+        if not (self._rule and self._strict) or not isinstance(scorer, _HiddenScorer):
             return {}
         count, first = scorer.alert_counts[stream], scorer.first_alerts.get(stream)
         if first is None:
             return {"verdict": "clear", "alerts": 0}
         expected = self._counts[stream] / self._rule.false_alarm_every
-        by_chance = _at_least(count, expected) > _SIGNIFICANCE
+        by_chance = expected > _SIGNIFICANCE and not self._strict.alert_counts[stream]
         return {
             "verdict": "inconclusive" if by_chance else "alert",
             "alerts": count,
@@ -178,12 +189,6 @@ class Scoreboard:
                 key: getattr(first, key) for key in ("t", "since", "evidence", "reason")
             },
         }
-
-
-def _at_least(count: int, mean: float) -> float:
-    """The chance of this many events or more, if they come at random."""
-    logs = (k * math.log(mean) - mean - math.lgamma(k + 1) for k in range(count))
-    return 1.0 - math.fsum(map(math.exp, logs))
 
 
 def _outcome(score: float, reason: str | None) -> Record:

@@ -1,11 +1,18 @@
-"""One line of a table as cells."""
+"""Text as cells and characters."""
 
 import csv
 import re
 
+import numpy as np
+from numpy.typing import NDArray
+
 WHITESPACE = " "
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _EMPTY_ROW = re.compile(r'(?:""|[\s,;|])*+')
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
 def unquote(cell: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamhmm.engine import MAX_NAME_LENGTH
+from streamhmm.files.cells import code_points
 from streamhmm.files.options import ReadOptions
 from streamhmm.files.rows import Rows
 from streamhmm.files.source import FAULT, Source
@@ -66,7 +67,7 @@ class _CharacterParser:
     def _observations(self, first: int, text: str) -> Rows:
         if self._stream is not None and self._vocabulary.modelless:
             text = text.upper() if text.isascii() else text
-        points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+        points = code_points(text)
         characters = points.view("U1")
         kept = ~(np.strings.isspace(characters) | np.isin(points, self._ignored))
         lines = first + np.cumsum(points == ord("\n"))[kept]

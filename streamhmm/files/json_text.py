@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import accumulate, islice, repeat
 
 from streamhmm.engine import Parser
 from streamhmm.files.lines import rows_of
@@ -12,6 +13,7 @@ from streamhmm.files.source import FAULT, MAX_LINE, TOO_LONG, UNDECODABLE, Sourc
 
 _GAP = re.compile(r"(?:\s++|^#[^\n]*+\n)*+", re.MULTILINE)
 _SCALAR = re.compile(r'[^\s,\[\]{}"]*+')
+_SCALARS = re.compile(r"(?:\s*+[\w.+-]++ *+,)++", re.ASCII)
 _scan = json.JSONDecoder(parse_int=str).raw_decode
 
 
@@ -65,6 +67,13 @@ class _Scanner:
                     if character != ",":
                         raise _BrokenError("the JSON array needs a comma here")
                     self._after_element, position = False, position + 1
+                elif self._in_array and (run := _SCALARS.match(text, position)):
+                    line, counted = line + text.count("\n", counted, position), position
+                    scalars = run[0].encode().split(b",")[:-1]
+                    newlines = map(bytes.count, scalars, repeat(b"\n"))
+                    elements += scalars
+                    lines += islice(accumulate(newlines, initial=line), 1, None)
+                    position = run.end()
                 elif end := self._element_end(text, position):
                     line, counted = line + text.count("\n", counted, position), position
                     element = FAULT.sub(UNDECODABLE, text[position:end])

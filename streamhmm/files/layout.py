@@ -202,15 +202,21 @@ class _Survey:
         for position in range(min(len(rows), _MOST_LINES_ABOVE_DATA)):
             if not is_data[position]:
                 above.append(position)
-            elif filled[position] >= usual or self._delimiter in (None, WHITESPACE):
+            elif self._delimiter in (None, WHITESPACE):
+                # A date or a rule under a title is no observation, nor is an empty row.
+                words = re.split(r"[\s,;]+", " ".join(rows[position]))
+                if any(word and self._vocabulary.accepts(word) for word in words):
+                    break
+            elif filled[position] >= usual:
                 break
         else:
-            above = above if any(is_data[len(above) :]) or self._width > 1 else []
+            above = above if above and (any(is_data[above[-1] :]) or self._width > 1) else []
         if not above:
             return self._sample[0] if self._options.header and self._sample else None
 
         def likelihood(position: int) -> tuple[int, bool, int]:
-            paragraph = sum(map(is_empty_row, self._lines[: self._sample[position][0]]))
+            earlier = self._lines[: self._sample[position][0]]
+            paragraph = sum(is_empty_row(line) or line == '""' for line in earlier)
             spaced = " " in "".join(rows[position])
             return min(filled[position], self._width), not spaced, paragraph
 

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from streamhmm.engine import Batch, Parser
-from streamhmm.files.cells import is_empty_row, unquote
+from streamhmm.files.cells import code_points, is_empty_row, unquote
 from streamhmm.files.layout import Layout
-from streamhmm.files.numbers import decimal_mark, is_number, standardise
+from streamhmm.files.numbers import as_floats, decimal_mark, is_number, standardise
 from streamhmm.files.options import ReadOptions
 from streamhmm.files.rows import Rows
 from streamhmm.files.vocabulary import Vocabulary
 
-_SPECIAL = ' \t,;#"{[\x0b\x0c\x1c\x1d\x1e\x1f'
+_SPECIAL = '\t,;|#"{['
+_COMMENT = re.compile(r"^ *#.*", re.MULTILINE)
+_EMPTY_CELL = re.compile(r",(?: *,|(?<=\A,)|(?<=\s,))")
 _WORD = re.compile(r'"[^"]*+"(?![^\s,;])|\S+')
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _LAST_BOUNDARY = re.compile(r".*[^\s,;#](?:,? +|\t|;)(?=[^\s,;#])", re.DOTALL)
@@ -68,20 +70,33 @@ class LineParser:
         return iter(())
 
     def _plain(self, first: int, text: str) -> Rows | None:
-        """The commonest input at C speed: one bare value on every line."""
-        if self._vectors or not text.isascii() or any(mark in text for mark in _SPECIAL):
+        """The commonest input at C speed: bare values, with nothing but gaps between them."""
+        vocabulary = self._vocabulary
+        if self._vectors or self._options.split_on_blank or self._options.format.startswith("json"):
             return None
-        if text[0] == "\n" or text[-1] != "\n" or (self._header and self._header in text):
+        if "#" in text:
+            text = _COMMENT.sub(lambda m: "" if vocabulary.is_comment(m[0]) else m[0], text)
+        single = self._whole_lines or self._header or vocabulary.has_phrases
+        commas = self._commas_separate and not (
+            single or vocabulary.open or vocabulary.declares(",")
+        )
+        if commas and "," in text and not _EMPTY_CELL.search(text):
+            text = text.replace(",", " ")
+        if any(mark in text for mark in _SPECIAL) or (self._header and self._header in text):
             return None
-        if text[1:2] == "\n" and not self._vocabulary.modelless:
-            codes = np.frombuffer(text.encode(), np.uint8)
-            digits = codes[::2] - np.uint8(ord("0"))
-            if len(codes) % 2 == 0 and digits.max() <= 9 and (codes[1::2] == ord("\n")).all():
-                return Rows(digits, lines=range(first, first + len(digits)))
-        if "\n\n" in text:
+        points = code_points(text)
+        ends = points == ord("\n")
+        if len(points) % 2 == 0 and ends[1::2].all() and not vocabulary.modelless:
+            digits = points[::2] - np.uint32(ord("0"))
+            if len(digits) and digits.max() <= 9:
+                return Rows(digits.astype(np.int64), lines=range(first, first + len(digits)))
+        gaps = np.strings.isspace(points.view("U1"))
+        if single and not np.array_equal(gaps, ends):
             return None
-        values = text.split("\n")[:-1]
-        return self._numbers(Rows(values, lines=range(first, first + len(values))), values)
+        starts = np.flatnonzero(~gaps & np.append(True, gaps[:-1]))
+        tokens = text.split()
+        lines = first + np.searchsorted(np.flatnonzero(ends), starts)
+        return self._numbers(Rows(tokens, lines=lines), tokens, packed=True)
 
     def _is_json(self, line: str) -> bool:
         text = line.lstrip()
@@ -105,6 +120,8 @@ class LineParser:
                 line[0] == "#" and self._vocabulary.is_comment(line)
             ):
                 found = self._split(line)
+                if self._header and not all(map(self._vocabulary.accepts, found)):
+                    found = found if len(found) == 1 else [unquote(line)]  # It is one cell.
                 if "," in line and not self._whole_lines and self._options.decimal != ",":
                     doubts |= self._doubts(line, found, len(tokens))
             tokens += found
@@ -167,7 +184,11 @@ class LineParser:
             return {}
         return {row: token for row, token in enumerate(tokens, offset) if "," in token}
 
-    def _numbers(self, rows: Rows, tokens: list[str]) -> Rows:
+    def _numbers(self, rows: Rows, tokens: list[str], packed: bool = False) -> Rows:
+        packed &= self._vocabulary.measured and self._mark != ","
+        if packed and (array := as_floats(tokens)) is not None:
+            rows.values, rows.contents = array, tokens
+            return rows
         if self._vocabulary.numbered:
             rows.values, reasons = standardise(tokens, self._mark)
             for row, reason in reasons.items():

@@ -3,6 +3,10 @@
 import re
 from collections.abc import Iterable
 
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
 _PLAIN = re.compile(r"[+\-\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(
     r"[+\-\u2212]?[1-9]\d{0,2}(?P<group>[.,' \u2019\u00a0\u202f])\d{3}((?P=group)\d{3})*"
@@ -11,6 +15,7 @@ _GROUPED = re.compile(
 )
 _UNUSUAL = re.compile(r"[,'\u2019\u00a0\u202f\u2212 ]")
 _OTHER_MARK = {".": ",", ",": "."}
+_decode_floats = msgspec.json.Decoder(list[float | None]).decode
 
 
 def is_number(cell: str) -> bool:
@@ -20,6 +25,16 @@ def is_number(cell: str) -> bool:
 def as_number(cell: str) -> float | None:
     """Good enough to compare columns by, whichever the decimal mark is."""
     return float(cell.replace(",", ".").replace("\u2212", "-")) if _PLAIN.fullmatch(cell) else None
+
+
+def as_floats(cells: list[str]) -> NDArray[np.float64] | None:
+    """At several times the speed of `float`, if every cell is empty or a number as in JSON."""
+    try:
+        text = ",".join([cell or "null" for cell in cells] if "" in cells else cells)
+        numbers = _decode_floats(f"[{text}]")
+    except ValueError:
+        return None
+    return np.array(numbers, np.float64) if len(numbers) == len(cells) else None
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

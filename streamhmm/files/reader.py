@@ -22,6 +22,7 @@ from streamhmm.files.vocabulary import Vocabulary
 from streamhmm.model import Alphabet, Emission
 
 _RUN_OF_SYMBOLS = re.compile(r"\d{8,}|[^\W\d]{30,}")
+_MESSAGE = re.compile(r'\s*\{\s*"[^"]+"\s*:')
 
 
 class Reader:
@@ -156,6 +157,8 @@ class Reader:
         try:
             while True:
                 lines, complete = self._sample(source)
+                if self.options.format == "auto" and any(map(_MESSAGE.match, lines[:30])):
+                    return LineParser(None, messages, self._vocabulary, self.options)
                 if layout := find_layout(lines, complete, self._vocabulary, self.options):
                     break
                 source.read()
@@ -209,7 +212,9 @@ class Reader:
         if options.format != "auto":
             return True
         if (vocabulary.cells or 1) > 1:
-            return layout.delimiter not in (",", " ")
+            # Lines may turn to JSON, but a long table is worth reading faster.
+            long = len(layout.rows) == SAMPLE_LINES and layout.width == vocabulary.cells
+            return long or layout.delimiter not in (",", " ")
         unlike = unlike_columns(layout, vocabulary)
         regular = len(layout.rows) > 1 and len(set(map(len, layout.rows))) == 1
         tabular = bool(re.search(r"\.[ct]sv(\.gz)?$", source.path, re.IGNORECASE))

@@ -2,15 +2,17 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from streamhmm.engine import Rejection
 from streamhmm.files.cells import WHITESPACE, split_plainly, split_quoted
 from streamhmm.files.columns import Columns
 from streamhmm.files.layout import Layout
-from streamhmm.files.numbers import decimal_mark, is_number, standardise
+from streamhmm.files.numbers import as_floats, decimal_mark, is_number, standardise
 from streamhmm.files.options import ReadOptions
 from streamhmm.files.rows import Rows
 from streamhmm.files.vocabulary import Vocabulary
@@ -108,7 +110,9 @@ class TableParser:
             if line == self._header or ("#" in line and self._vocabulary.is_comment(line)):
                 continue
             row = split_plainly(line, self._delimiter)
-            if '"' in line and not (self._delimiter == "\t" and len(row) == width):
+            # In a list of words and their tags, a quotation mark is a word.
+            literal = self._delimiter == "\t" and len(row) == width and self._vocabulary.open
+            if '"' in line and not literal and not (len(row) == width and '"' in row):
                 quoted = self._quoted_row(lines, start, more)
                 if quoted is None:
                     self._unclosed = first + start, "\n".join(lines[start:]) + "\n"
@@ -175,8 +179,14 @@ class TableParser:
                 cells, reasons = standardise(cells, self._mark)
                 doubts |= {row: (columns[index][row], reasons[row]) for row in reasons}
             features.append(cells)
-        values = features[0] if len(features) == 1 else list(map(list, zip(*features, strict=True)))
-        rows = Rows(values, lines=lines)
+        arrays = map(as_floats, features if self._vocabulary.measured else [])
+        numbers = [array for array in arrays if array is not None]
+        if len(numbers) == len(features) and not doubts and not rejected:
+            rows = Rows(np.stack(numbers, axis=1), lines=lines, contents=_Gathered(features))
+        elif len(features) == 1:
+            rows = Rows(features[0], lines=lines)
+        else:
+            rows = Rows(list(map(list, zip(*features, strict=True))), lines=lines)
         for role, index in self._columns.roles.items():
             cells = columns[index]
             setattr(rows, _FIELDS[role], [c or None for c in cells] if "" in cells else cells[:])
@@ -185,10 +195,19 @@ class TableParser:
         return rows
 
 
+class _Gathered(Sequence[Any]):
+    """Each row's cells, gathered from the columns only if an error has to quote them."""
+
+    def __init__(self, columns: list[list[str]]) -> None:
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def __getitem__(self, row: Any) -> Any:
+        cells = [column[row] for column in self._columns]
+        return cells if len(cells) > 1 else cells[0]
+
+
 def _any_summary(cells: list[str]) -> bool:
-    worded = "\n".join(filter(_starts_with_letter, cells)) if max(cells).strip() >= "A" else ""
-    return bool(_SUMMARY.search(worded))
-
-
-def _starts_with_letter(cell: str) -> bool:
-    return cell >= "A"
+    return max(cells) >= "A" and bool(_SUMMARY.search("\n".join(cells)))

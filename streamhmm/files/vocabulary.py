@@ -34,6 +34,9 @@ class Vocabulary:
         spellings = [text for alphabet in self._alphabets for text in alphabet.spellings]
         self.numbered = self.numeric or (bool(spellings) and all(map(is_number, spellings)))
         self.lettered = bool(spellings) and all(len(t) == 1 and t.isalpha() for t in spellings)
+        self.has_phrases = any(" " in text or "," in text[1:] for text in spellings)
+        #: A model will take the values as numbers, so their spelling no longer matters.
+        self.measured = self.numeric and not self.modelless
         self._missing = {code.strip() for code in missing}
 
     def declares(self, text: str) -> bool:
