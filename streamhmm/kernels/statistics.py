@@ -1,0 +1,101 @@
+"""Weighted sums over a sequence, from which training estimates emissions.
+
+`weights` is (T, P): a column a state, padded so that P is a multiple of the layout's width.
+"""
+
+from streamhmm.kernels.evidence import split_exp
+from streamhmm.kernels.jit import kernel
+from streamhmm.kernels.lanes import (
+    Layout,
+    fma,
+    load,
+    maximum,
+    power_of_two,
+    splat,
+    store,
+    where_above,
+    width,
+)
+from streamhmm.kernels.views import Floats, Integers, Rows
+
+# Products of smaller weights would be subnormal, which processors handle very slowly.
+_NEGLIGIBLE = 1e-150
+# Steps that stay in the first-level cache while every feature and state visits them.
+_BLOCK = 64
+
+
+@kernel
+def add_symbol_counts(layout: Layout, symbols: Rows, weights: Floats, counts: Floats) -> None:
+    """Adds each step's weights to its symbol's row of `counts` (M + 1, P)."""
+    padded = weights.shape[1]
+    for t in range(len(symbols)):
+        row = symbols[t] * padded
+        for first in range(0, padded, width(layout)):
+            weight = load(layout, weights, t * padded + first)
+            store(counts, row + first, load(layout, counts, row + first) + weight)
+
+
+@kernel
+def add_moments(
+    layout: Layout, values: Floats, weights: Floats, centres: Floats, pairs: Integers, sums: Floats
+) -> None:
+    """For each pair (a, b) of features, adds the sums of w, w da and w da db to `sums` (3, K, P).
+
+    da is feature a less its row of `centres` (D, P). Steps that lack a or b are left out.
+    """
+    steps, padded = weights.shape
+    plane = len(pairs) * padded
+    for begin in range(0, steps, _BLOCK):
+        for k in range(len(pairs)):
+            a, b = pairs[k, 0], pairs[k, 1]
+            for first in range(0, padded, width(layout)):
+                centre_a = load(layout, centres, a * padded + first)
+                centre_b = load(layout, centres, b * padded + first)
+                count = linear = product = splat(layout, 0.0)
+                for t in range(begin, min(begin + _BLOCK, steps)):
+                    x, y = values[t, a], values[t, b]
+                    if x == x and y == y:
+                        weight = load(layout, weights, t * padded + first)
+                        weight = where_above(weight, _NEGLIGIBLE, weight, 0.0)
+                        weighted = weight * (splat(layout, x) - centre_a)
+                        count = count + weight
+                        linear = linear + weighted
+                        product = fma(weighted, splat(layout, y) - centre_b, product)
+                place = k * padded + first
+                store(sums, place, load(layout, sums, place) + count)
+                store(sums, place + plane, load(layout, sums, place + plane) + linear)
+                store(sums, place + 2 * plane, load(layout, sums, place + 2 * plane) + product)
+
+
+@kernel
+def share_weights(
+    layout: Layout, logs: Floats, log_weights: Floats, weights: Floats, tile: Floats, out: Floats
+) -> None:
+    """Divides each state's weight among its components, by how well each explains the step.
+
+    `logs` is (T, N * K) and `out` the same but padded. `tile` is scratch: a vector a component.
+    """
+    n, components = log_weights.shape
+    lanes = width(layout)
+    for begin in range(0, len(logs), lanes):
+        size = min(lanes, len(logs) - begin)
+        for state in range(n):
+            column = state * components
+            for k in range(components):
+                for step in range(size):
+                    tile[k * lanes + step] = logs[begin + step, column + k] + log_weights[state, k]
+            peak = splat(layout, -1e308)
+            for k in range(components):
+                peak = maximum(peak, load(layout, tile, k * lanes))
+            total = splat(layout, _NEGLIGIBLE)
+            for k in range(components):
+                relative = load(layout, tile, k * lanes) - peak
+                factor, power = split_exp(maximum(relative, -300.0))
+                share = where_above(relative, -300.0, factor * power_of_two(power), 0.0)
+                store(tile, k * lanes, share)
+                total = total + share
+            for k in range(components):
+                store(tile, k * lanes, load(layout, tile, k * lanes) / total)
+                for step in range(size):
+                    t = begin + step
+                    out[t, column + k] = tile[k * lanes + step] * weights[t, state]

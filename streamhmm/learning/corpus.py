@@ -1,0 +1,135 @@
+"""Training data: telling one sequence from many, and holding them encoded end to end."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamhmm.errors import ModelError, ObservationError
+from streamhmm.model import Alphabet, Emission
+from streamhmm.model.cells import as_column, is_missing
+from streamhmm.model.emission import Encoded
+from streamhmm.model.parameters import Integers, brief
+
+
+class Corpus(NamedTuple):
+    """Sequence i is `encoded[bounds[i]:bounds[i + 1]]`."""
+
+    encoded: Encoded
+    bounds: Integers
+
+    @classmethod
+    def of(cls, pieces: Sequence[Encoded]) -> "Corpus":
+        bounds = np.cumsum([0, *map(len, pieces)])
+        if not bounds[-1]:
+            raise ModelError("there are no observations: the input is empty")
+        return cls(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), bounds)
+
+    def spans(self) -> Iterator[slice]:
+        """Where each sequence that is not empty lies."""
+        return (slice(a, b) for a, b in pairwise(self.bounds.tolist()) if a < b)
+
+    def shards(self, size: int) -> list["Corpus"]:
+        """Runs of whole sequences, each of about `size` observations."""
+        marks = np.searchsorted(self.bounds, np.arange(size, len(self.encoded), size))
+        cuts = dict.fromkeys([0, *marks.tolist(), len(self.bounds) - 1])
+        parts = (self.bounds[a : b + 1] for a, b in pairwise(cuts))
+        return [Corpus(self.encoded[part[0] : part[-1]], part - part[0]) for part in parts]
+
+    def only(self, kept: Any) -> "Corpus":
+        """The same sequences without the observations that the mask leaves out."""
+        return Corpus(self.encoded[kept], np.append(0, np.cumsum(kept))[self.bounds])
+
+    def error(self, position: int, reason: str) -> ObservationError:
+        """Blames the observation at `position` of `encoded`."""
+        index = int(np.searchsorted(self.bounds, position, side="right")) - 1
+        return _error(reason, index, len(self.bounds) - 1, position - int(self.bounds[index]))
+
+
+def _error(reason: str, index: int, sequences: int, position: int | None) -> ObservationError:
+    where = f" (in sequence {index})" if sequences > 1 else ""
+    return ObservationError(reason + where, position)
+
+
+def encode_sequences(sequences: Sequence[Any], emission: Emission) -> Corpus:
+    pieces = []
+    for index, sequence in enumerate(sequences):
+        try:
+            pieces.append(emission.encode(sequence))
+        except ObservationError as error:
+            raise _error(error.reason, index, len(sequences), error.position) from None
+    return Corpus.of(pieces)
+
+
+def missing_steps(encoded: Encoded, emission: Emission) -> Any:
+    """A mask of the steps that hold no evidence at all."""
+    if emission.width:
+        return np.isnan(encoded).all(axis=1)
+    return encoded == emission.encode([None])[0]
+
+
+def sequences_for(data: Any, emission: Emission) -> tuple[list[Any], bool]:
+    """`as_sequences` for a model that already exists."""
+    alphabet = None if emission.width else getattr(emission, "alphabet", None)
+    return as_sequences(data, emission.width > 1, alphabet)
+
+
+def as_sequences(
+    data: Any, vectors: bool | None, alphabet: Alphabet | None = None
+) -> tuple[list[Any], bool]:
+    """A list of sequences, and whether `data` was a single one.
+
+    `vectors` says whether an observation is several numbers. If that is not known, the rows of an
+    array are observations, and the items of a list of lists are sequences.
+    """
+    if isinstance(data, str) or hasattr(data, "columns"):
+        return [data], True
+    items = as_column(data)
+    if isinstance(items, np.ndarray) and items.ndim > 1:
+        single = items.ndim == 2 and (vectors is not False or items.shape[1] == 1)
+    else:
+        first = first_present(items)
+        if isinstance(first, str):
+            single = vectors is not False or _are_symbols(items, first, alphabet)
+        elif vectors and is_listed(first) and not hasattr(first, "columns"):
+            single = bool(len(first)) and not any(map(_is_vector, first))
+        else:
+            single = not is_listed(first)
+    if single:
+        return [items], True
+    return [_reusable(item, index) for index, item in enumerate(items)], False
+
+
+def first_present(values: Iterable[Any]) -> Any:
+    return next((value for value in values if not is_missing(value)), None)
+
+
+def is_listed(value: Any) -> bool:
+    if isinstance(value, str | bytes | Mapping | Set):
+        return False
+    return isinstance(value, Iterable) and bool(getattr(value, "ndim", 1))
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, Mapping) or is_listed(value)
+
+
+def _reusable(sequence: Any, index: int) -> Any:
+    if not (isinstance(sequence, str) or is_listed(sequence)):
+        raise ModelError(f"sequence {index} is {brief(sequence)}; give a list or an array")
+    return sequence if hasattr(sequence, "__len__") else list(sequence)
+
+
+def _are_symbols(texts: Any, first: str, alphabet: Alphabet | None) -> bool:
+    """Whether each text is one symbol, rather than a sequence of characters."""
+    if len(first) == 1:
+        return True
+    if alphabet is not None:
+        return alphabet.find(first) is not None or None in map(alphabet.find, set(first))
+    if len(set(map(str, texts))) == len(texts):
+        raise ModelError(
+            f"{brief(first)} could be a symbol or a sequence of characters: "
+            "give each sequence as a list of its symbols"
+        )
+    return True

@@ -1,0 +1,230 @@
+"""How well a model recovers true states: those of a labelled log, or of its own simulation."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamhmm.errors import ModelError
+from streamhmm.learning.corpus import Corpus, sequences_for
+from streamhmm.learning.labels import (
+    UNLABELLED,
+    find_states,
+    index_labels,
+    joined_labels,
+    renumbered,
+)
+from streamhmm.learning.lags import LagScore, Trial, checked_lags, recommend_lag
+from streamhmm.learning.rules import whole_number
+from streamhmm.model import HMM, Unexplained
+from streamhmm.model.parameters import Integers
+from streamhmm.model.sampling import Seed, generator
+
+DEFAULT_LENGTH = 100_000
+#: Simulation starts afresh this often, or a model with a final state would be judged on that.
+_LONGEST_SIMULATED = 5_000
+_BINS = 10
+_MOST_CLASSES = 4096
+
+
+class CalibrationBin(NamedTuple):
+    """The observations whose likeliest state had a posterior from `low` to `high`."""
+
+    low: float
+    high: float
+    observations: int
+    #: Their mean posterior, and how often that state was the true one.
+    confidence: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Shares are of the labelled observations. One that the decoder rejects counts as wrong."""
+
+    simulated: bool
+    observations: int
+    rejected: int
+    #: The lag that `accuracy`, `confusion`, `noticed` and `delay` are for.
+    lag: int
+    accuracy: float
+    #: The accuracy of always answering `commonest`.
+    baseline: float
+    commonest: str
+    #: The accuracy of offline Viterbi.
+    offline_accuracy: float
+    #: See `LagScore`.
+    noticed: float | None
+    delay: float | None
+    #: `confusion[i, j]` counts the observations of `classes[i]` that were decided as `classes[j]`.
+    classes: tuple[str, ...]
+    confusion: Integers
+    #: The label that each state was taken to mean, if they were matched.
+    matches: dict[str, str] | None
+    calibration: list[CalibrationBin]
+    #: The mean gap between confidence and accuracy over the bins.
+    calibration_error: float
+    sweep: list[LagScore]
+    recommended_lag: int
+
+
+def evaluate(
+    model: HMM,
+    sequences: Any = None,
+    labels: Any = None,
+    *,
+    lag: int = 32,
+    lags: Iterable[int] | None = None,
+    match: bool | None = None,
+    length: int = DEFAULT_LENGTH,
+    seed: Seed = 0,
+    threads: int | None = None,
+) -> Evaluation:
+    """Decodes labelled sequences, or else `length` simulated observations, at `lag` and at `lags`.
+
+    A label is a state's name or index, or None. With `match`, each state is taken to mean the
+    label that it most often coincides with. That is the default if no label names a state.
+    """
+    if not isinstance(model, HMM):
+        raise ModelError("only an HMM has hidden states to evaluate")
+    if (sequences is None) != (labels is None):
+        raise ModelError("give sequences and their labels, or neither, to evaluate by simulation")
+    if sequences is None:
+        corpus, path = _simulate(model, whole_number(length, "length", 1), seed)
+        return assess(Trial(model, corpus), path, lag, lags, False, threads, simulated=True)
+    listed, single = sequences_for(sequences, model.emission)
+    given = joined_labels(labels, listed, single)
+    return assess(_trial_of(model, listed), given, lag, lags, match, threads)
+
+
+def sweep_lags(model: HMM, sequences: Any, lags: Iterable[int] | None = None) -> list[LagScore]:
+    """The lag sweep for data without labels, where offline Viterbi stands in for the truth."""
+    trial = _trial_of(model, sequences_for(sequences, model.emission)[0])
+    truth = np.full(len(trial.accepted), UNLABELLED)
+    truth[trial.accepted] = trial.offline
+    return trial.sweep(
+        truth, np.arange(model.n_states), None if lags is None else checked_lags(lags)
+    )
+
+
+def assess(
+    trial: Trial,
+    labels: Any,
+    lag: int,
+    lags: Iterable[int] | None,
+    match: bool | None,
+    threads: int | None = None,
+    simulated: bool = False,
+) -> Evaluation:
+    """`evaluate` for data that is encoded already, with the labels of all sequences end to end."""
+    (lag,) = checked_lags([lag])
+    names, truth, classes, matched = _classes(trial, labels, match, simulated)
+    wanted = None if lags is None else checked_lags([*checked_lags(lags), lag])
+    sweep = trial.sweep(truth, classes, wanted, threads)
+    if lag not in (score.lag for score in sweep):
+        sweep = sorted([*sweep, *trial.sweep(truth, classes, [lag])])
+    chosen = next(score for score in sweep if score.lag == lag)
+    totals = np.bincount(truth[truth != UNLABELLED], minlength=len(names))
+    count, accepted = int(totals.sum()), truth[trial.accepted]
+    calibration = _calibration(trial, accepted, classes)
+    gaps = sum(each.observations * abs(each.confidence - each.accuracy) for each in calibration)
+    meanings = dict(zip(trial.model.states, (names[index] for index in classes), strict=True))
+    return Evaluation(
+        simulated=simulated,
+        observations=count,
+        rejected=int((~trial.accepted).sum()),
+        lag=lag,
+        accuracy=chosen.accuracy,
+        baseline=int(totals.max()) / count,
+        commonest=names[totals.argmax()],
+        offline_accuracy=int((classes[trial.offline] == accepted).sum()) / count,
+        noticed=chosen.noticed,
+        delay=chosen.delay,
+        classes=names,
+        confusion=_coincidences(accepted, classes[trial.decisions(lag)], len(names), len(names)),
+        matches=meanings if matched else None,
+        calibration=calibration,
+        calibration_error=gaps / max(sum(each.observations for each in calibration), 1),
+        sweep=sweep,
+        recommended_lag=recommend_lag(sweep),
+    )
+
+
+def _simulate(model: HMM, length: int, seed: Seed) -> tuple[Corpus, Integers]:
+    if model.emission.kind == "scores":
+        raise ModelError("only your classifier can make scores, so evaluate on a labelled log")
+    rng, pieces, paths = generator(seed), [], []
+    while length:
+        observations, path = model.sample(min(length, _LONGEST_SIMULATED), rng)
+        pieces.append(model.emission.encode(observations))
+        paths.append(path)
+        length -= len(path)
+    return Corpus.of(pieces), np.concatenate(paths)
+
+
+def _trial_of(model: HMM, sequences: list[Any]) -> Trial:
+    """As in scoring, what the model cannot explain counts against it, and is not an error."""
+    outcomes = [model.emission.encode_leniently(sequence) for sequence in sequences]
+    corpus = Corpus.of([encoded for encoded, _ in outcomes])
+    accepted = np.ones(len(corpus.encoded), bool)
+    for first, (_, reasons) in zip(corpus.bounds.tolist(), outcomes, strict=False):
+        for position, reason in reasons.items():
+            if not isinstance(reason, Unexplained):
+                raise corpus.error(first + position, reason)
+            accepted[first + position] = False
+    return Trial(model, corpus, accepted)
+
+
+def _classes(
+    trial: Trial, labels: Any, match: bool | None, are_indices: bool
+) -> tuple[tuple[str, ...], Integers, Integers, bool]:
+    """The classes' names, the class of each label and of each state, and if those were matched."""
+    states = trial.model.states
+    identity = np.arange(len(states))
+    if len(states) > _MOST_CLASSES:
+        raise ModelError(f"a confusion matrix is limited to {_MOST_CLASSES:,} states")
+    if are_indices:
+        return states, labels, identity, False
+    names, truth = index_labels(labels)
+    if len(names) > _MOST_CLASSES:
+        raise ModelError(f"there are {len(names):,} distinct labels; are they the true states?")
+    indices = find_states(names, states)
+    strangers = indices.count(None) == len(names)
+    numbers = find_states(names, range(len(states)))
+    if strangers and None not in numbers and not any(isinstance(label, str) for label in labels):
+        indices, strangers = numbers, False
+    if match or (match is None and strangers):
+        seen = _coincidences(truth[trial.accepted], trial.offline, len(names), len(states))
+        return names, truth, seen.argmax(axis=0), True
+    extra = [name for name, index in zip(names, indices, strict=True) if index is None]
+    every = (*states, *extra)
+    indices = [
+        every.index(name) if i is None else i for name, i in zip(names, indices, strict=True)
+    ]
+    return every, renumbered(truth, indices), identity, False
+
+
+def _coincidences(truth: Integers, decided: Integers, rows: int, columns: int) -> Integers:
+    cells = (truth * columns + decided)[truth != UNLABELLED]
+    return np.bincount(cells, minlength=rows * columns).reshape(rows, columns)
+
+
+def _calibration(trial: Trial, truth: Integers, classes: Integers) -> list[CalibrationBin]:
+    order = np.argsort(classes, kind="stable")
+    present, firsts = np.unique(classes[order], return_index=True)
+    confidence, guess = np.empty(len(truth)), np.empty(len(truth), np.int64)
+    for part, _, posteriors in trial.filtered(trial.corpus):
+        by_class = np.add.reduceat(posteriors[:, order], firsts, axis=1)
+        confidence[part], guess[part] = by_class.max(axis=1), present[by_class.argmax(axis=1)]
+    known = truth != UNLABELLED
+    bins = np.minimum(confidence[known] * _BINS, _BINS - 1).astype(np.int64)
+    sizes, sure, right = (
+        np.bincount(bins, weights, _BINS).tolist()
+        for weights in (None, confidence[known], (guess == truth)[known])
+    )
+    return [
+        CalibrationBin(i / _BINS, (i + 1) / _BINS, size, sure[i] / size, right[i] / size)
+        for i, size in enumerate(sizes)
+        if size
+    ]

@@ -1,0 +1,226 @@
+"""`fit`: training without labels, and choosing the number of states."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamhmm.errors import ModelError
+from streamhmm.learning.baum_welch import BaumWelch, Climb, Step
+from streamhmm.learning.blank import (
+    MAX_DENSE_STATES,
+    Form,
+    blank_model,
+    overall,
+    require_evidence,
+    without_rare_symbols,
+)
+from streamhmm.learning.corpus import encode_sequences, missing_steps, sequences_for
+from streamhmm.learning.guesses import first_guess
+from streamhmm.learning.rules import Smoothing, number, one_of, whole_number
+from streamhmm.learning.statistics import ESTIMATORS
+from streamhmm.learning.update import constrained, prior_statistics, rules_for, scaled_to
+from streamhmm.learning.workers import thread_count
+from streamhmm.model import HMM, Categorical, Emission
+from streamhmm.model.alphabet import Symbol
+from streamhmm.model.sampling import Seed, generator
+
+DEFAULT_RESTARTS = 10
+
+
+class Candidate(NamedTuple):
+    """How well one number of states did. For AIC and BIC, less is better."""
+
+    n_states: int
+    log_likelihood: float
+    n_parameters: int
+    aic: float
+    bic: float
+    converged: bool
+
+
+class FitResult:
+    """A trained model, and how training went."""
+
+    def __init__(self, trainer: BaumWelch, climb: Climb, n_parameters: int) -> None:
+        self._trainer, self._climb = trainer, climb
+        self.model = climb.model
+        #: The objective before each update: the log-likelihood, plus the terms of smoothing and
+        #: of the prior. It never falls.
+        self.history = climb.history
+        #: True only if the objective stopped rising, and not if the iterations ran out.
+        self.converged = climb.converged
+        #: Counted before training, since a probability that fell to zero was still estimated.
+        self.n_parameters = n_parameters
+        self._rivals: list[Candidate] = []
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """Of the training data under `model`. Unless EM converged, it takes one more pass."""
+        known = self._climb.log_likelihood
+        return self._trainer.log_likelihood(self.model) if known is None else known
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @cached_property
+    def bic(self) -> float:
+        missing = missing_steps(self._trainer.corpus.encoded, self.model.emission)
+        return math.log((~missing).sum()) * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """Each number of states that was tried."""
+        sizes = self.model.n_states, self.log_likelihood, self.n_parameters
+        return sorted([*self._rivals, Candidate(*sizes, self.aic, self.bic, self.converged)])
+
+    def __repr__(self) -> str:
+        outcome = "converged" if self.converged else "not converged"
+        return f"<FitResult: {self.model!r}, {outcome} after {len(self.history)} iterations>"
+
+
+def fit(
+    sequences: Any,
+    initial: HMM | None = None,
+    *,
+    n_states: int | Iterable[int] | None = None,
+    emission: str | None = None,
+    iterations: int = 1000,
+    tolerance: float = 1e-8,
+    smoothing: float | Mapping[str, float] | Smoothing = 0.01,
+    restarts: int | None = None,
+    seed: Seed = 0,
+    criterion: str = "bic",
+    end: bool = False,
+    symbols: Iterable[Any] | None = None,
+    unknown: Symbol | None = None,
+    features: Sequence[str] | None = None,
+    components: int | None = None,
+    covariance: str | None = None,
+    variance_floor: float | Sequence[float] | None = None,
+    frozen: str | Iterable[str] = (),
+    prior: HMM | None = None,
+    prior_weight: float = 10.0,
+    threads: int | None = None,
+    progress: Callable[[Step], None] | None = None,
+) -> FitResult:
+    """Baum-Welch on one sequence or a list of them.
+
+    It refines `initial`, whose zeros stay zero, or else finds a model of `n_states` with the
+    `emission` family (categorical by default) as the best of some `restarts`. Given several
+    numbers of states, the `criterion` chooses. It has converged once an iteration gains less than
+    `tolerance` for each observation. The result is the same on any number of `threads`.
+    docs/training.md describes every option.
+    """
+    limits = whole_number(iterations, "iterations", 1), number(tolerance, "tolerance", 0)
+    one_of(criterion, ("aic", "bic"), "a criterion")
+    if initial is None:
+        if frozen or prior is not None:
+            raise ModelError("frozen parts and a prior need an initial model to refer to")
+        sizes = _checked_sizes(n_states)
+        form = Form(emission or "categorical", symbols, unknown, features, components)
+        family, corpus = form.read(form.sequences(sequences)[0])
+        if isinstance(family, Categorical) and unknown is not None and symbols is None:
+            family, corpus = without_rare_symbols(family, corpus)
+    else:
+        given = {"symbols": symbols, "unknown": unknown, "features": features, "end": end or None}
+        _check_initial(initial, n_states, emission, given | {"components": components})
+        if restarts not in (None, 1):
+            raise ModelError("every restart from one initial model would be the same; drop either")
+        family = initial.emission
+        corpus = encode_sequences(sequences_for(sequences, family)[0], family)
+        require_evidence(family, corpus.encoded)
+    rules = rules_for(family, smoothing, frozen, covariance, variance_floor)
+    rules = scaled_to(rules, family, corpus.encoded)
+    trainer = BaumWelch(corpus, rules, *limits, thread_count(threads), progress)
+    if initial is None:
+        tries = whole_number(
+            DEFAULT_RESTARTS if restarts is None else restarts, "restarts", 1, 1000
+        )
+        return _choose(_search(trainer, family, sizes, end, tries, seed), criterion)
+    model = constrained(initial, rules)
+    if prior is not None:
+        trainer = replace(trainer, prior=prior_statistics(prior, prior_weight, model, rules))
+    return FitResult(trainer, trainer.best_of([model]), _free_parameters(model, trainer))
+
+
+def _checked_sizes(n_states: int | Iterable[int] | None) -> list[int]:
+    if n_states is None:
+        raise ModelError("give either n_states, to train from nothing, or an initial model")
+    listed = n_states if isinstance(n_states, Iterable) else [n_states]
+    sizes = sorted({whole_number(n, "the number of states", 1, MAX_DENSE_STATES) for n in listed})
+    if not sizes:
+        raise ModelError("the range of numbers of states is empty")
+    return sizes
+
+
+def _check_initial(initial: Any, n_states: Any, kind: str | None, given: dict[str, Any]) -> None:
+    if not isinstance(initial, HMM):
+        raise ModelError("initial must be an HMM, such as load('casino'); or give n_states")
+    if n_states is not None and not np.array_equal(n_states, initial.n_states):
+        given["the number of states"] = n_states
+    if kind not in (None, initial.emission.kind):
+        given["the emission family"] = kind
+    for name, value in given.items():
+        if value is not None:
+            raise ModelError(f"the initial model settles {name}; leave out one or the other")
+
+
+def _search(
+    trainer: BaumWelch, reader: Emission, sizes: list[int], end: bool, restarts: int, seed: Seed
+) -> Iterable[FitResult]:
+    corpus, rules = trainer.corpus, trainer.rules
+    emission = overall(reader, corpus.encoded, rules)
+    if (points := int((~missing_steps(corpus.encoded, reader)).sum())) < sizes[-1]:
+        raise ModelError(
+            f"{sizes[-1]} states need at least as many observations, and there are {points}"
+        )
+    entropy = int(generator(seed).integers(2**63))
+    for n in sizes:
+        blank = blank_model(emission, n, end)
+        alike = emission.kind == "scores" or (n == 1 and emission.kind != "gaussian-mixture")
+        guesses = [
+            first_guess(blank, corpus, rules, restart, generator([entropy, n, restart]))  # type: ignore[arg-type]
+            for restart in range(1 if alike else restarts)
+        ]
+        climb = trainer.best_of(guesses)
+        climb.model = _in_order(climb.model)
+        yield FitResult(trainer, climb, _free_parameters(blank, trainer))
+
+
+def _choose(results: Iterable[FitResult], criterion: str) -> FitResult:
+    best, *others = tried = list(results)
+    if others:
+        best = min(tried, key=lambda result: getattr(result, criterion))
+        best._rivals = [result.candidates[0] for result in tried if result is not best]
+    return best
+
+
+def _in_order(model: HMM) -> HMM:
+    """Sorts the states by what they emit, so that fits from any seed name them alike."""
+    estimator = ESTIMATORS[model.emission.kind]
+    order = np.lexsort(estimator.centres(model.emission).T[::-1])
+    return HMM(
+        model.start[order],
+        model.transitions[np.ix_(order, order)],
+        estimator.reordered(model.emission, order),
+        end=None if model.end is None else model.end[order],
+    )
+
+
+def _free_parameters(model: HMM, trainer: BaumWelch) -> int:
+    """`model.n_parameters`, less those that are frozen or shared."""
+    frozen, emission = trainer.rules.frozen, model.emission
+    counts = {"start": np.count_nonzero(model.start) - 1, "emission": emission.n_parameters}
+    counts["transitions"] = model.n_parameters - sum(counts.values())
+    if hasattr(emission, "means") and "emission" not in frozen:
+        gaussians = np.count_nonzero(getattr(emission, "weights", np.ones(model.n_states)))
+        counts["weights"], counts["means"] = gaussians - model.n_states, gaussians * emission.width
+        spreads = counts.pop("emission") - counts["weights"] - counts["means"]
+        shared = {"spherical": gaussians, "tied": spreads // gaussians}
+        counts["variances"] = shared.get(trainer.rules.covariance or "", spreads)
+    return int(sum(count for part, count in counts.items() if part not in frozen))

@@ -1,0 +1,86 @@
+"""True states, as users give them."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from streamhmm.errors import ModelError
+from streamhmm.learning.corpus import is_listed
+from streamhmm.model import Alphabet
+from streamhmm.model.cells import as_column
+from streamhmm.model.parameters import Integers, brief, listing
+
+#: The index of a step whose state is not known.
+UNLABELLED = -1
+# They mean no reading, but as a label they name a state, such as that of having no fault.
+_NAMES_DESPITE_LOOKS = ("None", "null", "NULL")
+
+
+def joined_labels(labels: Any, sequences: Sequence[Any], single: bool) -> Any:
+    """The labels of all sequences end to end, once their lengths have been checked."""
+    lists = [labels] if single else list(as_column(labels))
+    if len(lists) != len(sequences):
+        raise ModelError(
+            f"there are {len(sequences):,} sequences but {len(lists):,} lists of labels"
+        )
+    columns = []
+    for index, (given, sequence) in enumerate(zip(lists, sequences, strict=True)):
+        if not (isinstance(given, str) or is_listed(given)):
+            raise ModelError(f"the labels of sequence {index} are {brief(given)}, not a list")
+        columns.append(as_column(given))
+        if len(columns[-1]) != len(sequence):
+            raise ModelError(
+                f"sequence {index} has {len(sequence):,} observations "
+                f"but {len(columns[-1]):,} labels; use None where the state is not known"
+            )
+    return joined(columns)
+
+
+def joined(columns: Sequence[Any]) -> Any:
+    """One array if all are arrays of one type, and otherwise a list."""
+    forms = {(c.dtype.kind, c.shape[1:]) if isinstance(c, np.ndarray) else None for c in columns}
+    if len(forms) == 1 and None not in forms:
+        return np.concatenate(columns)
+    return list(chain.from_iterable(columns))
+
+
+def index_labels(labels: Any) -> tuple[tuple[str, ...], Integers]:
+    """The distinct labels in sorted order, and each step's index among them."""
+    values = labels.tolist() if isinstance(labels, np.ndarray) else labels
+    try:
+        distinct = list(dict.fromkeys(values))
+    except TypeError:
+        raise ModelError("each label must be one word or number, not a list") from None
+    names = [name for name in _NAMES_DESPITE_LOOKS if name in distinct]
+    try:
+        alphabet = Alphabet([*Alphabet.from_values(distinct).symbols, *names])
+    except ModelError:
+        if not names:
+            raise ModelError("no observation has a label") from None
+        alphabet = Alphabet(names)
+    codes = alphabet.encode(labels).astype(np.int64)
+    return alphabet.spellings, np.where(codes == alphabet.missing, UNLABELLED, codes)
+
+
+def find_states(names: Sequence[str], states: Iterable[Any]) -> list[int | None]:
+    """The index of the state that each name spells."""
+    return list(map(Alphabet(states).find, names))
+
+
+def renumbered(path: Integers, indices: Sequence[int | None]) -> Integers:
+    return np.array([*indices, UNLABELLED], np.int64)[path]
+
+
+def path_of(labels: Any, states: Iterable[Any] | None) -> tuple[tuple[str, ...], Integers]:
+    """The states, which default to the distinct labels, and the index of each label."""
+    names, path = index_labels(labels)
+    if states is None:
+        return names, path
+    declared = tuple(map(str, states))
+    indices = find_states(names, declared)
+    if None in indices:
+        stray = brief(names[indices.index(None)])
+        raise ModelError(f"the label {stray} is not one of the states ({listing(declared)})")
+    return declared, renumbered(path, indices)

@@ -1,0 +1,130 @@
+"""Weighted means and spreads, kept about the means so that a large offset costs no precision."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamhmm.kernels.lanes import Layout
+from streamhmm.kernels.statistics import add_moments
+from streamhmm.model import Gaussian
+from streamhmm.model.parameters import Floats, Integers
+
+_LAYOUTS = [Layout(width, single=False) for width in (8, 2)]
+
+
+def layout_for(weights: Floats) -> Layout:
+    return next(layout for layout in _LAYOUTS if weights.shape[1] % layout.width == 0)
+
+
+def zero_weights(steps: int, n_states: int) -> Floats:
+    """A table of weights that is padded as the kernels need."""
+    return np.zeros((steps, _LAYOUTS[0 if n_states > 6 else 1].padded(n_states)))
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A row for each Gaussian. They add up as the data behind them would."""
+
+    #: (N,) expected observations.
+    counts: Floats
+    #: (N, D) the same for each feature, which is less where that was missing.
+    weights: Floats
+    means: Floats
+    #: Summed squared deviations from `means`: (N, D), or (N, D, D) with the cross products.
+    scatter: Floats
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weights = self.weights + other.weights
+        share = ratio(other.weights, weights)
+        gap = other.means - self.means
+        means = np.where(share > 0.5, other.means - (1 - share) * gap, self.means + share * gap)
+        between = self.products(gap, self.weights * share)
+        return Moments(
+            self.counts + other.counts, weights, means, self.scatter + other.scatter + between
+        )
+
+    def __mul__(self, factor: float) -> "Moments":
+        return Moments(
+            self.counts * factor, self.weights * factor, self.means, self.scatter * factor
+        )
+
+    def products(self, gaps: Floats, weights: Floats) -> Floats:
+        """The weighted squares of `gaps`, in the shape of `scatter`."""
+        weighted = gaps * weights
+        return weighted * gaps if self.scatter.ndim == 2 else weighted[:, :, None] * gaps[:, None]
+
+    def scatter_about(self, centres: Floats) -> Floats:
+        return self.scatter + self.products(self.means - centres, self.weights)
+
+
+def ratio(numerators: Floats, denominators: Floats) -> Floats:
+    """Zero where there is nothing to divide by."""
+    return numerators / np.where(denominators > 0, denominators, np.inf)
+
+
+def feature_sums(values: Floats, weights: Floats, centres: Floats, pairs: Integers) -> Floats:
+    """(3, N, pairs): see `add_moments`."""
+    n, padded = len(centres), weights.shape[1]
+    by_feature = np.zeros((centres.shape[1], padded))
+    by_feature[:, :n] = centres.T
+    sums = np.zeros((3, len(pairs), padded))
+    add_moments(layout_for(weights), values, weights, by_feature, pairs, sums)
+    return sums[:, :, :n].swapaxes(1, 2)
+
+
+@functools.cache
+def feature_pairs(width: int, crossed: bool) -> Integers:
+    """Each feature with itself, and then, if `crossed`, with each before it."""
+    own = np.repeat(np.arange(width), 2).reshape(-1, 2)
+    return np.vstack([own, np.column_stack(np.tril_indices(width, -1))]) if crossed else own
+
+
+def measure(gaussian: Gaussian, values: Floats, weights: Floats) -> Moments:
+    """The moments of `values` in each state, with what is missing filled in as EM expects it."""
+    if gaussian.covariances is None:
+        return _present(values, weights, gaussian.means, crossed=False)
+    moments = None
+    missing = np.isnan(values)
+    if missing.any():
+        partial = missing.any(axis=1)
+        rows = np.flatnonzero(partial & ~missing.all(axis=1))
+        patterns = missing[rows].view(f"V{values.shape[1]}").ravel()
+        _, groups, sizes = np.unique(patterns, return_inverse=True, return_counts=True)
+        for alike in np.split(rows[np.argsort(groups, kind="stable")], np.cumsum(sizes))[:-1]:
+            completed = _completed(gaussian, values[alike], weights[alike])
+            moments = completed if moments is None else moments + completed
+        values, weights = values[~partial], weights[~partial]
+    whole = _present(values, weights, gaussian.means, crossed=True)
+    return whole if moments is None else whole + moments
+
+
+def _present(values: Floats, weights: Floats, centres: Floats, crossed: bool) -> Moments:
+    width = values.shape[1]
+    pairs = feature_pairs(width, crossed)
+    counts, linear, products = feature_sums(values, weights, centres, pairs)
+    counts, linear = counts[:, :width], linear[:, :width]
+    shift = ratio(linear, counts)
+    first, second = pairs.T
+    scatter = products - linear[:, first] * shift[:, second]
+    if crossed:
+        cells, scatter = scatter, np.empty((len(centres), width, width))
+        scatter[:, first, second] = scatter[:, second, first] = cells
+    return Moments(counts.max(axis=1), counts, centres + shift, scatter)
+
+
+def _completed(gaussian: Gaussian, values: Floats, weights: Floats) -> Moments:
+    """For steps that all lack the same features, which are regressed on the others."""
+    assert gaussian.covariances is not None
+    present = ~np.isnan(values[0])
+    centres = gaussian.means[:, present]
+    seen = _present(np.ascontiguousarray(values[:, present]), weights, centres, crossed=True)
+    with_present = gaussian.covariances[:, present]
+    deviations = np.sqrt(gaussian.variances[:, present, None])
+    correlations = with_present[:, :, present] / deviations / deviations.swapaxes(1, 2)
+    slopes = (np.linalg.solve(correlations, with_present / deviations) / deviations).swapaxes(1, 2)
+    unexplained = gaussian.covariances - slopes @ with_present
+    means = gaussian.means + np.einsum("nij,nj->ni", slopes, seen.means - centres)
+    scatter = slopes @ seen.scatter @ slopes.swapaxes(1, 2)
+    scatter += seen.counts[:, None, None] * unexplained
+    return Moments(seen.counts, np.broadcast_to(seen.counts[:, None], means.shape), means, scatter)
