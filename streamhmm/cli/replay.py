@@ -78,15 +78,13 @@ def command(
 
     from streamhmm.cli.driving import drive, engine_options, open_writer
     from streamhmm.files.recording_pace import Pace
-    from streamhmm.files.replaying import apply, with_one_shape
+    from streamhmm.files.replaying import apply
 
     only = engine_options(decoding, output).only if was_given("only") else None
     engine, replay, reader = open_replay(
         model, logs, decoding, alerting, reading, topics, afresh, only
     )
     steps = replay if speed is None else Pace(speed).release(replay, engine)
-    if output["style"] == "csv":
-        steps = with_one_shape(steps, engine.model)
     calls = (functools.partial(apply, step=step) for step in steps)
 
     def run(writer: "Writer") -> None:

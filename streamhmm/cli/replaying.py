@@ -70,7 +70,7 @@ def open_replay(
         logger().warning(printable(message))
 
     route = _lazy_route(topics["name"], topics["filters"])
-    replay = Replay(reader, hmm, given, route, notify, afresh)
+    replay = Replay(reader, hmm, given, route, notify, afresh, captures=bool(topics["filters"]))
     return Engine(hmm, replay.options), replay, reader
 
 

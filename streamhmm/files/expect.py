@@ -19,6 +19,7 @@ from streamhmm.files.source import Source
 
 TOLERANCE = 1e-9
 _MAX_READ_AHEAD = 500_000
+_REMEMBERED = 100_000  # far more than a crash makes the daemon repeat
 _GIVEN = ("obs", "time")  # not computed, so no processor changes them
 _PLACE = ("file", "line")  # of the input, which may have moved since
 
@@ -30,9 +31,6 @@ class Difference(Exception):
 class _Identity(msgspec.Struct, gc=False):
     type: str
     stream: str
-    epoch: int = 0
-    t: int = 0
-    n: int = 0
 
 
 class _Saved(NamedTuple):
@@ -93,25 +91,32 @@ class Comparison:
 
 
 def _read(source: Source, types: Container[str]) -> Iterator[tuple[tuple[str, str], _Saved]]:
-    latest: dict[tuple[str, str], tuple[int, int, int]] = {}
+    """The saved records of these types, without exact repeats of recent ones."""
+    recent: set[bytes] = set()
+    older: set[bytes] = set()
     for number, line in enumerate(ByteLines(source), 1):
-        payload = payload_of(line.strip())
+        for identity, text in _records_on(line.strip(), source.name, number):
+            wanted = identity.type.removesuffix("_end") in types
+            if wanted and text not in recent and text not in older:
+                recent.add(text)
+                yield (identity.stream, identity.type), _Saved(number, text)
+        if len(recent) > _REMEMBERED:
+            recent, older = set(), recent
+
+
+def _records_on(line: bytes, name: str, number: int) -> list[tuple[_Identity, bytes]]:
+    try:
+        payload = payload_of(line)
         if payload in (b"", b"online", b"offline") or payload.startswith(b"#"):
-            continue
-        try:
-            texts = list(map(bytes, _split_list(payload))) if payload[:1] == b"[" else [payload]
-            identities = list(map(_identify, texts))
-            payload.decode()
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{source.name}, line {number:,}: not a record in JSON ({error}): "
-                "--expect takes what `--output jsonl` wrote, or what a subscriber saved"
-            ) from None
-        for record, text in zip(identities, texts, strict=True):
-            key, place = (record.stream, record.type), (record.epoch, record.t, record.n)
-            if record.type in types and place > latest.get(key, (-1, 0, 0)):
-                latest[key] = place
-                yield key, _Saved(number, text)
+            return []
+        payload.decode()
+        texts = map(bytes, _split_list(payload)) if payload.startswith(b"[") else [payload]
+        return [(_identify(text), text) for text in texts]
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{name}, line {number:,}: not a record in JSON ({error}): --expect takes what "
+            "`--output jsonl` wrote, or what a subscriber to streamhmm/out/# saved"
+        ) from None
 
 
 def _differing(saved: bytes, text: bytes) -> str | None:

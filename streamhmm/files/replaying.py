@@ -61,18 +61,6 @@ def apply(engine: Engine, step: Step) -> Iterator[Records]:
     return engine.feed(step) if isinstance(step, Batch) else play(engine, [step])
 
 
-def with_one_shape(steps: Iterable[Step], model: HMM) -> Iterator[Step]:
-    """Stops at a model whose records would not fit the columns made for this one."""
-    for step in steps:
-        other = decoding_of(step)[0] if isinstance(step, Change) else model
-        if (other.states, other.emission.width) != (model.states, model.emission.width):
-            raise InputError(
-                "the recording changes to a model with other states or features, which one CSV "
-                "table cannot hold: give --output jsonl, or --afresh"
-            )
-        yield step
-
-
 def recorded_model(path: str, encoding: str = "utf-8") -> HMM:
     """The model that a recording opens with."""
     with Source(path, encoding) as source:
@@ -89,7 +77,8 @@ class Replay:
 
     `given` holds the fields of `Options` that the user chose. A recording that was ever made with
     this model and those options is followed exactly, with its states and changes. Otherwise, or
-    if `afresh`, only its messages and requests are replayed.
+    if `afresh`, only its messages and requests are replayed. With `captures`, a log that would
+    pass for an ordinary one is taken for the output of `mosquitto_sub -v`.
     """
 
     def __init__(
@@ -100,12 +89,14 @@ class Replay:
         route: Router,
         notify: Callable[[str], object],
         afresh: bool = False,
+        captures: bool = False,
     ) -> None:
         self.options = Options(**given)
         self._reader = reader
         self._model = model
         self._given = given
         self._route = route
+        self._captures = captures
         self._notify = notify
         self._following: bool | None = False if afresh else None
         self._reached: tuple[str, int] | None = None  # a store, and its last event so far
@@ -121,7 +112,7 @@ class Replay:
                 items = self._recorded(read_recording(lines, source.name), source.name)
             elif capture.is_json_capture(first):
                 items = self._captured(capture.read_json_capture(lines), source.name)
-            elif capture.is_verbose_capture(first, source.pending):
+            elif self._captures or capture.is_verbose_capture(first, source.pending):
                 items = self._captured(capture.read_verbose_capture(lines), source.name)
             else:
                 yield from self._reader.rows(source)

@@ -3,7 +3,7 @@
 
 const REFRESH_MS = 1000, PATIENCE_MS = 8000;
 
-const streams = new Streams(innerWidth < 700 ? 150 : 500, refresh);
+const streams = new Streams(innerWidth < 700 ? 150 : 400, refresh);
 let request = null, timer = null;
 
 function age(seconds) {

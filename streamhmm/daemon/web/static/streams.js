@@ -69,7 +69,8 @@ function rarity({ evidence }) {
   return `1 in ${evidence < 1e12 ? whole(Number(evidence.toPrecision(2))) : evidence.toExponential(0)}`;
 }
 
-const firedAt = ({ t, time }) => `t = ${whole(t)}${time === null ? "" : ` (${time})`}`;
+const position = (t) => `t\u00a0=\u00a0${whole(t)}`;
+const firedAt = ({ t, time }) => `${position(t)}${time === null ? "" : ` (${time})`}`;
 
 class Streams {
   // `changed` is called when the search, the page or the chosen stream changes.
@@ -149,7 +150,7 @@ class Streams {
         byId("banner"),
         element("span", "badge", `▲ ${detail.badge}`),
         element("strong", "", alert.reason),
-        element("p", "", `Fired at ${firedAt(alert)}, on what was seen since t = ${whole(alert.since)}.${strength}`),
+        element("p", "", `Fired at ${firedAt(alert)}, on what was seen since ${position(alert.since)}.${strength}`),
       );
     }
     byId("chart").hidden = byId("zoom").hidden = !timeline;
