@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from streamhmm.daemon.receipts import Receipts
-from streamhmm.daemon.store import Checkpoint, Entry, Store
+from streamhmm.daemon.store import Checkpoint, Decoding, Entry, Store
 from streamhmm.engine import Engine, Options, Records
 from streamhmm.errors import SnapshotError
 from streamhmm.files.recording_playback import decoding_of, play
@@ -32,11 +32,13 @@ class Ledger:
     ) -> None:
         self.store = store
         self._recorder = recorder
-        saved = store.checkpoint
-        if saved is None:
-            saved = Checkpoint(0, model.to_bytes(), msgspec.to_builtins(options), 0, [])
-            store.save(saved, (), {})
-        self.engine = Engine(*decoding_of(saved), archive=store)
+        if store.checkpoint is None and store.decoding is None:
+            store.save(Checkpoint(0, 0, []), (), {}, _decoding(model, options))
+        saved, decoding = store.checkpoint, store.decoding
+        if saved is None or decoding is None:
+            raise store.damaged("a part of its checkpoint is gone")
+        self.engine = Engine(*decoding_of(decoding), archive=store)
+        self._saved_decoding = (self.engine.model, self.engine.options)
         self.engine.streams.count = saved.stream_count
         self.position = saved.position
         self._found = store.journal()
@@ -109,14 +111,11 @@ class Ledger:
         engine, dirty = self.engine, self.engine.streams.dirty()
         if self._recorder is not None:
             self._recorder.sync()
-        checkpoint = Checkpoint(
-            self.position,
-            engine.model.to_bytes(),
-            msgspec.to_builtins(engine.options),
-            engine.streams.count,
-            self.receipts.as_list(),
-        )
-        self.store.save(checkpoint, self.states(dirty), self._alert_changes)
+        checkpoint = Checkpoint(self.position, engine.streams.count, self.receipts.as_list())
+        current = (engine.model, engine.options)
+        changed = None if current == self._saved_decoding else _decoding(*current)
+        self.store.save(checkpoint, self.states(dirty), self._alert_changes, changed)
+        self._saved_decoding = current
         engine.streams.mark_clean(dirty)
         self._alert_changes.clear()
         self.entries = self.confirmed = self._journal_bytes = 0
@@ -130,3 +129,7 @@ class Ledger:
         if recorder is not None and (recorder.full or recorder.position != self.position):
             states = self.states(engine.streams.names())
             recorder.start_part(self.position, engine.model, engine.options, states)
+
+
+def _decoding(model: HMM, options: Options) -> Decoding:
+    return Decoding(model.to_bytes(), msgspec.to_builtins(options))

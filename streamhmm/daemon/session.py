@@ -105,8 +105,8 @@ class Session:
             if self._sudden_drops >= _SUSPICIOUS_DROPS:
                 # MQTT 3.1.1 has no way to give the reason, and Mosquitto 2.0.11 gives none.
                 log.error(
-                    "the broker keeps dropping the connection: most likely "
-                    + _SAME_ID.format(self.client_id)
+                    "the broker keeps dropping the connection. Unless that is for a result over "
+                    "its size limit (see --max-packet-size), " + _SAME_ID.format(self.client_id)
                 )
             await asyncio.sleep(delay)
 
@@ -168,10 +168,8 @@ class Session:
             return self._refusal.reason
         if str(link.closed) == "Session taken over":
             raise StreamHMMError(_SAME_ID.format(self.client_id))
-        if link.closed_by_broker:
-            return str(link.closed)
         self._sudden_drops += not self._leaving
-        return "the connection was lost"
+        return str(link.closed) if link.closed_by_broker else "the connection was lost"
 
     def _refused(self, message: str) -> str:
         """A mistake at the start ends the daemon. Later the broker's side may yet be mended."""

@@ -42,11 +42,16 @@ class Identity(msgspec.Struct, frozen=True):
     filters: tuple[str, ...] = ()
 
 
+class Decoding(msgspec.Struct, frozen=True):
+    """What the saved streams are decoded with. Apart from the checkpoint, as it may be large."""
+
+    model: bytes
+    options: dict[str, Any]
+
+
 class Checkpoint(msgspec.Struct, frozen=True):
     #: The number of the last event that the saved streams include.
     position: int
-    model: bytes
-    options: dict[str, Any]
     stream_count: int
     receipts: list[int]
 
@@ -63,10 +68,10 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     confirmed: int = 0
 
 
-Stored = TypeVar("Stored", Identity, Checkpoint, Entry)
+Stored = TypeVar("Stored", Identity, Decoding, Checkpoint, Entry)
 
 
-def _sealed(item: Identity | Checkpoint | Entry) -> tuple[bytes, int]:
+def _sealed(item: msgspec.Struct) -> tuple[bytes, int]:
     value = msgspec.msgpack.encode(item)
     return value, zlib.crc32(value)
 
@@ -116,6 +121,10 @@ class Store:
         return self._fact(Checkpoint)
 
     @property
+    def decoding(self) -> Decoding | None:
+        return self._fact(Decoding)
+
+    @property
     def size(self) -> int:
         return sum(file.stat().st_size for file in self.folder.glob(f"{FILE_NAME}*"))
 
@@ -149,6 +158,7 @@ class Store:
         checkpoint: Checkpoint,
         states: Iterable[tuple[str, bytes]],
         alerts: Mapping[str, bytes | None],
+        changed: Decoding | None,
     ) -> None:
         """Replaces the journal, in one transaction, with the streams and alerts that it changed."""
         with self._reporting(), self._database as database:
@@ -161,7 +171,8 @@ class Store:
                 database.execute("DELETE FROM open_alerts WHERE stream = ?", (stream,))
                 if record is not None:
                     database.execute("INSERT INTO open_alerts VALUES (?, ?)", (stream, record))
-            database.execute(_PUT_FACT, (Checkpoint.__name__, *_sealed(checkpoint)))
+            for fact in filter(None, (checkpoint, changed)):
+                database.execute(_PUT_FACT, (type(fact).__name__, *_sealed(fact)))
             database.execute("DELETE FROM journal")
         self.sync()
 

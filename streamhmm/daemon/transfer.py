@@ -102,7 +102,7 @@ def _chosen(names: list[str], patterns: Sequence[str]) -> list[str]:
 
 
 def _caught_up(store: Store, to_change: bool, opening: Opening | None = None) -> Ledger:
-    if (saved := store.checkpoint or opening) is None:
+    if (saved := store.decoding or opening) is None:
         raise StreamHMMError(f"{store.folder} holds no streams yet")
     ledger = Ledger(store, *decoding_of(saved))
     for _, entry in ledger.replay_confirmed():

@@ -10,6 +10,7 @@ from streamhmm.daemon.session import back_off
 from tests.support.broker import Broker, wait_until
 from tests.support.daemon import ask, distinct, finish, rolls, send, uninterrupted
 from tests.support.relay import Relay
+from tests.support.wire import Wire, publications
 
 OUTPUT = ("streamhmm/out/#", "streamhmm/response/#")
 POSTERIORS = "streamhmm/out/+/posterior"
@@ -61,16 +62,37 @@ def test_an_overflowed_default_queue_is_reported_with_its_size(start_broker, ser
     assert client.wait_for(1)[0]["missed"] == 500
 
 
-def test_a_backlog_that_overruns_memory_and_the_packet_ids_is_exact(broker, serve):
-    """Mosquitto 2.0.11 sends its whole queue, whatever the client's Receive Maximum."""
-    daemon = serve(broker, "--only", "decision,error")
+def test_a_backlog_that_overruns_the_daemons_memory_is_exact(start_broker, serve):
+    """Mosquitto 2.0.11 overruns any Receive Maximum. Here every version sends its whole queue."""
+    broker = start_broker(max_inflight_messages=0, persistence="false")
+    daemon = serve(broker, "--only", "decision,error", "--mqtt-version", "3.1.1")
     daemon.stop()
     client = broker.client(*OUTPUT)
-    padding = b" " * 20_000
-    messages = [(stream, roll + padding) for stream, roll in rolls(5000, streams=3)]
-    send(client, messages)
+    messages = rolls(1500, streams=3)
+    with Wire(broker.port, "streamhmm/in/#") as wire:
+        padded = [(stream, roll + b" " * 70_000) for stream, roll in messages]
+        wire.exchange(publications(padded), b"in/table", window=10)
     daemon.start()
     assert finish(client) == uninterrupted(messages, only=("decision",))
+    assert daemon.logged("the broker sent more than fits in memory")
+
+
+def test_equal_payloads_are_exact_through_a_crash_as_the_packet_ids_come_round(broker, serve):
+    daemon = serve(broker, "--only", "error", "--http", "0", "--mqtt-version", "3.1.1")
+    daemon.stop()
+    with Wire(broker.port, "streamhmm/in/#") as wire:
+        wire.exchange(publications([("table", b"1")] * 70_000), b"in/table")
+    daemon.start(wait=False)
+    wait_until(lambda: daemon.metric("messages_total") > 20_000)
+    daemon.kill()
+    daemon.start()
+    client = broker.client(*OUTPUT)
+    ask(client, "flush", stream="none")
+    daemon.stop()
+    daemon.arguments = []
+    daemon.start()
+    send(client, [("table", b"1")])
+    assert client.wait_for(1, POSTERIORS)[0]["t"] == 70_000
 
 
 def test_a_broker_that_stops_answering_halts_acknowledgement(broker, serve):
