@@ -13,6 +13,7 @@ from streamhmm.model.emission import Emission
 from streamhmm.model.gaussian import Gaussian
 from streamhmm.model.hmm import HMM, AlertRule
 from streamhmm.model.loading import load, load_hmm, model_path
+from streamhmm.model.long_run import LongRun, long_run
 from streamhmm.model.mixture import GaussianMixture
 from streamhmm.model.sampling import Sampler
 from streamhmm.model.scores import Scores
@@ -29,6 +30,7 @@ __all__ = [
     "Emission",
     "Gaussian",
     "GaussianMixture",
+    "LongRun",
     "MarkovChain",
     "Multinomial",
     "Poisson",
@@ -37,6 +39,7 @@ __all__ = [
     "Unexplained",
     "load",
     "load_hmm",
+    "long_run",
     "model_path",
     "probabilities_from_counts",
 ]

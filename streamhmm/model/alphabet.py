@@ -27,6 +27,8 @@ from streamhmm.model.parameters import Immutable, brief, check_texts, listing, s
 Symbol = str | int | float | bool
 Codes = NDArray[np.int32]
 
+#: A CSV file keeps a spreadsheet from running such text by putting an apostrophe before it.
+_GUARDED_FORMULAS = ("'=", "'+", "'-", "'@")
 _UNRESOLVED = -1
 _LARGEST_INTEGER = 2**63 - 1
 _WIDEST_TABLE = 1 << 20
@@ -43,8 +45,8 @@ def as_symbol(value: object) -> Symbol | None:
         return value
     if isinstance(value, float) and math.isfinite(value):
         return int(value) if value.is_integer() and abs(value) <= _LARGEST_INTEGER else value
-    if isinstance(value, int) and abs(value) <= _LARGEST_INTEGER:
-        return int(value)
+    if isinstance(value, int) and value.bit_length() < 10_000:
+        return int(value) if abs(value) <= _LARGEST_INTEGER else str(value)  # TOML's limit.
     return None
 
 
@@ -111,7 +113,8 @@ class Alphabet(Immutable):
         if not found:
             raise ModelError("the input holds no symbols: it is empty, or all of it is missing")
         numbers: set[Any] = {None} if verbatim else {as_symbol(number_in(text)) for text in found}
-        symbols = [found[text] for text in sorted(found)] if None in numbers else sorted(numbers)
+        is_numeric = all(isinstance(number, int | float) for number in numbers)
+        symbols = sorted(numbers) if is_numeric else [found[text] for text in sorted(found)]
         return cls(symbols if unknown is None else [*symbols, unknown], unknown)
 
     def __len__(self) -> int:
@@ -128,6 +131,8 @@ class Alphabet(Immutable):
                 return self.exact[candidate]
         if isinstance(symbol, bool) and self.exact.keys() == {"0", "1"}:
             return self.exact[str(int(symbol))]
+        if text.startswith(_GUARDED_FORMULAS) and text[1:] in self.exact:
+            return self.exact[text[1:]]
         return self._loose.get(_loose_key(text.strip()))
 
     def code_or_reason(self, value: object) -> int | str:
@@ -297,7 +302,7 @@ class Alphabet(Immutable):
 def _declared(value: object) -> Symbol:
     symbol = as_symbol(value)
     if symbol is None:
-        raise ModelError(f"symbols holds {brief(value)}; use text or a finite 64-bit number")
+        raise ModelError(f"symbols holds {brief(value)}; use text or a finite number")
     return symbol
 
 

@@ -142,10 +142,10 @@ class MarkovChain(Immutable):
         """P(target | source), for arrays of codes."""
         seen, unseen = self._probabilities
         if not len(seen):
-            return unseen[sources]
+            return unseen.take(sources)
         wanted = sources.astype(np.int64) * len(self.symbols) + targets
         places = np.minimum(np.searchsorted(self._cells, wanted), len(seen) - 1)
-        return np.where(self._cells[places] == wanted, seen[places], unseen[sources])
+        return np.where(self._cells.take(places) == wanted, seen.take(places), unseen.take(sources))
 
     @cached_property
     def _probabilities(self) -> tuple[Floats, Floats]:

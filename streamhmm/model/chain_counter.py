@@ -171,4 +171,6 @@ def _summed(sources: NDArray[Any], targets: NDArray[Any], counts: Floats, size: 
     if (repeats := cells[1:] == cells[:-1]).any():
         firsts = np.flatnonzero(np.append(True, ~repeats))
         cells, counts = cells[firsts], np.add.reduceat(counts, firsts)
-    return Edges(cells // size, np.remainder(cells, size, out=cells), counts)
+    pairs: Any = np.empty((2, len(cells)), np.int32)  # Half the memory, where it peaks.
+    np.divmod(cells, size, out=tuple(pairs), casting="unsafe")
+    return Edges(pairs[0], pairs[1], counts)

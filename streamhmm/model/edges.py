@@ -27,7 +27,7 @@ def checked_edges(transitions: Any, end: Floats | None, n: int) -> tuple[Edges, 
     if (wrong := np.flatnonzero(~is_probability(probabilities))).size:
         fault = NOT_A_PROBABILITY.format(f"{probabilities[wrong[0]]:g}")
         raise StateError(int(sources[wrong[0]]), f"in the transitions, {fault}")
-    sums = np.bincount(sources, probabilities, n) + (0.0 if end is None else end)
+    sums: Any = np.bincount(sources, probabilities, n) + (0.0 if end is None else end)
     what = "the transitions" if end is None else "the transitions and the end probability"
     divisors = rescaling_divisors(sums, np.bincount(sources, minlength=n) + 1, what)
     edges = Edges(*map(read_only, (sources, targets, probabilities / divisors[sources])))
@@ -64,7 +64,7 @@ def _sorted(edges: Edges, n: int) -> Edges:
             raise ModelError(f"the edges' sources and targets must be integers from 0 to {n - 1}")
     cells = sources.astype(np.int64)
     cells *= n
-    cells += targets.astype(np.int64, copy=False)
+    np.add(cells, targets, out=cells, casting="unsafe")  # An empty list is an array of floats.
     if (cells[1:] > cells[:-1]).all() and probabilities.all():
         probabilities = probabilities.copy()
     else:

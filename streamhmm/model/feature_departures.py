@@ -107,7 +107,7 @@ class RateDepartures(FeatureDepartures):
         self._costs = rates[:, None] * np.expm1(self._log_factors)
 
     def _log_ratios(self, xs: Floats) -> Floats:
-        return xs[:, :, None] * self._log_factors - self._costs
+        return np.asarray(xs[:, :, None] * self._log_factors - self._costs)
 
 
 def _log_mean_exp(logs: Floats) -> Floats:

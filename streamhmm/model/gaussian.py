@@ -63,7 +63,7 @@ class Gaussian(VectorEmission):
         return self._density(xs)
 
     def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
-        noise = rng.standard_normal((len(path), self.width))
+        noise: Any = rng.standard_normal((len(path), self.width))
         if self.covariances is not None:
             factors = np.linalg.cholesky(_correlations(self.covariances))
             noise = sum(factors[path, :, j] * noise[:, j, None] for j in range(self.width))
@@ -121,7 +121,7 @@ def _checked_covariances(covariances: ArrayLike, n: int, width: int) -> Floats:
     fault = "the covariance is not symmetric at {}; make row i, column j equal row j, column i"
     require(np.abs(scaled - scaled.swapaxes(1, 2)) <= 1e-6, matrices, fault)
     matrices = (matrices + matrices.swapaxes(1, 2)) / 2
-    least = np.linalg.eigvalsh(_correlations(matrices))[:, 0]
+    least: Any = np.linalg.eigvalsh(_correlations(matrices))[:, 0]
     fault = "the covariance is not positive definite; enlarge its diagonal or drop a feature"
     require(least > _LEAST_EIGENVALUE, least, fault)
     return matrices

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -46,7 +45,7 @@ class AlertRule:
 
     def __post_init__(self) -> None:
         every: Any = self.false_alarm_every
-        if not isinstance(every, Real) or not (every > 1 and every <= 1e18):
+        if not (isinstance(every, int | float | np.integer | np.floating) and 1 < every <= 1e18):
             raise ModelError(
                 f"false_alarm_every is {brief(every)}; give a number of observations "
                 "above 1 and up to 1e18, such as 100000"
@@ -101,10 +100,10 @@ class HMM(Immutable):
 
     def replace(self, **changes: Any) -> "HMM":
         """A model with the given arguments of the constructor changed."""
-        kept = {
-            name: getattr(self, name) for name in ("start", "emission", "states", "end", "alert")
-        }
-        return HMM(**(kept | {"transitions": self.edges} | changes))
+        names = ("start", "emission", "states", "end", "alert")
+        kept: dict[str, Any] = {name: getattr(self, name) for name in names}
+        kept["transitions"] = self.edges
+        return HMM(**(kept | changes))
 
     @cached_property
     def inference(self) -> "Inference":

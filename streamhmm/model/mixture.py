@@ -14,7 +14,7 @@ from streamhmm.model.feature_departures import ReadingDepartures
 from streamhmm.model.gaussian import Gaussian
 from streamhmm.model.parameters import Floats, Integers, StateError, float_array, read_only
 from streamhmm.model.sampling import draw_columns
-from streamhmm.model.vectors import VectorEmission, spacious_rows
+from streamhmm.model.vectors import VectorEmission, spacious_table
 
 
 class GaussianMixture(VectorEmission):
@@ -64,11 +64,11 @@ class GaussianMixture(VectorEmission):
         return int(np.count_nonzero(self.weights)) * (each + 1) - self.n_states
 
     def _log_likelihoods(self, xs: Floats) -> Floats:
-        out = spacious_rows(len(xs), self.n_states)
+        cells, table = spacious_table(len(xs), self.n_states)
         tile = np.zeros(TILE * self.weights.shape[1])
         logs = self.components.log_likelihoods(xs)
-        mix_components(LAYOUT, logs, self._log_weights, xs, tile, out.base)
-        return out
+        mix_components(LAYOUT, logs, self._log_weights, xs, tile, cells)
+        return table
 
     def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
         chosen = draw_columns(np.cumsum(self.weights, axis=1), path, rng)

@@ -106,7 +106,9 @@ def require(valid: NDArray[np.bool_], values: Floats, fault: str) -> None:
 
 
 def distinct_names(names: Iterable[object], count: int, what: str) -> tuple[str, ...]:
-    if isinstance(names, str) or not isinstance(names, Iterable):
+    if isinstance(names, str) and count == 1:
+        names = [names]
+    if not isinstance(names, Iterable):
         raise ModelError(f"{what} must be a list of names, not {brief(names)}")
     texts = tuple(map(str, names))
     if len(texts) != count:

@@ -72,21 +72,22 @@ class Sampler:
         self._emission = model.emission
         self._walker = model.walker if ends else Walker(model.start, model.edges, model.end, False)
         self._path_rng, self._emission_rng = generator(seed).spawn(2)
-        self._state = self._walker.origin
-        self.ended = False
+        self._next = self._walker.walk(self._walker.origin, 1, self._path_rng)
+
+    @property
+    def ended(self) -> bool:
+        """Whether the last observation has been drawn. The path is kept one step ahead to know."""
+        return not len(self._next)
 
     def draw(self, length: int) -> tuple[NDArray[Any], Integers]:
         """The next observations and their state indices: fewer than `length` once it ends."""
-        length = checked_length(length)
-        pieces = [np.empty(0, np.int64)]
+        length = remaining = checked_length(length)
+        pieces, going = [self._next], not self.ended
         size = 256  # Grows, so that a sequence which ends early costs little.
-        while length and not self.ended:
-            size = min(4 * size, length)
-            piece = self._walker.walk(self._state, size, self._path_rng)
-            self.ended = len(piece) < size
-            if not self.ended:
-                self._state = int(piece[-1])
-            pieces.append(piece)
-            length -= size
+        while remaining and going:
+            size = min(4 * size, remaining)
+            pieces.append(self._walker.walk(int(pieces[-1][-1]), size, self._path_rng))
+            going, remaining = len(pieces[-1]) == size, remaining - size
         path = np.concatenate(pieces)
+        path, self._next = path[:length], path[length:].copy()
         return self._emission.sample(path, self._emission_rng), path

@@ -38,7 +38,7 @@ class Scores(VectorEmission):
         encoded, reasons = super().encode_leniently(values)
         missing = np.isnan(encoded)
         if missing.any():
-            partial = missing.any(axis=1) & ~missing.all(axis=1)
+            partial = np.asarray(missing.any(axis=1) & ~missing.all(axis=1))
             reason = "some states have no score; give all or none, with -inf to rule one out"
             reasons |= dict.fromkeys(np.flatnonzero(partial).tolist(), reason)
             reasons = dict(sorted(reasons.items()))

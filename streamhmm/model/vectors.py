@@ -19,7 +19,7 @@ from streamhmm.model.emission import Emission, Encoded
 from streamhmm.model.parameters import Floats, brief, distinct_names, listing
 
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
-_NAN_FOR_MISSING = dict.fromkeys(MISSING_TEXTS, math.nan)
+_NAN_FOR_MISSING: dict[Any, Any] = dict.fromkeys(MISSING_TEXTS, math.nan)
 
 
 class Domain(NamedTuple):
@@ -54,7 +54,7 @@ def encode_numbers(
     if count_unfit(numbers, domain.low, domain.high, domain.whole):
         unfit = (numbers < domain.low) | (numbers > domain.high)
         unfit |= domain.whole & (np.floor(numbers) < numbers)
-        rows = unfit.any(axis=1)
+        rows = np.asarray(unfit.any(axis=1))
         for position in np.flatnonzero(rows).tolist():
             wrong = numbers[position][unfit[position]]
             reason = f"{wrong[0]:.15g} is not {domain.name}"
@@ -85,7 +85,8 @@ def _common_numbers(column: list[Any] | NDArray[Any], width: int) -> Floats | No
         if kinds <= _PLAIN_NUMBERS:
             return np.fromiter(cells, np.float64, len(cells)).reshape(-1, width)
         if kinds == {str} and _is_plain("".join(cells)):
-            parsed = map(float, map(_NAN_FOR_MISSING.get, cells, cells))
+            texts: Any = map(_NAN_FOR_MISSING.get, cells, cells)
+            parsed = map(float, texts)
             return np.fromiter(parsed, np.float64, len(cells)).reshape(-1, width)
     return None
 
@@ -127,22 +128,22 @@ def _is_number(cell: object) -> bool:
     return isinstance(cell, Real | Decimal) and not isinstance(cell, bool | np.timedelta64)
 
 
-class Density(NamedTuple):
+class Density:
     """A kernel, with the packed parameters of some states."""
 
-    kernel: Callable[..., None]
-    packed: Floats
-    n_states: int
+    def __init__(self, kernel: Callable[..., None], packed: Floats, n_states: int) -> None:
+        self._kernel, self.packed, self._n_states = kernel, packed, n_states
 
     def __call__(self, xs: Floats) -> Floats:
-        out = spacious_rows(len(xs), self.n_states)
-        self.kernel(LAYOUT, self.packed, self.n_states, xs, out.base)
-        return out
+        cells, table = spacious_table(len(xs), self._n_states)
+        self._kernel(LAYOUT, self.packed, self._n_states, xs, cells)
+        return table
 
 
-def spacious_rows(count: int, n_states: int) -> Floats:
-    """An empty table whose `base` has the spare cells that the kernels spill into."""
-    return np.empty(count * n_states + LANES)[:-LANES].reshape(count, n_states)
+def spacious_table(count: int, n_states: int) -> tuple[Floats, Floats]:
+    """Flat cells with room for the kernels to spill into, and the table that they hold."""
+    cells = np.empty(count * n_states + LANES)
+    return cells, np.ndarray((count, n_states), np.float64, cells)
 
 
 class Marginals:

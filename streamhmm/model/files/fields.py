@@ -7,8 +7,7 @@ import msgspec
 
 from streamhmm.errors import ModelError
 from streamhmm.model.cells import number_in
-from streamhmm.model.files.text import toml_key
-from streamhmm.model.parameters import brief, suggestion
+from streamhmm.model.parameters import brief, shown, suggestion
 
 
 class Field:
@@ -27,7 +26,7 @@ class Field:
             return ""
         if isinstance(self.key, int):
             return f"{self.parent.place}, item {self.key + 1}"
-        return f"{self.parent.place}.{toml_key(self.key[:60])}".removeprefix(".")
+        return f"{self.parent.place}.{shown(self.key)}".removeprefix(".")
 
     def fail(self, fault: str) -> NoReturn:
         raise ModelError(f"{self.place}: {fault}" if self.parent else fault)
@@ -84,10 +83,9 @@ class Field:
         if not isinstance(self.value, list | dict):
             return [self.number()]
         is_table = isinstance(self.value, dict)
+        values = list(self.table().values()) if is_table else self.array()
         try:
-            return msgspec.convert(
-                list(self.value.values()) if is_table else self.array(), list[float]
-            )
+            return msgspec.convert(values, list[float])
         except msgspec.ValidationError:
             fields = [self[key] for key in self.value] if is_table else self.items()
             return [field.number() for field in fields]

@@ -1,16 +1,18 @@
 """A model file's bytes to and from plain tables and lists."""
 
+import json
 import os
 import re
 import secrets
 import shutil
-import tomllib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import rtoml
 
 from streamhmm.errors import ModelError
 from streamhmm.model.parameters import brief
@@ -46,12 +48,14 @@ def read_document(path: Path) -> Document:
 def decode_document(data: bytes, syntax: str) -> Document:
     try:
         text = str(data, "utf-8-sig")
-        document = tomllib.loads(text) if syntax == ".toml" else msgspec.json.decode(text)
+        document = (
+            rtoml.loads(text) if syntax == ".toml" else json.loads(text, object_pairs_hook=_table)
+        )
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ModelError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
     except ValueError as error:
-        raise ModelError(f"not valid {syntax[1:].upper()}: {error}") from None
+        raise ModelError(f"not valid {syntax[1:].upper()}: {str(error)[:200]}") from None
     except RecursionError:
         raise ModelError("it is nested far more deeply than any model") from None
     if not isinstance(document, dict):
@@ -65,6 +69,15 @@ def decode_document(data: bytes, syntax: str) -> Document:
             "upgrade streamhmm"
         )
     return document
+
+
+def _table(pairs: list[tuple[str, Any]]) -> Document:
+    """A JSON object. Of two states with one name, the parser would silently keep the last."""
+    table = dict(pairs)
+    if len(table) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the key {brief(repeated)} appears twice in one object; remove one")
+    return table
 
 
 def write_document(document: Document, path: str | os.PathLike[str]) -> None:
@@ -93,7 +106,7 @@ def _replace_file(path: Path, pieces: Iterable[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def toml_key(key: str) -> str:
+def _toml_key(key: str) -> str:
     return key if _BARE_KEY.fullmatch(key) else _flat(key)
 
 
@@ -113,10 +126,10 @@ def _toml(document: Document) -> Iterator[str]:
     yield _toml_lines({key: item for key, item in document.items() if key not in tables})
     for key, table in tables.items():
         if key != "states":
-            yield f"\n[{key}]\n{_toml_lines(table)}"
+            yield f"\n[{key}]\n{_toml_lines(dict(table))}"
             continue
         for name, state in _pairs(table):
-            yield f"\n[states.{toml_key(name)}]\n{_toml_lines(state)}"
+            yield f"\n[states.{_toml_key(name)}]\n{_toml_lines(state)}"
 
 
 def _toml_lines(table: Document) -> str:
@@ -125,7 +138,7 @@ def _toml_lines(table: Document) -> str:
 
 def _toml_value(value: Any) -> str:
     if isinstance(value, dict):
-        pairs = ", ".join(f"{toml_key(key)} = {_toml_value(item)}" for key, item in value.items())
+        pairs = ", ".join(f"{_toml_key(key)} = {_toml_value(item)}" for key, item in value.items())
         return f"{{ {pairs} }}" if pairs else "{}"
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return "[\n" + "".join(f"  {_toml_value(item)},\n" for item in value) + "]"

@@ -1,0 +1,184 @@
+"""`streamhmm check`: validate a model and describe it."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamhmm.cli import logs
+
+if TYPE_CHECKING:
+    from streamhmm.model import HMM, MarkovChain
+
+_LAGS = (0, *(2**power for power in range(11)))
+#: The suggested lag is the least at which this share of decisions equal offline Viterbi's.
+_AGREEMENT = 0.999
+_MOST_OBSERVATIONS = 100_000
+_LEAST_OBSERVATIONS = 500
+_MOST_EDGE_VISITS = 200_000_000
+_MOST_SEQUENCES = 200
+_MOST_STATES_SHOWN = 20
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--output",
+    "style",
+    type=click.Choice(["table", "jsonl"]),
+    default="table",
+    show_default=True,
+    help="`jsonl` is one JSON object, with every state in it.",
+)
+def command(model: str, style: str) -> None:
+    """Validate MODEL and describe it: stationary distribution, mean stays and a suggested lag."""
+    import msgspec
+
+    from streamhmm.files.writers import printable
+    from streamhmm.model import load
+
+    logs.announce_compiling()
+    facts = _facts(load(model))
+    if style == "jsonl":
+        click.echo(msgspec.json.encode(facts))  # Writes an infinite stay or length as null.
+        return
+    click.echo(printable(f"{model} is valid: {_summary(facts)}"))
+    for line in ("", *_table(facts), "", *_remarks(facts)):
+        click.echo(printable(line))
+
+
+def _facts(model: "HMM | MarkovChain") -> dict[str, Any]:
+    from streamhmm.model import HMM, Categorical, long_run
+
+    behaviour = long_run(model)
+    names = model.states if isinstance(model, HMM) else model.alphabet.spellings
+    columns = {
+        "start": model.start.tolist(),
+        "stationary": behaviour.stationary.tolist(),
+        "mean_stay": behaviour.mean_stay.tolist(),
+        "reachable": behaviour.reachable.tolist(),
+    }
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    facts = {"states": dict(zip(names, rows, strict=True)), "settled": behaviour.settled}
+    if not isinstance(model, HMM):
+        pairs = len(model.counts.sources)
+        return {"model": "chain", "pairs": pairs, "smoothing": model.smoothing, **facts}
+    emission = model.emission
+    facts |= {"transitions": len(model.edges.sources), "parameters": model.n_parameters}
+    if isinstance(emission, Categorical):
+        never = (emission.table.max(axis=0) == 0).nonzero()[0]
+        facts |= {
+            "symbols": emission.symbols,
+            "never_emitted": [emission.symbols[i] for i in never],
+        }
+    else:
+        facts |= {"width": emission.width, "features": emission.features}
+    if model.end is not None:
+        facts["mean_length"] = behaviour.mean_length
+    if model.alert is not None:
+        facts["alert"] = vars(model.alert)
+    return {"model": "hmm", "emission": emission.kind, **facts, **_lag_advice(model)}
+
+
+def _lag_advice(model: "HMM") -> dict[str, Any]:
+    """Decodes the model's own samples, where that says something and takes only seconds."""
+    import numpy as np
+
+    from streamhmm.decoding import Decoder
+
+    affordable = _MOST_EDGE_VISITS // (len(model.edges.sources) + 20 * model.n_states)
+    if model.emission.kind == "scores" or affordable < _LEAST_OBSERVATIONS:
+        return {"suggested_lag": None}
+    rng, total, sequences = np.random.default_rng(0), 0, list[Any]()
+    # Several sequences, in case the model soon settles in one state for good.
+    length = max(min(affordable // 4, 5000), _LEAST_OBSERVATIONS)
+    while total < min(affordable, _MOST_OBSERVATIONS) and len(sequences) < _MOST_SEQUENCES:
+        xs, _ = model.sample(length, rng)
+        sequences.append(xs)
+        total += len(xs)
+
+    def decisions(lag: int) -> Any:
+        decoder, states = Decoder(model.replace(alert=None), lag=lag), list[int]()
+        for xs in sequences:
+            states += decoder.update_many(xs).decisions["state_index"].tolist()
+            states += [decision.state_index for decision in decoder.flush()]
+        return np.array(states)
+
+    offline = decisions(length)
+    for lag in _LAGS:
+        agreement = float((decisions(lag) == offline).mean())
+        if agreement >= _AGREEMENT or lag > length / 8:  # Near `length`, any model would agree.
+            break
+    return {"suggested_lag": lag, "agreement": agreement}
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _summary(facts: dict[str, Any]) -> str:
+    from streamhmm.model.parameters import listing
+
+    if facts["model"] == "chain":
+        symbols, pairs = _counted(len(facts["states"]), "symbol"), _counted(facts["pairs"], "pair")
+        return (
+            f"a Markov chain of {symbols}, with {pairs} seen and smoothing {facts['smoothing']:g}"
+        )
+    if "symbols" in facts:
+        seen = f"{_counted(len(facts['symbols']), 'symbol')} ({listing(facts['symbols'])})"
+    else:
+        seen = _counted(facts["width"], "number")
+        seen += f" ({listing(facts['features'])})" if facts["features"] else ""
+    states, edges = (
+        _counted(len(facts["states"]), "state"),
+        _counted(facts["transitions"], "transition"),
+    )
+    return f"{states}, {edges}, {facts['emission']} emissions of {seen}"
+
+
+def _table(facts: dict[str, Any]) -> Iterator[str]:
+    states = list(facts["states"].items())
+    if (hidden := len(states) - _MOST_STATES_SHOWN) > 0:
+        states = sorted(states, key=lambda item: -item[1]["stationary"])[:_MOST_STATES_SHOWN]
+    width = max(len("state"), *(len(name) for name, _ in states))
+    yield f"{'state':<{width}}  {'start':>10}  {'stationary':>10}  {'mean stay':>10}"
+    for name, state in states:
+        start, share, stay = state["start"], state["stationary"], _steps(state["mean_stay"])
+        yield f"{name:<{width}}  {start:>10.4g}  {share:>10.4g}  {stay:>10}"
+    if hidden > 0:
+        yield f"and {_counted(hidden, 'rarer state')}; --output jsonl lists them all"
+
+
+def _steps(mean: float) -> str:
+    if math.isinf(mean):
+        return "for ever"
+    return f"{mean:,.0f}" if 1000 <= mean < 1e9 else f"{mean:.4g}"
+
+
+def _remarks(facts: dict[str, Any]) -> Iterator[str]:
+    from streamhmm.model.parameters import listing
+
+    if not facts["settled"]:
+        yield "The stationary shares are approximate: the model mixes too slowly to settle them."
+    if unreachable := [name for name, state in facts["states"].items() if not state["reachable"]]:
+        yield f"Warning: no path from the start reaches {listing(unreachable)}."
+    if facts.get("never_emitted"):
+        yield f"Warning: no state emits {listing(facts['never_emitted'])}, so it will be rejected."
+    if math.isinf(length := facts.get("mean_length", 0.0)):
+        yield "Warning: a sequence can reach a state from which it never ends."
+    elif length:
+        yield f"A sequence lasts {_steps(length)} observations on average."
+    if alert := facts.get("alert"):
+        yield (
+            f"Alerts: on data from {alert['baseline']}, a false one at most every "
+            f"{alert['false_alarm_every']:,.0f} observations on average."
+        )
+    if "agreement" in facts:
+        lag = f"{facts['suggested_lag']}{' or more' * (facts['agreement'] < _AGREEMENT)}"
+        yield (
+            f"Suggested lag: {lag}. On simulated data, {facts['agreement']:.2%} of its decisions "
+            "were those of offline Viterbi."
+        )
+    elif facts["model"] == "hmm":
+        yield "To choose a lag for this model, run `streamhmm evaluate` on a labelled log."

@@ -1,0 +1,202 @@
+"""`streamhmm simulate`: sample streams with their true states."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from streamhmm.cli import logs
+from streamhmm.cli.broker_options import broker_options
+
+if TYPE_CHECKING:
+    from streamhmm.daemon import Connection
+    from streamhmm.daemon.feed import FeedMessage
+    from streamhmm.model import HMM, MarkovChain
+    from streamhmm.model.simulation import Block
+
+MAX_STREAMS = 100_000
+_FILE_LENGTH = 1000
+_FEED_RATE = 10.0
+_STYLES = {".csv": "csv", ".txt": "values"}
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--length",
+    "-n",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help=f"Observations in each stream; fewer if the model ends it. [default: {_FILE_LENGTH}, "
+    "or no end to a live feed]",
+)
+@click.option(
+    "--streams",
+    type=click.IntRange(1, MAX_STREAMS),
+    default=1,
+    metavar="N",
+    show_default=True,
+    help="How many streams, which take turns.",
+)
+@click.option(
+    "--prefix",
+    default="sim",
+    metavar="TEXT",
+    help="Streams are named PREFIX-1, PREFIX-2...",
+    show_default=True,
+)
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Makes the draws repeatable.")
+@click.option(
+    "--out",
+    "-o",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    metavar="FILE",
+    help="Write here instead of to standard output.",
+)
+@click.option(
+    "--output",
+    "style",
+    type=click.Choice(["jsonl", "csv", "values"]),
+    help="`values` is bare observations, one a line. [default: csv for a .csv file, values for "
+    "a .txt file, otherwise jsonl]",
+)
+@click.option(
+    "--rate",
+    type=click.FloatRange(0.001, float("inf")),
+    metavar="N",
+    help="Make a live feed, of this many observations a second in each stream; `inf` is as fast "
+    f"as possible. [default with --broker: {_FEED_RATE:g}]",
+)
+@broker_options("Publish a live feed to this broker instead:")
+@click.option("--name", default="streamhmm", show_default=True, help="The daemon's --name.")
+@click.option("--no-flush", is_flag=True, help="Do not ask the daemon to flush a stream that ends.")
+def command(
+    model: str,
+    length: int | None,
+    streams: int,
+    prefix: str,
+    seed: int | None,
+    out: str | None,
+    style: str | None,
+    rate: float | None,
+    connection: "Connection | None",
+    name: str,
+    no_flush: bool,
+) -> None:
+    """Sample streams from MODEL, with their true states.
+
+    The other commands read the output as it is. The true state is in the column `state`.
+    """
+    from streamhmm.model import HMM, load
+    from streamhmm.model.simulation import simulate
+
+    if connection and (out or style):
+        raise click.UsageError("--broker publishes JSON messages, so leave out --out and --output")
+    style = style or _STYLES.get(Path(out or "").suffix.lower(), "jsonl")
+    if style == "values" and streams > 1:
+        raise click.UsageError("bare values cannot tell streams apart: use --output csv or jsonl")
+    if rate != rate or not prefix.isprintable():
+        raise click.UsageError("--rate must be a number, and --prefix printable text")
+    logs.announce_compiling()
+    loaded = load(model)
+    if isinstance(loaded, HMM) and loaded.emission.kind == "scores":
+        logs.logger().warning("these scores come from a stand-in classifier, not from yours")
+    if length is None and not (connection or rate):
+        length = _FILE_LENGTH
+    names = [f"{prefix}-{index + 1}" for index in range(streams)]
+    blocks = simulate(loaded, names, length, seed)
+    if connection:
+        import asyncio
+
+        from streamhmm.daemon import Topics
+        from streamhmm.daemon.feed import publish_feed
+
+        messages = _messages(blocks, Topics(name).name, rate or _FEED_RATE, not no_flush)
+        asyncio.run(publish_feed(connection, messages))
+        return
+    if rate and rate < float("inf"):
+        blocks = _paced(blocks, rate)
+    file: Any
+    with click.open_file(out or "-", "wb") as file:
+        _write(blocks, loaded, style, file)
+
+
+def _records(block: "Block") -> list[dict[str, Any]]:
+    rows = zip(block.streams, block.t, block.observations, strict=True)
+    records = [{"stream": stream, "t": t, "obs": obs} for stream, t, obs in rows]
+    for record, state in zip(records, block.states or (), strict=False):
+        record["state"] = state
+    return records
+
+
+def _write(
+    blocks: Iterator["Block"], model: "HMM | MarkovChain", style: str, file: BinaryIO
+) -> None:
+    import msgspec
+
+    from streamhmm.files.writers import csv_text
+    from streamhmm.model import HMM
+
+    width, names, last = 0, ["obs"], []
+    if isinstance(model, HMM):
+        width, last = model.emission.width, ["state"]
+        numbered = [f"obs.{index + 1}" for index in range(width)]
+        names = list(model.emission.features or (numbered if width > 1 else names))
+    if style == "csv":
+        file.write(csv_text([[name] for name in ("stream", *names, *last)]))
+    encoder = msgspec.json.Encoder()
+    for block in blocks:
+        if style == "jsonl":
+            file.write(encoder.encode_lines(_records(block)))
+        elif style == "values":
+            file.write(_value_lines(block.observations))
+        else:
+            values = block.observations
+            cells = (
+                [list(column) for column in zip(*values, strict=True)] if width > 1 else [values]
+            )
+            file.write(csv_text([block.streams, *cells, *([block.states] if block.states else [])]))
+        file.flush()
+
+
+def _value_lines(values: list[Any]) -> bytes:
+    """Text is quoted as in CSV unless it is a plain word. Numbers and vectors are JSON."""
+    import msgspec
+
+    def line(value: Any) -> bytes:
+        if not isinstance(value, str):
+            return msgspec.json.encode(value)
+        return (value if value.isalnum() else '"' + value.replace('"', '""') + '"').encode()
+
+    return b"\n".join([*map(line, values), b""])
+
+
+def _paced(blocks: Iterator["Block"], rate: float) -> Iterator["Block"]:
+    start = None
+    for step in chain.from_iterable(block.steps() for block in blocks):
+        start = start or time.monotonic()
+        time.sleep(max(start + step.t[0] / rate - time.monotonic(), 0.0))
+        yield step
+
+
+def _messages(
+    blocks: Iterator["Block"], name: str, rate: float, flush: bool
+) -> Iterator["FeedMessage"]:
+    from msgspec.json import encode
+
+    from streamhmm.daemon import input_topic
+    from streamhmm.daemon.feed import FeedMessage
+
+    # With the same seed, the daemon would otherwise drop a second run as repeats of the first.
+    run = secrets.token_hex(4)
+    for block in blocks:
+        for record, ends in zip(_records(block), block.ends, strict=True):
+            stream, at = record["stream"], record["t"] / rate
+            record["seq"], record["run"] = record.pop("t"), run
+            yield FeedMessage(input_topic(stream, name), encode(record), at)
+            if ends and flush:
+                yield FeedMessage(f"{name}/request/flush", encode({"stream": stream}), at)
