@@ -14,6 +14,7 @@ from streamhmm.learning.update import log_prior, update
 from streamhmm.learning.workers import workers
 from streamhmm.model import HMM
 from streamhmm.model.inference import IMPOSSIBLE
+from streamhmm.model.parameters import Floats
 
 #: Observations times states in a shard: it fits the cache, and outweighs Python's share.
 _SHARD_CELLS = 1 << 17
@@ -29,6 +30,8 @@ class Step(NamedTuple):
     iteration: int
     #: The best so far among the restarts.
     objective: float
+    #: From 0 to 1: a guess at how much of this number of states is done.
+    done: float
 
 
 @dataclass
@@ -74,7 +77,8 @@ class BaumWelch:
                 if iteration in _HEATS:
                     del climbs[max(2, -(-len(climbs) // 2)) :]
                 if self.progress:
-                    self.progress(Step(n, iteration, climbs[0].history[-1]))
+                    done = max(iteration / self.iterations, min(map(self._nearness, climbs)))
+                    self.progress(Step(n, iteration, climbs[0].history[-1], done))
         return climbs[0]
 
     def log_likelihood(self, model: HMM) -> float:
@@ -90,12 +94,20 @@ class BaumWelch:
             total += so_far
         return total
 
+    def _nearness(self, climb: Climb) -> float:
+        """Gains shrink about geometrically, so their logarithm shows the way to the tolerance."""
+        goal = self.tolerance * len(self.corpus.encoded)
+        gains = np.abs(np.diff(climb.history))
+        if climb.converged or not (goal and len(gains)):
+            return float(climb.converged)
+        return float(np.log(gains.max() / gains[-1]) / np.log(2 * gains.max() / goal))
+
     def _shards(self, model: HMM) -> list[Corpus]:
         """They depend on the data and the model's size alone, and so does the order of all sums."""
         symbols = len(getattr(model.emission, "symbols", ()))
         return self.corpus.shards(max(_SHARD_CELLS // model.n_states, _LEAST_SHARD, 4 * symbols))
 
-    def _advance(self, climb: Climb, log_likelihoods: np.ndarray, statistics: Statistics) -> None:
+    def _advance(self, climb: Climb, log_likelihoods: Floats, statistics: Statistics) -> None:
         log_likelihood = float(log_likelihoods.sum())
         if log_likelihood == -np.inf:
             raise _impossible(climb.model, self.corpus, int(log_likelihoods.argmin()))
@@ -109,7 +121,7 @@ class BaumWelch:
         climb.model = update(climb.model, statistics, self.rules)
 
 
-def _expect(task: tuple[HMM, Corpus]) -> tuple[np.ndarray, Statistics]:
+def _expect(task: tuple[HMM, Corpus]) -> tuple[Floats, Statistics]:
     model, shard = task
     expectation = model.inference.expect(*shard)
     return expectation.log_likelihoods, expected(model, shard, expectation)

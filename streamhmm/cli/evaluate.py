@@ -1,0 +1,179 @@
+"""`streamhmm evaluate`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamhmm.cli.options import Group, files_argument, labelled_reader_options, load_model
+
+if TYPE_CHECKING:
+    from streamhmm.learning import Evaluation
+
+_MOST_CLASSES_IN_A_MATRIX = 10
+_COMMONEST_MISTAKES = 10
+
+
+def _lags(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
+    lag = click.IntRange(min=0)
+    return None if text is None else [lag.convert(word, param, ctx) for word in text.split(",")]
+
+
+@click.command("evaluate")
+@click.argument("model")
+@files_argument
+@click.option(
+    "--lag",
+    type=click.IntRange(min=0),
+    default=32,
+    show_default=True,
+    metavar="N",
+    help="The lag to judge in detail.",
+)
+@click.option(
+    "--lags", metavar="0,4,16", callback=_lags, help="The lags to compare. [default: 0, 1, 2, 4...]"
+)
+@click.option(
+    "--match/--no-match",
+    default=None,
+    help="Take each state to mean the label that it most often coincides with. "
+    "[default: if no label names a state]",
+)
+@click.option(
+    "--length",
+    "-n",
+    type=click.IntRange(1, 10**8),
+    default=100_000,
+    show_default=True,
+    metavar="N",
+    help="Observations to simulate when there is no log.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For simulation.")
+@labelled_reader_options
+@click.option(
+    "--output",
+    "style",
+    type=click.Choice(["table", "jsonl"]),
+    default="table",
+    show_default=True,
+    help="`jsonl` is one JSON object, with the whole confusion matrix.",
+)
+def command(
+    model: str,
+    files: tuple[str, ...],
+    lag: int,
+    lags: list[int] | None,
+    match: bool | None,
+    length: int,
+    seed: int,
+    reading: Group,
+    style: str,
+) -> None:
+    """Measure how well MODEL recovers the true states, and recommend a lag.
+
+    The true states are a log's --label-column. With no log, the model decodes its own simulation.
+
+    \b
+        streamhmm evaluate casino
+        streamhmm evaluate pump.toml week-2.csv --label-column state
+    """
+    if files and reading["label_column"] is None:
+        raise click.UsageError(
+            "say where the true states are with --label-column, "
+            "or leave out the log to evaluate by simulation"
+        )
+    from streamhmm.cli.gathering import Gathering
+    from streamhmm.cli.reading import show_progress
+    from streamhmm.learning import evaluate
+    from streamhmm.learning.collector import Collector
+    from streamhmm.learning.corpus import Corpus
+    from streamhmm.learning.evaluation import assess
+    from streamhmm.learning.lags import Trial
+
+    hmm = load_model(model)
+    if reading["label_column"] is None:
+        _write(evaluate(hmm, lag=lag, lags=lags, length=length, seed=seed), style)
+        return
+    emission, collector = hmm.emission, Collector()
+    gathering = Gathering(files, reading, emission.kind, emission, keep_unexplained=True)
+    with show_progress(gathering.reader):
+        for sequences, values, labels, explained, _ in gathering:
+            if len(values):
+                collector.add(sequences, emission.encode_leniently(values)[0], labels, explained)
+    bounds, (encoded, labels, explained) = collector.joined()
+    result = assess(Trial(hmm, Corpus(encoded, bounds), explained), labels, lag, lags, match)
+    _write(result, style)
+    gathering.rejections.count += result.rejected - int((~explained).sum())
+    gathering.rejections.finish()
+
+
+def _write(result: "Evaluation", style: str) -> None:
+    import msgspec
+
+    if style == "table":
+        click.echo("\n".join(_describe(result)))
+        return
+    record: dict[str, Any] = {"type": "evaluation", **vars(result)}
+    record["confusion"] = result.confusion.tolist()
+    for key in ("calibration", "sweep"):
+        record[key] = [row._asdict() for row in record[key]]
+    click.echo(msgspec.json.encode(record))
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}"
+
+
+def _describe(result: "Evaluation") -> Iterator[str]:
+    from streamhmm.cli.text_table import aligned, counted
+    from streamhmm.files.writers import printable
+    from streamhmm.model.parameters import listing
+
+    kind = "simulated" if result.simulated else "labelled"
+    yield (
+        f"At lag {result.lag}, {result.accuracy:.1%} of "
+        f"{counted(result.observations, f'{kind} observation')} are decided rightly."
+    )
+    yield printable(
+        f"Always answering {result.commonest} gives {result.baseline:.1%}, "
+        f"and offline Viterbi {result.offline_accuracy:.1%}."
+    )
+    if result.simulated:
+        yield "This is what to expect if the model is true: real data usually does worse."
+    if result.rejected:
+        yield f"{counted(result.rejected, 'rejected observation')} counted as wrong."
+    if result.matches:
+        pairs = [f"{state} = {label}" for state, label in result.matches.items()]
+        yield printable(f"States were matched to labels: {listing(pairs, show=str)}.")
+    yield ""
+    yield from aligned(_confusion(result), (0, 1) if _is_large(result) else (0,))
+    yield ""
+    bins = [
+        [f"{b.low:.1f} to {b.high:.1f}", f"{b.observations:,}", *map(_share, b[3:])]
+        for b in result.calibration
+    ]
+    yield from aligned([["top posterior", "observations", "claimed", "right"], *bins])
+    yield f"The posteriors are off by {100 * result.calibration_error:.1f} points on average."
+    yield ""
+    sweep = [
+        [str(s.lag), *map(_share, s[1:4]), "-" if s.delay is None else f"{s.delay:g}"]
+        for s in result.sweep
+    ]
+    heading = ["lag", "right", "same as offline", "switches noticed", "median delay"]
+    yield from aligned([heading, *sweep], ())
+    yield f"Recommended lag: {result.recommended_lag}"
+
+
+def _is_large(result: "Evaluation") -> bool:
+    return len(result.classes) > _MOST_CLASSES_IN_A_MATRIX
+
+
+def _confusion(result: "Evaluation") -> list[list[str]]:
+    names, counts = result.classes, result.confusion
+    if not _is_large(result):
+        rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, counts, strict=True)]
+        return [["true \\ decided", *names], *rows]
+    cells = zip(*counts.nonzero(), strict=True)
+    mistakes = sorted((-counts[i, j], i, j) for i, j in cells if i != j)[:_COMMONEST_MISTAKES]
+    rows = [[names[i], names[j], f"{-count:,}"] for count, i, j in mistakes]
+    return [["true", "mistaken for", "times"], *rows]
