@@ -1,7 +1,7 @@
 """The recording format: everything that the daemon's engine was told, one JSON object a line."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -111,9 +111,8 @@ class _Number(msgspec.Struct):
     n: int | None = None
 
 
-_decode = msgspec.json.Decoder(
-    _MessageLine | Flush | Forget | _ChangeLine | State | _OpeningLine
-).decode
+_Line = _MessageLine | Flush | Forget | _ChangeLine | State | _OpeningLine
+_decode: Callable[[bytes], _Line] = msgspec.json.Decoder(_Line).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
 _UNREADABLE = (ValueError, RecursionError)
 
@@ -172,7 +171,6 @@ def read_recording(
 
 
 def _read_line(text: bytes) -> Opening | Event:
-    line: _MessageLine | Flush | Forget | _ChangeLine | State | _OpeningLine
     line = _decode(text.removeprefix(_BYTE_ORDER_MARK))
     if isinstance(line, _MessageLine):
         if line.payload is not None:

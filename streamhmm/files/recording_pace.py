@@ -1,21 +1,16 @@
 """Releases the steps of a replay at a multiple of the pace at which they were logged."""
 
-import dataclasses
 import math
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from streamhmm.engine import Batch, Engine
 from streamhmm.files.options import InputError
 from streamhmm.files.recording import Change, State
-from streamhmm.files.replaying import Messages, Step
+from streamhmm.files.replaying import Messages, Step, part_of
 from streamhmm.files.times import seconds
 
-_COLUMNS = ("values", "streams", "times", "seqs", "runs", "lines", "contents", "lists", "labels")
 _LONGEST_SLEEP = 3600.0
-
-AnyBatch = TypeVar("AnyBatch", bound=Batch)
 
 
 class Pace:
@@ -34,7 +29,7 @@ class Pace:
                     yield Messages(step.messages[rows], step.lines and step.lines[rows], step.file)
             elif isinstance(step, Batch):
                 for rows in self._when_due(self._times(step)):
-                    yield _part(step, rows)
+                    yield part_of(step, rows)
             else:
                 if not isinstance(step, State | Change) and not math.isnan(step.at):
                     list(self._when_due([step.at]))
@@ -65,20 +60,3 @@ class Pace:
             while (wait := due - time.monotonic()) > 0:
                 time.sleep(min(wait, _LONGEST_SLEEP))
         yield slice(start, len(times))
-
-
-def _part(batch: AnyBatch, rows: slice) -> AnyBatch:
-    columns = {name: getattr(batch, name) for name in _COLUMNS}
-    return dataclasses.replace(
-        batch,
-        **{
-            name: column[rows]
-            for name, column in columns.items()
-            if column is not None and not isinstance(column, str)
-        },
-        rejected={
-            row - rows.start: batch.rejected[row]
-            for row in range(rows.start, rows.stop)
-            if row in batch.rejected
-        },
-    )

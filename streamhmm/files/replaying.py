@@ -1,5 +1,6 @@
 """Any mix of recordings, captures and ordinary logs, as one run of steps for an engine."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -28,6 +29,8 @@ from streamhmm.files.recording_source import ByteLines
 from streamhmm.files.rows import Rows
 from streamhmm.files.source import CUT_OFF, Source
 from streamhmm.model import HMM
+
+_COLUMNS = ("values", "streams", "times", "seqs", "runs", "lines", "contents", "lists", "labels")
 
 #: For a topic: the filter that takes it as input and the stream it names, or a request's verb.
 Router = Callable[[str], tuple[str | None, str | None, str | None]]
@@ -59,6 +62,20 @@ def apply(engine: Engine, step: Step) -> Iterator[Records]:
     if isinstance(step, Messages):
         return engine.feed(step.parse(engine))
     return engine.feed(step) if isinstance(step, Batch) else play(engine, [step])
+
+
+def part_of(batch: Batch, rows: slice) -> Batch:
+    kept = range(len(batch))[rows]
+    columns = {name: getattr(batch, name) for name in _COLUMNS}
+    return dataclasses.replace(
+        batch,
+        **{
+            name: column[rows]
+            for name, column in columns.items()
+            if column is not None and not isinstance(column, str)
+        },
+        rejected={row - kept.start: batch.rejected[row] for row in kept if row in batch.rejected},
+    )
 
 
 def recorded_model(path: str, encoding: str = "utf-8") -> HMM:

@@ -1,4 +1,4 @@
-"""The live page, and the report that draws the same timelines from a log."""
+"""The live page, the report that draws the same timelines from a log, and the demo."""
 
 from streamhmm.daemon.web.page import LivePage
 

@@ -1,6 +1,7 @@
 """Which lanes a model's timeline has, and what of each observation is drawn in them."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from streamhmm.model import HMM, Categorical
 
 Array = NDArray[Any]
 
+STATIC = Path(__file__).with_name("static")
 MAX_STATE_ROWS = 8
 MAX_SYMBOL_ROWS = 12
 MAX_FEATURES = 3
@@ -35,6 +37,7 @@ class Layout:
         self.states = model.states
         self._few_states = model.n_states <= MAX_STATE_ROWS
         self._baseline = model.states.index(model.alert.baseline) if model.alert else 0
+        self._alerts = model.alert is not None
         emission = model.emission
         if isinstance(emission, Categorical):
             symbols = [str(symbol) for symbol in emission.symbols]
@@ -43,7 +46,12 @@ class Layout:
             names = emission.features or [f"Feature {i + 1}" for i in range(emission.width)]
             if emission.width == 1 and not emission.features:
                 names = ["Observations"]
-            self.observed = [Lane("observed", name, "range") for name in names[:MAX_FEATURES]]
+            if (hidden := len(names) - MAX_FEATURES) > 0:
+                names = [
+                    *names[: MAX_FEATURES - 1],
+                    f"{names[MAX_FEATURES - 1]} ({hidden} more not drawn)",
+                ]
+            self.observed = [Lane("observed", name, "range") for name in names]
         self.posterior = (
             Lane("posterior", "Posterior", "stack", model.states)
             if self._few_states
@@ -51,6 +59,8 @@ class Layout:
         )
         self.decided = _categories("decided", "Decisions", model.states, MAX_STATE_ROWS)
         self.truth = _categories("truth", "Truth", model.states, MAX_STATE_ROWS)
+        if self._few_states:  # Spare rows, for labels that name no state.
+            self.truth = self.truth._replace(labels=[""] * MAX_SYMBOL_ROWS)
         self.belief_width = model.n_states if self._few_states else 1
 
     def values(self, encoded: Array) -> Array:
@@ -69,7 +79,7 @@ class Layout:
         percentages: list[int] = np.rint(100 * trend).astype(int).tolist()
         return percentages
 
-    def describe(self, labelled: bool = False) -> dict[str, object]:
+    def describe(self, truth_rows: dict[int, str] | None = None) -> dict[str, object]:
         if not self._few_states:
             trend = "P(likeliest)"
         elif len(self.states) == 2:
@@ -78,9 +88,11 @@ class Layout:
             trend = f"P(not {self.states[self._baseline]})"
         lanes = [
             lane._asdict() | {"labels": () if lane.kind == "range" else lane.labels}
-            for lane in self.lanes(labelled)
+            for lane in self.lanes(labelled=truth_rows is not None)
         ]
-        return {"lanes": lanes, "trend": trend, "baseline": self._baseline}
+        if truth_rows is not None:
+            lanes[-1]["labels"] = list(truth_rows.values())
+        return {"lanes": lanes, "trend": trend, "baseline": self._baseline, "alerts": self._alerts}
 
     def lanes(self, labelled: bool) -> list[Lane]:
         return [*self.observed, self.posterior, self.decided, *([self.truth] if labelled else [])]

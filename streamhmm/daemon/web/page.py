@@ -12,11 +12,10 @@ from aiohttp import web
 
 from streamhmm.daemon.web.board import MAX_STREAMS, Board
 from streamhmm.daemon.web.incidents import Incidents
-from streamhmm.daemon.web.layout import Layout
+from streamhmm.daemon.web.layout import STATIC, Layout
 from streamhmm.engine import Records
 from streamhmm.model import HMM
 
-STATIC = Path(__file__).with_name("static")
 ROWS_A_PAGE = 50
 _MAX_CLOSED_EPISODES = 2000
 _RATE_SECONDS = 5

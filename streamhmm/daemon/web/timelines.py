@@ -46,12 +46,14 @@ class _Bins:
         cells[: len(self.cells)] = self.cells[:, :bins]
         self.cells = cells
 
-    def render(self, timeline: int, bins: int) -> dict[str, object]:
+    def render(self, timeline: int, bins: int, truth_rows: list[int] | None) -> dict[str, object]:
         cells = self.cells[timeline, :bins]
         if self.lane.kind != "range":
             totals = cells.sum(axis=1, keepdims=True)
             shares = np.rint(cells * FULL_SHARE / np.where(totals > 0, totals, 1))
             by_label = np.where(totals > 0, shares, NO_SHARE).astype(np.uint8).T
+            if self.lane.role == "truth":
+                by_label = by_label[truth_rows]
             return {"shares": [row.tobytes() for row in by_label]}
         high, low = cells[:, 0], -cells[:, 1]
         exact = np.unique(high[high == low]).astype(int).tolist() if self.lane.labels else []
@@ -91,13 +93,17 @@ class Timelines:
         bins = self._place(timelines, positions)
         self._by_role["truth"].add(bins, states)
 
-    def render(self, timeline: int, first: int = 0) -> dict[str, object]:
+    def render(
+        self, timeline: int, first: int = 0, truth_rows: list[int] | None = None
+    ) -> dict[str, object]:
         """What the browser draws. `first` is the `t` of position 0."""
         return {
             "first": first,
             "end": first + int(self.lengths[timeline]),
             "width": 1 << int(self._shifts[timeline]),
-            "lanes": [lane.render(timeline, self._used(timeline)) for lane in self._lanes],
+            "lanes": [
+                lane.render(timeline, self._used(timeline), truth_rows) for lane in self._lanes
+            ],
         }
 
     def sparkline(self, timeline: int) -> list[int]:

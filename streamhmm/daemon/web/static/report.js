@@ -15,8 +15,8 @@ for (const row of report.rows) {
   });
 }
 
-function describe({ timeline, first_time, last_time }) {
-  const times = first_time === null ? "" : ` · ${first_time} to ${last_time}`;
+function describe({ timeline, times: [first, last] }) {
+  const times = first === null || last === null ? "" : ` · ${first} to ${last}`;
   const detail = timeline.width > 1 ? ` · drawn in steps of ${whole(timeline.width)}` : "";
   return `${counted(timeline.end - timeline.first, "observation")}${times}${detail} · drag to zoom`;
 }
@@ -39,20 +39,35 @@ function meter(share) {
   return bar;
 }
 
+function showSweep({ sweep, observations, recommended_lag, offline_accuracy, baseline, commonest, matches }) {
+  const exactly = (share) => `${(100 * share).toFixed(1)}%`;
+  const gain = (right) => Math.max(right - baseline, 0) / (1 - baseline || 1);
+  const row = (name, right, agreement = "", delay = "") => [name, exactly(right), meter(gain(right)), agreement, delay];
+  const rows = sweep.map(([lag, right, agreement, , delay]) => {
+    const marks = [lag === report.lag && !report.legal_path && "drawn", lag === recommended_lag && "recommended"].filter(Boolean);
+    const name = marks.length ? element("strong", "", `Lag ${lag}, ${marks.join(" and ")}`) : `Lag ${lag}`;
+    return row(name, right, exactly(agreement), delay === null ? "" : whole(delay));
+  });
+  rows.push(row("Offline Viterbi", offline_accuracy), row(`Always ${commonest}`, baseline));
+  showTable("sweep", ["Decoder", "Right", `Gain on always ${commonest}`, "Agrees with offline", "Median delay"], rows);
+  const meanings = Object.entries(matches ?? {}).map(([state, label]) => `${state} as ${label}`).join(", ");
+  const sample = `${observations < report.observations ? "the first" : "all"} ${counted(observations, "labelled observation")}`;
+  fill(byId("swept"), `On ${sample}${meanings && `, taking ${meanings}`}.`);
+}
+
 document.title = `${report.subject} · streamhmm report`;
 document.body.classList.toggle("single", report.rows.length === 1);
 fill(byId("subject"), report.subject);
 fill(byId("state-heading"), "Last state");
 fill(byId("last-heading"), "Length");
 showFigures([
-  ["Alerts", report.alerts === null ? "off" : whole(report.alerts), report.alerts],
-  ["Streams", `${whole(report.streams)}${report.overflowed ? "+" : ""}`],
+  ["Alerts", report.layout.alerts ? whole(report.alerts) : "off", report.alerts],
+  ["Streams", whole(report.streams)],
   ["Observations", whole(report.observations)],
   ["Rejected", whole(report.rejected)],
   ...(report.missed ? [["Lost in gaps", whole(report.missed)]] : []),
-  ...(report.accuracy === null ? [] : [["Right", `${(100 * report.accuracy).toFixed(1)}%`]]),
 ]);
 showText("limit", report.note);
-showTable("sweep", ["Decoder", "Right", ""], report.sweep.map(([name, right]) => [name, `${(100 * right).toFixed(2)}%`, meter(right)]));
+if (report.evaluation) showSweep(report.evaluation);
 showRejections(report.rejections);
 show();

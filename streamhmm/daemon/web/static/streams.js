@@ -150,7 +150,7 @@ class Streams {
         byId("banner"),
         element("span", "badge", `▲ ${detail.badge}`),
         element("strong", "", alert.reason),
-        element("p", "", `Fired at ${firedAt(alert)}, on what was seen since ${position(alert.since)}.${strength}`),
+        element("p", "", `Fired at ${firedAt(alert)}, on what was seen from ${position(alert.since)} until then.${strength}`),
       );
     }
     byId("chart").hidden = byId("zoom").hidden = !timeline;

@@ -27,7 +27,7 @@ class Timeline {
   }
 
   show(layout, timeline, episodes, lag) {
-    Object.assign(this, { timeline, episodes, lag, baseline: layout.baseline });
+    Object.assign(this, { timeline, episodes, lag, baseline: layout.baseline, alerts: layout.alerts });
     this.lanes = layout.lanes.map((lane, index) => {
       const data = timeline.lanes[index];
       return { ...lane, ...data, shares: data.shares?.map(bytes) };
@@ -211,7 +211,8 @@ class Timeline {
   drawEpisodes(box) {
     const { from, to } = this.shown;
     const visible = this.episodes.filter((each) => each.since < to && (each.end ?? Infinity) >= from);
-    if (!visible.length) return this.write("none", this.left + 8, box.top + box.height / 2);
+    const none = this.alerts ? "none" : "off: no [alert] section or --baseline";
+    if (!visible.length) return this.write(none, this.left + 8, box.top + box.height / 2);
     for (const episode of visible) {
       const [since, fired, end] = [episode.since, episode.t, (episode.end ?? to) + 1].map((t) => this.x(t));
       this.hatch("--alert", since, fired, box.top, box.height);

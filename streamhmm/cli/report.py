@@ -1,0 +1,130 @@
+"""`streamhmm report`."""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from streamhmm.cli.logs import logger
+from streamhmm.cli.options import Group, alert_options, decoder_options, labelled_reader_options
+from streamhmm.cli.replaying import logs_argument, open_replay, topic_options
+from streamhmm.errors import StreamHMMError
+
+if TYPE_CHECKING:
+    from streamhmm.cli.driving import Step
+    from streamhmm.daemon.web.report import Report
+    from streamhmm.files import Reader
+    from streamhmm.files.replaying import Replay
+
+_LABEL = re.compile(r'(?:^|[,;\t{])\s*"?(state|label)"?\s*(?:[:,;\t]|$)', re.IGNORECASE)
+
+
+@click.command("report")
+@click.argument("model")
+@logs_argument
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    metavar="FILE",
+    help="[default: report.html from a terminal, otherwise standard output]",
+)
+@click.option(
+    "--stream", "streams", metavar="NAME", multiple=True, help="Draw only it. Repeatable."
+)
+@topic_options
+@decoder_options
+@alert_options
+@labelled_reader_options
+def command(
+    model: str,
+    logs: tuple[str, ...],
+    out: str | None,
+    streams: tuple[str, ...],
+    topics: Group,
+    decoding: Group,
+    alerting: Group,
+    reading: Group,
+) -> None:
+    """Draw the timelines of a log, as one HTML file that needs nothing else.
+
+    It reads whatever `replay` reads. If a column called `state` or `label`, or --label-column,
+    holds the true states, it adds those and the accuracy at each lag.
+
+    \b
+        streamhmm report casino rolls.csv -o rolls.html
+    """
+    from streamhmm.cli.driving import drive
+    from streamhmm.daemon.web.report import Report
+
+    out = out or ("report.html" if sys.stdout.isatty() else "-")
+    if os.path.exists(out) and any(os.path.exists(log) and Path(log).samefile(out) for log in logs):
+        raise StreamHMMError(f"{out} is a log, and the report would overwrite it")
+    if not Path(out).parent.is_dir():
+        raise StreamHMMError(f"there is no folder {Path(out).parent}")
+    engine, replay, reader = open_replay(model, logs, decoding, alerting, reading, topics, True)
+    if reader.options.label_column is None:
+        _find_labels(reader, engine.model.emission.features or ())
+    report = Report(engine.model, reader.options.label_column is not None, streams)
+    with contextlib.suppress(SystemExit):  # Rejected input sets the status, once the rest is drawn.
+        drive(engine, _steps(replay, report), report, reader)
+    if missing := report.missing_streams():
+        raise StreamHMMError(f"the log has no observations of the stream {missing[0]!r}")
+
+    names = [click.format_filename(path, shorten=True) for path in (*reader.paths[:1], model)]
+    more = f" and {len(logs) - 1} more" if len(logs) > 1 else ""
+    subject = f"{'standard input' if names[0] == '-' else names[0]}{more}, decoded with {names[1]}"
+    page = report.html(subject, engine)
+    with click.open_file(out, "wb") as file:
+        file.write(page)
+    if out != "-":
+        logger().info("wrote the report", file=out, observations=report.observations)
+    if report.rejected:
+        sys.exit(1)
+
+
+def _find_labels(reader: "Reader", features: tuple[str, ...]) -> None:
+    """Takes a column for the labels if every log has it, and it is not used otherwise."""
+    from dataclasses import replace
+
+    from streamhmm.files import Source
+    from streamhmm.files.recording import is_recording
+
+    found = set()
+    for path in reader.paths:
+        if not os.path.isfile(path):
+            return
+        with Source(path, reader.options.encoding) as source:
+            line = reader.first_line(source)
+        match = _LABEL.search(line)
+        found.add(
+            match[1]
+            if match and match[0] != line and not is_recording(line.encode(errors="replace"))
+            else None
+        )
+    name = found.pop()
+    used = {column.lower() for column in (*reader.options.named, *features)}
+    if name is not None and not found and name.lower() not in used:
+        reader.options = replace(reader.options, label_column=name)
+
+
+def _steps(replay: "Replay", report: "Report") -> Iterator["Step"]:
+    from streamhmm.engine import Engine
+    from streamhmm.files import Rows
+    from streamhmm.files.replaying import apply, part_of
+
+    for step in replay:
+        if not isinstance(step, Rows):
+            yield functools.partial(apply, step=step)
+            continue
+        for start, stop in zip([0, *step.breaks], [*step.breaks, None], strict=True):
+            rows = step if not step.breaks else part_of(step, slice(start, stop))
+            yield functools.partial(report.feed, batch=rows)
+            if stop is not None:
+                yield Engine.flush
