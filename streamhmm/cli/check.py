@@ -11,13 +11,12 @@ from streamhmm.cli import logs
 if TYPE_CHECKING:
     from streamhmm.model import HMM, MarkovChain
 
-_LAGS = (0, *(2**power for power in range(11)))
-#: The suggested lag is the least at which this share of decisions equal offline Viterbi's.
-_AGREEMENT = 0.999
-_MOST_OBSERVATIONS = 100_000
-_LEAST_OBSERVATIONS = 500
+# Limits on the simulation behind the suggested lag, so that it takes seconds at the most.
 _MOST_EDGE_VISITS = 200_000_000
-_MOST_SEQUENCES = 200
+_MOST_SEQUENCES = 2000
+_LEAST_OBSERVATIONS = 2000
+#: A lag has settled when this share of its decisions are those of offline Viterbi.
+_SETTLED = 0.999
 _MOST_STATES_SHOWN = 20
 
 
@@ -78,39 +77,30 @@ def _facts(model: "HMM | MarkovChain") -> dict[str, Any]:
         facts["mean_length"] = behaviour.mean_length
     if model.alert is not None:
         facts["alert"] = vars(model.alert)
-    return {"model": "hmm", "emission": emission.kind, **facts, **_lag_advice(model)}
+    return {
+        "model": "hmm",
+        "emission": emission.kind,
+        **facts,
+        **_lag_advice(model, behaviour.mean_length),
+    }
 
 
-def _lag_advice(model: "HMM") -> dict[str, Any]:
-    """Decodes the model's own samples, where that says something and takes only seconds."""
-    import numpy as np
+def _lag_advice(model: "HMM", mean_length: float) -> dict[str, Any]:
+    from streamhmm.learning.evaluation import DEFAULT_LENGTH, evaluate
 
-    from streamhmm.decoding import Decoder
-
-    affordable = _MOST_EDGE_VISITS // (len(model.edges.sources) + 20 * model.n_states)
+    affordable = _MOST_EDGE_VISITS // (len(model.edges.sources) + 25 * model.n_states)
     if model.emission.kind == "scores" or affordable < _LEAST_OBSERVATIONS:
         return {"suggested_lag": None}
-    rng, total, sequences = np.random.default_rng(0), 0, list[Any]()
-    # Several sequences, in case the model soon settles in one state for good.
-    length = max(min(affordable // 4, 5000), _LEAST_OBSERVATIONS)
-    while total < min(affordable, _MOST_OBSERVATIONS) and len(sequences) < _MOST_SEQUENCES:
-        xs, _ = model.sample(length, rng)
-        sequences.append(xs)
-        total += len(xs)
-
-    def decisions(lag: int) -> Any:
-        decoder, states = Decoder(model.replace(alert=None), lag=lag), list[int]()
-        for xs in sequences:
-            states += decoder.update_many(xs).decisions["state_index"].tolist()
-            states += [decision.state_index for decision in decoder.flush()]
-        return np.array(states)
-
-    offline = decisions(length)
-    for lag in _LAGS:
-        agreement = float((decisions(lag) == offline).mean())
-        if agreement >= _AGREEMENT or lag > length / 8:  # Near `length`, any model would agree.
-            break
-    return {"suggested_lag": lag, "agreement": agreement}
+    result = evaluate(
+        model, length=int(min(DEFAULT_LENGTH, affordable, _MOST_SEQUENCES * mean_length))
+    )
+    chosen = next(score for score in result.sweep if score.lag == result.recommended_lag)
+    return {
+        "suggested_lag": chosen.lag,
+        "settled_lag": min((s.lag for s in result.sweep if s.agreement >= _SETTLED), default=None),
+        "accuracy": chosen.accuracy,
+        "offline_accuracy": result.offline_accuracy,
+    }
 
 
 def _counted(count: int, noun: str) -> str:
@@ -174,11 +164,15 @@ def _remarks(facts: dict[str, Any]) -> Iterator[str]:
             f"Alerts: on data from {alert['baseline']}, a false one at most every "
             f"{alert['false_alarm_every']:,.0f} observations on average."
         )
-    if "agreement" in facts:
-        lag = f"{facts['suggested_lag']}{' or more' * (facts['agreement'] < _AGREEMENT)}"
+    if "accuracy" in facts:
         yield (
-            f"Suggested lag: {lag}. On simulated data, {facts['agreement']:.2%} of its decisions "
-            "were those of offline Viterbi."
+            f"Suggested lag: {facts['suggested_lag']}. On simulated data it decides "
+            f"{facts['accuracy']:.1%} of states rightly, and offline Viterbi "
+            f"{facts['offline_accuracy']:.1%}."
         )
+        if (lag := facts["settled_lag"]) is not None:
+            yield f"From lag {lag}, at least {_SETTLED:.1%} of decisions are offline Viterbi's."
+    elif facts.get("emission") == "scores":
+        yield "To choose a lag, run `streamhmm evaluate` on a labelled log of your scores."
     elif facts["model"] == "hmm":
-        yield "To choose a lag for this model, run `streamhmm evaluate` on a labelled log."
+        yield "No lag is suggested: the model is too large to try them quickly."

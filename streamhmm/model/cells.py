@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from streamhmm.errors import ObservationError
 from streamhmm.model.parameters import brief
 
-#: Text that stands for a missing value, unless the model declares it as a symbol.
-MISSING_TEXTS = frozenset({"", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "None"})
+#: Text that stands for a missing value, unless the model declares it as a symbol. `na` and `none`
+#: are left out, because they are ordinary words and categories.
+MISSING_TEXTS = frozenset(
+    {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "Null", "NULL", "None"}
+)
 
 _NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
 _INTEGER = re.compile(r"[+-]?\d{1,40}", re.ASCII)

@@ -88,10 +88,11 @@ class TallyDepartures(OddsDepartures):
         hits, draws = self._totals(counts)
         masses, mass = self._totals(present * self._probabilities)
         with np.errstate(invalid="ignore"):
-            outside = -np.log1p(np.expm1(self.log_factors) * (masses / mass))
-            logs, shares = hits * self.log_factors + draws * outside, hits / draws
+            expected = masses / mass
+            logs = hits * self.log_factors - draws * np.log1p(np.expm1(self.log_factors) * expected)
+            # Where some counts are missing, the excess among the rest stands for that among all.
+            shares = hits / draws - expected + self._expected
         logs[(draws[:, 0] == 0) | counts[:, self._probabilities == 0].any(axis=1)] = 0.0
-        shares[~present.all(axis=1)] = np.nan  # Not comparable with the expected share.
         return logs, shares
 
     def _totals(self, cells: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 import pytest
 
-from streamhmm import HMM, Categorical, MarkovChain
+from streamhmm import HMM, Categorical, MarkovChain, evaluate, load
+from streamhmm.model import Edges
 from tests.support.cli import run
 from tests.support.models import FAMILIES, random_model
 
@@ -17,8 +18,9 @@ def test_the_casino_is_described():
     assert "loaded 0.5 0.3333 10" in lines
     (facts,) = run("check", "casino", "--output", "jsonl").records()
     assert facts["states"]["fair"]["stationary"] == pytest.approx(2 / 3)
-    assert facts["suggested_lag"] in (32, 64)
-    assert lines[-1].startswith(f"Suggested lag: {facts['suggested_lag']}.")
+    assert facts["suggested_lag"] == evaluate(load("casino")).recommended_lag
+    assert facts["settled_lag"] in (32, 64)
+    assert lines[-2].startswith(f"Suggested lag: {facts['suggested_lag']}.")
 
 
 def test_a_model_with_ends_has_a_mean_length():
@@ -36,9 +38,12 @@ def test_states_that_show_themselves_need_no_lag(tmp_path):
     assert "Suggested lag: 0." in check(model, tmp_path).stdout
 
 
-def test_states_too_alike_to_settle_are_said_to_need_more(tmp_path):
-    model = HMM([0.5, 0.5], [[1, 0], [0, 1]], Categorical([[0.5, 0.5], [0.505, 0.495]]))
-    assert "Suggested lag: 1024 or more." in check(model, tmp_path).stdout
+def test_a_huge_model_is_described_without_simulating_it(tmp_path):
+    n = 5000
+    model = HMM([1 / n] * n, Edges(range(n), range(n), [1] * n), Categorical([[1]] * n))
+    text = check(model, tmp_path).stdout
+    assert "5,000 states, 5,000 transitions" in text
+    assert "No lag is suggested" in text
 
 
 def test_likely_slips_are_pointed_out_with_names_escaped(tmp_path):

@@ -44,7 +44,8 @@ def hmm_document(model: HMM) -> Document:
 
 def hmm_from_document(document: Document) -> HMM:
     top = Field(document)
-    top.table({*_COMMON_KEYS, *(key for family in FAMILIES.values() for key in family.keys)})
+    own_keys = (key for family in FAMILIES.values() for key in family.keys)
+    top.table(dict.fromkeys([*_COMMON_KEYS, *own_keys]))
     kind = top["emission"].text()
     if kind not in FAMILIES:
         top["emission"].fail(f"{brief(kind)} is not a family; {suggestion(kind, FAMILIES)}")

@@ -61,7 +61,7 @@ def decode_document(data: bytes, syntax: str) -> Document:
     if not isinstance(document, dict):
         raise ModelError("a model must be a JSON object, with keys such as emission and states")
     version = document.get("format", FORMAT)
-    if type(version) is not int or version < 1:
+    if type(version) not in (int, float) or not version >= 1:
         raise ModelError(f"format is {brief(version)}; write format = {FORMAT}")
     if version > FORMAT:
         raise ModelError(
