@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 WHITESPACE = " "
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
-_EMPTY_ROW = re.compile(r'(?:""|[\s,;|])*+')
+_EMPTY_ROW = re.compile(r'(?:""(?!")|[\s,;|])*+')
 
 
 def code_points(text: str) -> NDArray[np.uint32]:

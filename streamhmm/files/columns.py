@@ -26,14 +26,15 @@ class Columns:
 def choose_columns(layout: Layout, vocabulary: Vocabulary, options: ReadOptions) -> Columns:
     roles = {role: _find(layout, column) for role, column in options.roles.items()}
     keys = list(map(name_key, layout.names or []))
+    own = tuple(key for key in keys if key.partition(".")[0] == "obs")
     wanted = options.columns or ()
     if not wanted and vocabulary.features and set(map(name_key, vocabulary.features)) <= set(keys):
         wanted = vocabulary.features
-    elif not wanted and "obs" in keys and (vocabulary.cells or 1) == 1:
-        wanted = ("obs",)
+    elif not wanted and vocabulary.cells in (None, len(own)):
+        wanted = own
     observation = [_find(layout, column) for column in wanted]
     # A table that names its columns as a message names its fields means the same by them.
-    for role in ("stream", "time", "seq", "run") if "obs" in keys else ("stream",):
+    for role in ("stream", "time", "seq", "run") if own else ("stream",):
         if role in keys and keys.index(role) not in [*observation, *roles.values()]:
             roles.setdefault(role, keys.index(role))
 
@@ -75,12 +76,12 @@ def unlike_columns(layout: Layout, vocabulary: Vocabulary) -> bool:
         return True
     if not all(map(_is_index, columns)) and any(map(_is_index, columns)):
         return True
-    if len(regular) < _ROWS_FOR_A_PATTERN:
-        return False
-    if vocabulary.numeric:
-        ranges = [(min(found), max(found)) for found in map(_numbers, columns) if found]
-        return bool(ranges) and max(low for low, _ in ranges) > min(high for _, high in ranges)
-    if vocabulary.open:
+    ranges = [(min(found), max(found)) for found in map(_numbers, columns) if found]
+    if vocabulary.numeric and ranges and len(regular) > 2:
+        gap = max(low for low, _ in ranges) - min(high for _, high in ranges)
+        spread = max(high - low for low, high in ranges)
+        return gap > (0 if len(regular) >= _ROWS_FOR_A_PATTERN else 3 * spread)
+    if vocabulary.open and len(regular) >= _ROWS_FOR_A_PATTERN:
         shared = set(columns[0]) & set(columns[-1])
         return sum(cell in shared for cell in columns[0]) < 0.2 * len(regular) and (
             layout.width == 2 or layout.delimiter != " "

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 
 from streamhmm.files.cells import WHITESPACE, is_empty_row, split
 from streamhmm.files.numbers import is_number
@@ -17,6 +18,7 @@ _MOST_LINES_HELD = 5
 _DELIMITERS = ("\t", ";", ",", "|")
 _DELIMITERS_OF_FORMAT = {"tsv": ("\t",), "csv": (";", ","), "lines": ()}
 _DELIMITER_HINT = re.compile(r'"?sep=([^"\r\n])"?')  # Excel's.
+_SPLIT_NUMBER = re.compile(r",[+-]?\d+,\d+(,|$)")
 
 Line = tuple[int, str]
 
@@ -54,14 +56,21 @@ def row_numbers(cells: list[str]) -> bool:
 
 
 def find_layout(
-    lines: list[str], complete: bool, vocabulary: Vocabulary, options: ReadOptions
+    lines: list[str],
+    complete: bool,
+    saved_as_csv: bool,
+    vocabulary: Vocabulary,
+    options: ReadOptions,
 ) -> Layout | None:
     """None if only more lines can tell, which needs `complete` to be false."""
-    return _Survey(lines, vocabulary, options).layout(complete)
+    return _Survey(lines, saved_as_csv, vocabulary, options).layout(complete)
 
 
 class _Survey:
-    def __init__(self, lines: list[str], vocabulary: Vocabulary, options: ReadOptions) -> None:
+    def __init__(
+        self, lines: list[str], saved_as_csv: bool, vocabulary: Vocabulary, options: ReadOptions
+    ) -> None:
+        self._saved_as_csv = saved_as_csv
         self._lines, self._vocabulary, self._options = lines, vocabulary, options
         self._sample: list[Line] = []
         for index, line in enumerate(lines):
@@ -83,16 +92,38 @@ class _Survey:
         self._is_data = self._data_rows()
 
     def layout(self, complete: bool) -> Layout | None:
-        few = len(self._sample) < _MOST_LINES_HELD
-        if not complete and few and not any(self._is_data[bool(self._options.header) :]):
-            return None
-        if self._options.header is False:
+        if self._options.header is False and (self._sample or complete):
             return self._layout_under(None)
+        may_wait = not complete and len(self._sample) < _MOST_LINES_HELD
+        if may_wait and self._is_undecided():
+            return None
         if named := self._named_header():
             return named
+        if may_wait and not self._is_data[0] and self._wanted_names() and self._width > 1:
+            return None
         if self._has_decimal_commas():
             self._use(None)
         return self._layout_under(self._guess_header())
+
+    def _is_undecided(self) -> bool:
+        """Whether the next line could change how these are read."""
+        rows = self._rows
+        if not any(self._is_data[bool(self._options.header) :]):
+            return True
+        if self._is_data[0]:
+            return len(rows) < 3 and rows[0][:2] == ["", "0"]
+        may_be_named = len(rows) == 2 and len(rows[1]) > len(rows[0]) and rows[1][0] == "1"
+        return may_be_named or not any(map(self._observes, compress(rows, self._is_data)))
+
+    def _observes(self, row: list[str]) -> bool:
+        """A date or a rule under a title is no observation, nor is an empty row."""
+        words = [*row, *re.split(r"[\s,;]+", " ".join(row))]
+        return any(word and self._vocabulary.accepts(word) for word in words)
+
+    def _wanted_names(self) -> set[str]:
+        options = self._options
+        names = [name for name in options.named if not name.isdecimal()]
+        return set(map(name_key, [*names, *(() if options.columns else self._vocabulary.features)]))
 
     def _likeliest_delimiter(self) -> str | None:
         """The one that gives most lines the same number of cells. Spaces are the last resort."""
@@ -105,7 +136,8 @@ class _Survey:
         return max(support, key=support.__getitem__, default=None)
 
     def _delimiters(self) -> tuple[str, ...]:
-        return _DELIMITERS_OF_FORMAT.get(self._options.format, (*_DELIMITERS, WHITESPACE))
+        spaces = () if self._vocabulary.has_phrases else (WHITESPACE,)
+        return _DELIMITERS_OF_FORMAT.get(self._options.format, (*_DELIMITERS, *spaces))
 
     def _data_rows(self) -> list[bool]:
         chosen = [int(c) - 1 for c in self._options.columns if re.fullmatch(r"[1-9]\d{0,8}", c)]
@@ -128,7 +160,10 @@ class _Survey:
 
         data = list(map(is_data, self._rows))
         if self._vocabulary.open and not self._is_repetitive(data):
-            return [True] * len(data)
+            headed = self._saved_as_csv and len(data) > 1 and not data[0] and not chosen
+            return [not (headed and position == 0) for position in range(len(data))]
+        if data and self._sample[0][1] == '"x"' and not self._vocabulary.declares("x"):
+            data[0] = False  # R's name for the column of a vector.
         return data
 
     def _is_repetitive(self, data: list[bool]) -> bool:
@@ -139,11 +174,7 @@ class _Survey:
 
     def _named_header(self) -> Layout | None:
         """The line that holds most of the names that the user or the model gave."""
-        options = self._options
-        names = [name for name in options.named if not name.isdecimal()]
-        wanted = set(
-            map(name_key, [*names, *(() if options.columns else self._vocabulary.features)])
-        )
+        wanted = self._wanted_names()
         if not wanted or not self._sample:
             return None
         first = self._sample[0][0]
@@ -203,9 +234,7 @@ class _Survey:
             if not is_data[position]:
                 above.append(position)
             elif self._delimiter in (None, WHITESPACE):
-                # A date or a rule under a title is no observation, nor is an empty row.
-                words = re.split(r"[\s,;]+", " ".join(rows[position]))
-                if any(word and self._vocabulary.accepts(word) for word in words):
+                if self._observes(rows[position]) and not self._is_numbered_title(position):
                     break
             elif filled[position] >= usual:
                 break
@@ -214,17 +243,24 @@ class _Survey:
         if not above:
             return self._sample[0] if self._options.header and self._sample else None
 
-        def likelihood(position: int) -> tuple[int, bool, int]:
+        def likelihood(position: int) -> tuple[int, bool, bool, int]:
             earlier = self._lines[: self._sample[position][0]]
             paragraph = sum(is_empty_row(line) or line == '""' for line in earlier)
             spaced = " " in "".join(rows[position])
-            return min(filled[position], self._width), not spaced, paragraph
+            fits = len(rows[position]) == self._width
+            return min(filled[position], self._width), fits, not spaced, paragraph
 
         if self._delimiter == WHITESPACE:  # Any title splits into words, so only its place tells.
             return self._sample[above[-1]]
         if all(" " in "".join(rows[position]) for position in above):
             above.reverse()
         return self._sample[max(above, key=likelihood)]
+
+    def _is_numbered_title(self, position: int) -> bool:
+        """As "2027 log" is, when a header follows it."""
+        words = " ".join(self._rows[position]).split()
+        named = any(word.isalpha() and not self._vocabulary.accepts(word) for word in words)
+        return named and self._is_data[position + 1 : position + 2] == [False]
 
     def _layout_under(self, header: Line | None) -> Layout:
         if header is None:
@@ -253,6 +289,11 @@ class _Survey:
         if len(set(cells)) < len(cells):
             return False
         quoted = all(line.lstrip().startswith('"') for _, line in lines)
+        # The extra cell may instead be the decimals of a number that nobody quoted.
+        if self._delimiter == "," and any(_SPLIT_NUMBER.search(line) for _, line in lines):
+            trusted = quoted and all(map(str.isdecimal, cells))
+            if self._vocabulary.numeric and not trusted:
+                return False
         counted = row_numbers(cells) or (cells == ["1"] and layout.width > 2)
         return quoted or counted or not any(map(self._vocabulary.accepts, cells))
 

@@ -200,7 +200,7 @@ def opens_json(text: str, vocabulary: Vocabulary) -> bool:
     if not text.startswith(("{", "[")):
         return False
     if vocabulary.open:  # Running text may hold brackets.
-        return bool(re.match(r'\{\s*"|\[\s*([\[{"]|-?\d[\d.]*\s*,|null)', text))
+        return bool(re.match(r'\{\s*"|\[\s*([\[{"]|-?\d[\d.]*\s*(,|\]$)|null)', text))
     return not vocabulary.declares(text.split(maxsplit=1)[0])
 
 

@@ -47,7 +47,9 @@ class Reader:
         self.options = options or ReadOptions()
         self.notify = notify
         readers = [] if emission is None else [emission, *rivals]
-        self._vocabulary = Vocabulary(readers, numeric, self.options.missing)
+        self._vocabulary = self._models_vocabulary = Vocabulary(
+            readers, numeric, self.options.missing
+        )
         #: The names of the observation's columns, if the input has given them.
         self.columns: tuple[str, ...] | None = None
         #: The file being read, and the bytes in those before it.
@@ -95,6 +97,7 @@ class Reader:
                 return rest.strip() if begun else ""
 
     def _parse(self, source: Source) -> Iterator[Rows]:
+        self._vocabulary = self._models_vocabulary
         options, vocabulary = self.options, self._vocabulary
         characters = options.format == "fasta" or (options.chars and not options.named)
         line = self.first_line(source, whole=not characters)
@@ -157,9 +160,12 @@ class Reader:
         try:
             while True:
                 lines, complete = self._sample(source)
+                self._vocabulary = self._vocabulary.given(lines)
                 if self.options.format == "auto" and any(map(_MESSAGE.match, lines[:30])):
                     return LineParser(None, messages, self._vocabulary, self.options)
-                if layout := find_layout(lines, complete, self._vocabulary, self.options):
+                if layout := find_layout(
+                    lines, complete, _is_csv(source), self._vocabulary, self.options
+                ):
                     break
                 source.read()
             parser = self._parser_for(layout, source, messages)
@@ -217,7 +223,7 @@ class Reader:
             return long or layout.delimiter not in (",", " ")
         unlike = unlike_columns(layout, vocabulary)
         regular = len(layout.rows) > 1 and len(set(map(len, layout.rows))) == 1
-        tabular = bool(re.search(r"\.[ct]sv(\.gz)?$", source.path, re.IGNORECASE))
+        tabular = _is_csv(source) or layout.delimiter == "\t"
         if vocabulary.cells is None and (unlike or (regular and tabular)):
             return True
         if unlike or (vocabulary.numeric and regular and (tabular or vocabulary.modelless)):
@@ -230,7 +236,8 @@ class Reader:
 
     def _refuse_runs_of_symbols(self, layout: Layout) -> None:
         """With no model to reject it, 1534662666 would pass as one symbol."""
-        if self._vocabulary.modelless and self._vocabulary.open and self.options.format == "auto":
+        vocabulary = self._vocabulary
+        if vocabulary.modelless and not vocabulary.numeric and self.options.format == "auto":
             words = [word for row in layout.rows for word in row]
             runs = [word for word in words if _RUN_OF_SYMBOLS.fullmatch(word)]
             if runs and len(set(runs)) >= 0.5 * len(words) and not self.options.chars:
@@ -260,9 +267,15 @@ class Reader:
             self.notify(message)
 
 
+def _is_csv(source: Source) -> bool:
+    return source.path.lower().endswith((".csv", ".csv.gz"))
+
+
 def _opens_document(source: Source, line: str) -> bool:
     """Whether a lone bracket begins indented JSON, rather than being a word."""
-    return line in ("[", "{") and bool(re.match(r"\s*[\[{]\s*\n[ \t]+\S", source.pending))
+    return line in ("[", "{") and bool(
+        re.match(r'\s*[\[{]\n(?:[ \t]+\S|[\[{"].*[:,]|[\w.+-]+,\n)', source.pending)
+    )
 
 
 def _spans_lines(line: str) -> bool:

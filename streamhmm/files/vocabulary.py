@@ -1,5 +1,6 @@
 """What an observation looks like, so that it can be told from a header, a title or a comment."""
 
+import copy
 import re
 from collections.abc import Sequence
 
@@ -38,6 +39,18 @@ class Vocabulary:
         #: A model will take the values as numbers, so their spelling no longer matters.
         self.measured = self.numeric and not self.modelless
         self._missing = {code.strip() for code in missing}
+
+    def given(self, lines: list[str]) -> "Vocabulary":
+        """With no model, lines that hold hardly anything but numbers show that the symbols are."""
+        if not (self.modelless and self.open):
+            return self
+        later = "\n".join(lines[len(lines) // 2 :])
+        words = re.findall(r'[^\s,;"]+', re.sub(r"#.*", "", later))
+        numbers = sum(is_number(word) or self.is_missing(word) for word in words)
+        narrowed = copy.copy(self)
+        narrowed.numbered = numbers > 0.95 * len(words)
+        narrowed.open = not narrowed.numbered
+        return narrowed
 
     def declares(self, text: str) -> bool:
         """Whether a model has this symbol."""
