@@ -140,7 +140,14 @@ def multinomial(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats)
 
 
 @inline
-def _log(values: Lanes) -> Lanes:
+def exp_to_one(logs: Lanes) -> Lanes:
+    """A term of a sum that holds a 1, beside which e**-100 is as good as nothing. So is NaN."""
+    factor, power = split_exp(maximum(logs, -100.0))
+    return factor * power_of_two(power)
+
+
+@inline
+def log_of_normal(values: Lanes) -> Lanes:
     """For normal positive numbers, as 2 atanh((m - 1) / (m + 1)) of an m near 1."""
     power, fraction = exponent(values), mantissa(values)
     power = where_above(fraction, math.sqrt(2), power + 1.0, power)
@@ -174,10 +181,8 @@ def mix_components(
                 peak = maximum(peak, load(layout, tile, k * TILE + first))
             total = splat(layout, 0.0)
             for k in range(components):
-                relative = maximum(load(layout, tile, k * TILE + first) - peak, -100.0)
-                factor, power = split_exp(relative)
-                total = fma(factor, power_of_two(power), total)
-            store(out, base + first, peak + _log(total))
+                total = total + exp_to_one(load(layout, tile, k * TILE + first) - peak)
+            store(out, base + first, peak + log_of_normal(total))
     for t in range(len(xs)):  # The weights sum to 1 only within rounding.
         x = floats(xs, t * xs.shape[1], xs.shape[1])
         missing = 0

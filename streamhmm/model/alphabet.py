@@ -1,19 +1,15 @@
 """A model's symbols, and every way that users spell them."""
 
-import contextlib
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.errors import ModelError
-from streamhmm.kernels.symbols import look_up
 from streamhmm.model.cells import (
     MISSING_TEXTS,
     Unexplained,
@@ -23,15 +19,13 @@ from streamhmm.model.cells import (
     strictly,
 )
 from streamhmm.model.parameters import Immutable, brief, check_texts, listing, shown
+from streamhmm.model.quick_codes import UNRESOLVED, Codes, QuickCodes
 
 Symbol = str | int | float | bool
-Codes = NDArray[np.int32]
 
 #: A CSV file keeps a spreadsheet from running such text by putting an apostrophe before it.
 _GUARDED_FORMULAS = ("'=", "'+", "'-", "'@")
-_UNRESOLVED = -1
 _LARGEST_INTEGER = 2**63 - 1
-_WIDEST_TABLE = 1 << 20
 _MOST_SYMBOLS_WITH_EXTRA_SPELLINGS = 1000
 
 
@@ -161,10 +155,13 @@ class Alphabet(Immutable):
 
     def encode_leniently(self, values: Any) -> tuple[Codes, dict[int, str]]:
         """The codes of `values`, with missing in place of each rejected one, and the reasons."""
-        column = values if isinstance(values, str) else as_column(values)
-        if isinstance(column, np.ndarray) and column.ndim == 2 and column.shape[1] == 1:
-            column = column[:, 0]
-        codes, complete = self._common_codes(column)
+        column = values if type(values) is np.ndarray and values.ndim == 1 else _column(values)
+        if isinstance(column, np.ndarray):
+            codes, complete = self._quick.of_array(column)
+        elif isinstance(column, list):
+            codes, complete = self._quick.of_list(column)
+        else:
+            codes, complete = self._quick.of_text(column)
         return codes, {} if complete else self._resolve_others(column, codes)
 
     def present(self, codes: Codes) -> list[Any]:
@@ -181,21 +178,18 @@ class Alphabet(Immutable):
     @cached_property
     def codes(self) -> dict[Any, int]:
         """Common spellings and their codes. Look up no bool here, since True equals 1."""
-        codes: dict[Any, int] = dict(self._text_codes)
-        for text, code in self.exact.items():
-            if (number := number_in(text)) is not None and self.find(number) == code:
-                codes[number] = code
-        codes[None] = self.missing
-        return codes
-
-    @cached_property
-    def _text_codes(self) -> dict[str, int]:
         others = set(MISSING_TEXTS)
         if len(self) <= _MOST_SYMBOLS_WITH_EXTRA_SPELLINGS:
             for text in self.spellings:
                 others |= {text.lower(), text.upper(), f"{text}.0"}
         found = {text: self.code_or_reason(text) for text in others}
-        return {text: code for text, code in found.items() if isinstance(code, int)} | self.exact
+        codes: dict[Any, int] = {key: code for key, code in found.items() if isinstance(code, int)}
+        for text, code in self.exact.items():
+            codes[text] = code
+            if (number := number_in(text)) is not None and self.find(number) == code:
+                codes[number] = code
+        codes[None] = self.missing
+        return codes
 
     @cached_property
     def _loose(self) -> dict[str | float, int | None]:
@@ -215,68 +209,11 @@ class Alphabet(Immutable):
         return np.array([*self.symbols, None], dtype=object)
 
     @cached_property
-    def _integer_table(self) -> tuple[int, Codes] | None:
-        integers = {key: code for key, code in self.codes.items() if isinstance(key, int)}
-        if not integers:
-            return None
-        low, high = min(integers), max(integers)
-        if high - low > _WIDEST_TABLE or max(-low, high) > 2**53:
-            return None
-        table = np.full(high - low + 2, _UNRESOLVED, np.int32)
-        table[np.array(list(integers)) - low] = list(integers.values())
-        return low, table
-
-    @cached_property
-    def _character_table(self) -> Codes:
-        return self._table_of([chr(point) for point in range(256)])
-
-    @cached_property
-    def _packed_table(self) -> Codes:
-        """By the one byte that MessagePack gives a small number or None."""
-        table = self._table_of(range(256))
-        table[128:] = _UNRESOLVED
-        table[msgspec.msgpack.encode(None)[0]] = self.missing
-        return table
-
-    def _table_of(self, values: Iterable[Any]) -> Codes:
-        found = [self.codes.get(value, _UNRESOLVED) for value in values]
-        return np.array([*found, _UNRESOLVED], np.int32)
-
-    def _common_codes(self, column: str | list[Any] | NDArray[Any]) -> tuple[Codes, bool]:
-        """Codes found at C speed, and whether that was all of them."""
-        if isinstance(column, np.ndarray):
-            kind = column.dtype.kind if column.ndim == 1 else "O"
-            if kind in "iuf" and (table := self._integer_table):
-                return self._number_codes(column, *table)
-            if kind == "U" and column.dtype == "U1":
-                points = np.ascontiguousarray(column).view(np.uint32)
-                return _looked_up(points, 0, self._character_table)
-            column = column.tolist()
-        if isinstance(column, str) and column.isascii():
-            return _looked_up(_byte_array(column.encode()), 0, self._character_table)
-        if len(column) > 256 and (packed := _packed_small_numbers(column)) is not None:
-            return _looked_up(packed, 0, self._packed_table)
-        known: dict[Any, int] = self._text_codes
-        if column and not isinstance(column[0], str):
-            known = self.codes if {bool, np.bool_}.isdisjoint(map(type, column)) else known
-        try:
-            codes = np.fromiter(map(known.get, column, repeat(_UNRESOLVED)), np.int32, len(column))
-        except TypeError:  # A list among the values.
-            codes = np.full(len(column), _UNRESOLVED, np.int32)
-        return codes, codes.tobytes().find(b"\xff\xff\xff\xff") < 0
-
-    def _number_codes(self, column: NDArray[Any], low: int, table: Codes) -> tuple[Codes, bool]:
-        if column.dtype.char in "bBhHiIl" and column.dtype.isnative:
-            return _looked_up(np.ascontiguousarray(column), low, table)
-        with np.errstate(invalid="ignore"):
-            whole = column.astype(np.int64)
-        codes, _ = _looked_up(whole, low, table)
-        codes[whole != column] = _UNRESOLVED
-        codes[np.isnan(column)] = self.missing
-        return codes, False
+    def _quick(self) -> QuickCodes:
+        return QuickCodes(self.codes, self.missing)
 
     def _resolve_others(self, column: Sequence[Any] | NDArray[Any], codes: Codes) -> dict[int, str]:
-        places = np.flatnonzero(codes == _UNRESOLVED)
+        places = np.flatnonzero(codes == UNRESOLVED)
         positions = places.tolist()
         values = (
             column[places].tolist()
@@ -299,6 +236,11 @@ class Alphabet(Immutable):
         return reasons
 
 
+def _column(values: Any) -> str | list[Any] | NDArray[Any]:
+    column = values if isinstance(values, str) else as_column(values)
+    return column[:, 0] if isinstance(column, np.ndarray) and column.shape[1:] == (1,) else column
+
+
 def _declared(value: object) -> Symbol:
     symbol = as_symbol(value)
     if symbol is None:
@@ -313,26 +255,6 @@ def _distinct(values: Any) -> Iterable[Any]:
         return dict.fromkeys(values)
     except TypeError:
         raise ModelError("each symbol must be one word or number, not a list") from None
-
-
-def _byte_array(data: bytes) -> NDArray[np.uint8]:
-    return np.frombuffer(data, np.uint8)
-
-
-def _packed_small_numbers(values: Sequence[Any]) -> NDArray[np.uint8] | None:
-    """One byte a value, if all are small. Unlike `bytes(values)`, this tells True from 1."""
-    if type(values[0]) is int and 0 <= values[0] < 128:
-        with contextlib.suppress(TypeError, OverflowError, ValueError, RecursionError):
-            packed = msgspec.msgpack.encode(values)
-            header = 3 if len(values) < 1 << 16 else 5
-            if len(packed) == header + len(values):
-                return _byte_array(packed)[header:]
-    return None
-
-
-def _looked_up(values: NDArray[Any], low: int, table: Codes) -> tuple[Codes, bool]:
-    codes = np.empty(len(values), np.int32)
-    return codes, look_up(values, low, table, codes) >= 0
 
 
 def alphabet_of(symbols: Any, count: int, unknown: Symbol | None = None) -> Alphabet:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.errors import ModelError, ObservationError
-from streamhmm.model.alphabet import Alphabet, Codes, Symbol
+from streamhmm.model.alphabet import Alphabet, Symbol
 from streamhmm.model.distributions import checked_smoothing, log_of, probabilities_from_counts
 from streamhmm.model.edges import Edges, listed_edges
 from streamhmm.model.files.text import write_document
@@ -23,6 +23,7 @@ from streamhmm.model.parameters import (
     read_only,
     require,
 )
+from streamhmm.model.quick_codes import Codes
 from streamhmm.model.sampling import Seed, Walker, checked_length, generator
 
 _MOST_SYMBOLS_FOR_A_DENSE_TABLE = 512

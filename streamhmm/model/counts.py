@@ -12,7 +12,7 @@ from streamhmm.kernels.densities import LOG_OF_ZERO, multinomial, pack_by_state,
 from streamhmm.model.alphabet import Alphabet, alphabet_of
 from streamhmm.model.departures import Departures, TallyDepartures
 from streamhmm.model.distributions import checked_rows, log_of
-from streamhmm.model.feature_departures import RateDepartures
+from streamhmm.model.feature_departures import rate_departures
 from streamhmm.model.parameters import Floats, Integers, brief, float_array, read_only, require
 from streamhmm.model.vectors import COUNTS, Density, Marginals, VectorEmission
 
@@ -48,7 +48,7 @@ class Poisson(VectorEmission):
         return self._as_given(rng.poisson(self.rates[path]))
 
     def departures(self, baseline: int) -> Departures:
-        return RateDepartures(self.rates[baseline], self._feature_names())
+        return rate_departures(self.rates[baseline], self._feature_names())
 
     @cached_property
     def _density(self) -> Density:

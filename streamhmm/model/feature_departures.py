@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamhmm.kernels.densities import LANES, LAYOUT
+from streamhmm.kernels.densities_departures import measure_features
 from streamhmm.model.departures import Departures
 from streamhmm.model.parameters import Floats, listing
+from streamhmm.model.vectors import spacious_table
 
 #: Features beyond this many are watched in groups.
 _MOST_GROUPS = 10
@@ -13,43 +16,48 @@ _MOST_GROUPS = 10
 _SHIFTS = np.array([0.5, -0.5, 2.0, -2.0])
 #: Factors on a standard deviation.
 _SCALES = np.array([2.0, 0.5])
-#: So many standard deviations out, a square could overflow a sum.
-_FARTHEST = 1e100
 
 
 class FeatureDepartures(Departures):
-    """Each ratio is that of a feature's own marginal, which has mean 1 whatever the others do."""
+    """Each ratio is that of a feature's own marginal, which has mean 1 whatever the others do.
+
+    `ratios` is (features, 3, kinds): the square, linear and constant terms of each log ratio in
+    the standard score. That is the feature's own, unless it has mixture `components`.
+    """
 
     def __init__(
-        self, names: Sequence[str], centres: Floats, deviations: Floats, kinds: int
+        self,
+        names: Sequence[str],
+        centres: Floats,
+        deviations: Floats,
+        ratios: Floats,
+        components: Floats | None = None,
     ) -> None:
-        self._names, self._centres, self._deviations, self._kinds = (
-            names,
-            centres,
-            deviations,
-            kinds,
-        )
-        self._groups = np.array_split(np.arange(len(names)), min(len(names), _MOST_GROUPS))
+        width, kinds = len(names), ratios.shape[-1]
+        self._names, self._centres, self._deviations = names, centres, deviations
+        self._kinds = kinds
+        self._groups = np.array_split(np.arange(width), min(width, _MOST_GROUPS))
         self.weights = np.full(len(self._groups) * kinds, 1 / (len(self._groups) * kinds))
-
-    def _log_ratios(self, xs: Floats) -> Floats:
-        """(T, features, kinds); not finite where a value gives no evidence."""
-        raise NotImplementedError
+        self._terms = np.zeros((width, 6, LANES))
+        self._terms[:, :3, :kinds] = ratios
+        # The number to average is the standard score, or for a change of spread its square.
+        self._terms[:, 4, : len(_SHIFTS)] = self._terms[:, 3, len(_SHIFTS) :] = 1.0
+        parts = [centres, 1 / deviations, np.zeros(width)]
+        parts += [] if components is None else [components.reshape(width, -1)]
+        self._parts = np.ascontiguousarray(np.column_stack(parts))
 
     def measure(self, encoded: Floats) -> tuple[Floats, Floats]:
-        """The number to average is the standard score, or for a change of spread its square."""
-        with np.errstate(all="ignore"):
-            logs = self._log_ratios(encoded)
-            scores = (encoded - self._centres) / self._deviations
-        logs[~(np.abs(logs) < _FARTHEST**2)] = 0.0
-        scores[~(np.abs(scores) < _FARTHEST)] = np.nan
-        statistics = np.repeat(scores[:, :, None], self._kinds, axis=2)
-        statistics[:, :, len(_SHIFTS) :] *= scores[:, :, None]
-        if len(self._groups) < len(self._names):
-            logs = np.stack([_log_mean_exp(logs[:, group]) for group in self._groups], axis=1)
-            statistics = np.stack([_mean(statistics[:, group]) for group in self._groups], axis=1)
-        shape = len(encoded), len(self.weights)
-        return logs.reshape(shape), statistics.reshape(shape)
+        count, width = len(encoded), len(self._names)
+        log_cells, logs = spacious_table(count, width * self._kinds)
+        cells, statistics = spacious_table(count, width * self._kinds)
+        measure_features(LAYOUT, self._terms, self._parts, self._kinds, encoded, log_cells, cells)
+        if len(self._groups) == width:
+            return logs, statistics
+        logs, statistics = (each.reshape(count, width, self._kinds) for each in (logs, statistics))
+        return (
+            np.hstack([_log_mean_exp(logs[:, group]) for group in self._groups]),
+            np.hstack([_mean(statistics[:, group]) for group in self._groups]),
+        )
 
     def describe(self, k: int, mean_statistic: float) -> str:
         group, kind = self._groups[k // self._kinds], k % self._kinds
@@ -70,44 +78,31 @@ class FeatureDepartures(Departures):
         )
 
 
-class ReadingDepartures(FeatureDepartures):
+def reading_departures(
+    weights: Floats, means: Floats, variances: Floats, names: Sequence[str]
+) -> Departures:
     """Moves, widens or narrows every component of a mixture, of which a Gaussian is the least."""
-
-    def __init__(
-        self, weights: Floats, means: Floats, variances: Floats, names: Sequence[str]
-    ) -> None:
-        centres = weights @ means
-        with np.errstate(over="ignore"):
-            deviations = np.sqrt(weights @ (variances + (means - centres) ** 2))
-        super().__init__(names, centres, deviations, len(_SHIFTS) + len(_SCALES))
-        self._means, self._widths = means, np.sqrt(variances)
-        self._log_peaks = np.log(weights)[:, None] - np.log(self._widths)
-        # Within a component, each log ratio is a quadratic in the standard score.
-        self._square = np.append(0 * _SHIFTS, (1 - _SCALES**-2) / 2)
-        self._linear = np.append(_SHIFTS, 0 * _SCALES)
-        self._constant = np.append(-(_SHIFTS**2) / 2, -np.log(_SCALES))
-
-    def _log_ratios(self, xs: Floats) -> Floats:
-        z = ((xs[:, None] - self._means) / self._widths)[..., None]
-        logs = (self._square * z + self._linear) * z + self._constant
-        if len(self._means) == 1:
-            return np.ascontiguousarray(logs[:, 0])
-        shares = self._log_peaks[..., None] - z * z / 2
-        shares -= shares.max(axis=1, keepdims=True)
-        return _log_mean_exp(shares + logs) - _log_mean_exp(shares)
+    centres, widths = weights @ means, np.sqrt(variances)
+    offsets = np.hypot(widths, means - centres) * np.sqrt(weights)[:, None]
+    ratios = np.array(
+        [
+            [*(0 * _SHIFTS), *((1 - _SCALES**-2) / 2)],
+            [*_SHIFTS, *(0 * _SCALES)],
+            [*(-(_SHIFTS**2) / 2), *-np.log(_SCALES)],
+        ]
+    )
+    peaks = np.log(weights) - np.log(widths).T
+    components = np.stack([means.T, 1 / widths.T, peaks], axis=2) if len(weights) > 1 else None
+    return FeatureDepartures(names, centres, np.hypot.reduce(offsets), ratios, components)
 
 
-class RateDepartures(FeatureDepartures):
-    """Raises or lowers a Poisson rate."""
-
-    def __init__(self, rates: Floats, names: Sequence[str]) -> None:
-        deviations = np.sqrt(np.where(rates > 0, rates, 1.0))
-        super().__init__(names, rates, deviations, len(_SHIFTS))
-        self._log_factors = (rates > 0)[:, None] * _SHIFTS / np.maximum(deviations, 1.0)[:, None]
-        self._costs = rates[:, None] * np.expm1(self._log_factors)
-
-    def _log_ratios(self, xs: Floats) -> Floats:
-        return np.asarray(xs[:, :, None] * self._log_factors - self._costs)
+def rate_departures(rates: Floats, names: Sequence[str]) -> Departures:
+    """Raises or lowers each Poisson rate."""
+    deviations, means = np.sqrt(np.where(rates > 0, rates, 1.0)), rates[:, None]
+    log_factors = (means > 0) * _SHIFTS / np.maximum(deviations, 1.0)[:, None]
+    linear = log_factors * deviations[:, None]
+    constant = means * (log_factors - np.expm1(log_factors))
+    return FeatureDepartures(names, rates, deviations, np.stack([0 * linear, linear, constant], 1))
 
 
 def _log_mean_exp(logs: Floats) -> Floats:

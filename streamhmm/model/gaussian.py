@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamhmm.errors import ModelError
 from streamhmm.kernels.densities import diagonal_gaussian, full_gaussian, pack_by_state
 from streamhmm.model.departures import Departures
-from streamhmm.model.feature_departures import ReadingDepartures
+from streamhmm.model.feature_departures import reading_departures
 from streamhmm.model.parameters import Floats, Integers, float_array, read_only, require
 from streamhmm.model.vectors import Density, Marginals, VectorEmission
 
@@ -72,7 +72,7 @@ class Gaussian(VectorEmission):
     def departures(self, baseline: int) -> Departures:
         state = slice(baseline, baseline + 1)
         names = self._feature_names()
-        return ReadingDepartures(np.ones(1), self.means[state], self.variances[state], names)
+        return reading_departures(np.ones(1), self.means[state], self.variances[state], names)
 
     @cached_property
     def _density(self) -> Callable[[Floats], Floats]:

@@ -10,7 +10,7 @@ from streamhmm.errors import ModelError
 from streamhmm.kernels.densities import LAYOUT, TILE, mix_components
 from streamhmm.model.departures import Departures
 from streamhmm.model.distributions import checked_rows, log_of
-from streamhmm.model.feature_departures import ReadingDepartures
+from streamhmm.model.feature_departures import reading_departures
 from streamhmm.model.gaussian import Gaussian
 from streamhmm.model.parameters import Floats, Integers, StateError, float_array, read_only
 from streamhmm.model.sampling import draw_columns
@@ -77,4 +77,4 @@ class GaussianMixture(VectorEmission):
     def departures(self, baseline: int) -> Departures:
         used = baseline, self.weights[baseline] > 0
         names = self._feature_names()
-        return ReadingDepartures(self.weights[used], self.means[used], self.variances[used], names)
+        return reading_departures(self.weights[used], self.means[used], self.variances[used], names)

@@ -78,6 +78,15 @@ def test_integers_far_apart_or_huge_stay_exact():
     assert read(Alphabet(symbols), list(map(str, symbols))) == symbols
 
 
+def test_a_long_array_of_text_is_read_like_a_list():
+    alphabet = Alphabet([*WORDS, "longer than the rest", "th", *map(str, range(2, 3000))])
+    texts = [*WORDS, "", "t", "longer", "THE", " 7", "N/A", *map(str, range(3010))]
+    for array in (np.array(texts), np.array(texts, ">U9"), np.array(texts * 2)[::2]):
+        found, expected = map(alphabet.encode_leniently, (array, array.tolist()))
+        assert (found[0].tolist(), found[1]) == (expected[0].tolist(), expected[1])
+    assert list(Alphabet([-1, 0]).encode_leniently(np.array([2**64 - 1], np.uint64))[1]) == [0]
+
+
 def test_columns_with_holes_are_missing_there():
     holed = [6, None, 1]
     columns = [pd.Series(holed, dtype=kind) for kind in ("Int64", "float", "category", "object")]

@@ -160,6 +160,24 @@ def test_the_strongest_departure_is_put_in_words(emission, values, words):
     assert departures.describe(k, statistics[:, k].mean()) == words
 
 
+def test_departures_are_the_stated_distortions():
+    def ratios(emission, xs):
+        return emission.departures(0).measure(emission.encode(xs))[0]
+
+    xs, weights = [-40, -1, 0.5, 7, 1e6], [[0.3, 0.7]]
+    means, sds = np.array([[0.0, 5]]), np.array([[1, 2.0]])
+    for build in (
+        lambda m, s: GaussianMixture(weights, m, s**2),
+        lambda m, s: Gaussian(m[:, 1], s[:, 1] ** 2),
+    ):
+        rivals = [build(means + shift * sds, sds) for shift in (0.5, -0.5, 2, -2)]
+        rivals += [build(means, scale * sds) for scale in (2, 0.5)]
+        expected = np.hstack([logs(rival, xs) for rival in rivals]) - logs(build(means, sds), xs)
+        assert_allclose(ratios(build(means, sds), xs), expected, rtol=1e-9, atol=1e-12)
+    counts, rivals = [0, 3, 40], Poisson(9 * np.exp(np.array([0.5, -0.5, 2, -2]) / 3))
+    assert_allclose(ratios(Poisson([9]), counts), logs(rivals, counts) - logs(Poisson([9]), counts))
+
+
 COVARIANCE_TYPES = ("spherical", "diag", "full", "tied")
 
 
