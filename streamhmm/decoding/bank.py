@@ -127,10 +127,9 @@ class Bank:
         for offset in range(0, count, block):
             table, rows = plan.evidence(encoded[offset : offset + block])
             made, raised = stream.advance_many(
-                *self._common_arguments(),
-                *(table, self._work, decisions, events, self.streams, slots, rows, offset),
-                *(times, posteriors, log_likelihoods, made),
-            )
+                *self._common_arguments(), table, self._work, decisions, events, self.streams,
+                slots, rows, offset, times, posteriors, log_likelihoods, made,
+            )  # fmt: skip
             if raised and plan.watch:
                 for event in events[:raised]:
                     posterior = posteriors[int(event[0]), : plan.model.n_states]
@@ -156,9 +155,9 @@ class Bank:
         if header[stream.COUNT] > header[stream.DECIDED]:
             layout, forward, backward, _, settings = self._common_arguments()
             made = stream.flush(
-                *(layout, forward, backward, settings, words, inference.end, inference.ones),
-                *(bool(ended), self._work, self._decisions),
-            )
+                layout, forward, backward, settings, words, inference.end, inference.ones,
+                bool(ended), self._work, self._decisions,
+            )  # fmt: skip
         words[:] = 0.0
         return self._read_decisions(made)
 

@@ -52,7 +52,8 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            compiled = super().load_overload(sig, target_context)
+            # The public method first imports Numba's whole compiler and SciPy, which takes 0.3 s.
+            compiled = self._load_overload(sig, target_context)
         except Exception:  # A damaged pickle can raise anything.
             compiled = None
             with contextlib.suppress(OSError):
