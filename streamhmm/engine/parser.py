@@ -9,7 +9,8 @@ import numpy as np
 from streamhmm.engine.batch import Batch, Column, Rejection, quote
 from streamhmm.engine.documents import read_documents
 from streamhmm.engine.limits import MAX_PAYLOAD_OBSERVATIONS
-from streamhmm.engine.options import Fields
+from streamhmm.engine.options import DEFAULT_STREAM, Fields
+from streamhmm.engine.rows import stream_of
 
 _ABSENT: Any = object()
 _NO_FIELDS: dict[str, Any] = {}
@@ -91,6 +92,13 @@ class Parser:
             )
             batch.values = [None if type(value) is Rejection else value for value in batch.values]
         return batch
+
+    def stream(self, payload: bytes) -> str | None:
+        """The stream that a payload without a topic belongs to. None for a list of messages."""
+        (document,) = read_documents([payload])
+        if type(document) is dict:
+            return stream_of(_column([document], self._fields.stream, None)[0])
+        return DEFAULT_STREAM if self._unpack(document) is None else None
 
     def _unpack(self, document: Any) -> list[Any] | None:
         """The messages of a list, or None for a document that is one message."""

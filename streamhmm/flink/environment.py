@@ -4,9 +4,11 @@ import os
 import shutil
 import sys
 from collections.abc import Mapping
+from typing import Any
 
 from pyflink.common import Configuration
 from pyflink.datastream import StreamExecutionEnvironment
+from pyflink.java_gateway import get_gateway
 from pyflink.pyflink_gateway_server import find_java_executable
 
 from streamhmm.errors import StreamHMMError
@@ -36,6 +38,8 @@ def environment(
             "Flink needs Java 17, which was not found: install it (on Debian or Ubuntu, "
             "`apt install openjdk-17-jre-headless`) or set JAVA_HOME"
         )
+    if local:
+        _bind_to_loopback()
     # PyFlink's local default runs all workers under one interpreter lock, and listens for them on
     # every interface.
     os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
@@ -50,3 +54,21 @@ def environment(
     if parallelism is not None:
         env.set_parallelism(parallelism)
     return env
+
+
+def _bind_to_loopback() -> None:
+    """Makes "any address" mean loopback in the Java process that PyFlink starts for us.
+
+    Flink talks to each Python worker through four servers without authentication, which listen on
+    any address whatever the settings say.
+    """
+
+    def opened(java_class: Any, name: str) -> Any:
+        field = java_class.getDeclaredField(name)
+        field.setAccessible(True)
+        return field
+
+    jvm = get_gateway().jvm
+    addresses = opened(jvm.java.lang.Class.forName("java.net.InetAddress"), "impl").get(None)
+    loopback = jvm.java.net.InetAddress.getLoopbackAddress()
+    opened(addresses.getClass(), "anyLocalAddress").set(addresses, loopback)

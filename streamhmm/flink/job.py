@@ -114,7 +114,8 @@ class FolderJob:
                 rejected += sum(1 for _ in errors)
         for abandoned in self.output.glob(".part-*.inprogress.*"):
             abandoned.unlink()
-        shutil.rmtree(self.work)
+        self._input.unlink()
+        shutil.rmtree(self.work, ignore_errors=True)  # Flink is deleting its checkpoints too.
         return rejected
 
 

@@ -21,7 +21,6 @@ from streamhmm.engine import Engine, Options, Records
 from streamhmm.errors import ModelError
 from streamhmm.files.recording import Change, Event, Message
 from streamhmm.files.recording_playback import decoding_of, play
-from streamhmm.files.replaying import Messages
 from streamhmm.flink.parcels import Router, Table, unpack
 from streamhmm.model import HMM
 
@@ -30,6 +29,7 @@ _BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
 PARCEL = Types.TUPLE([Types.INT(), _BYTES])
 #: The watermark that Flink sends when bounded input ends.
 _END_OF_TIME = 2**63 - 1
+_PAIRS = (tuple, list, Row)
 
 
 def decode(
@@ -49,7 +49,8 @@ def decode(
     end of bounded input commits the pending decisions.
     """
     options = options or Options()
-    parcels = messages.flat_map(_Route(settings_of(model, options)), PARCEL).name("streamhmm-route")
+    route = _Route(settings_of(model, options))
+    parcels = messages.flat_map(route, PARCEL).name("streamhmm-route")
     # Any other parallelism would deal messages out in turn, and lose their order.
     parcels.set_parallelism(messages._j_data_stream.getParallelism())
     return decode_parcels(
@@ -91,13 +92,12 @@ class _Route(FlatMapFunction):  # type: ignore[misc]
     def open(self, context: Any) -> None:
         self._router = Router(*decoding_of(self._settings))
 
-    def flat_map(self, message: Any) -> Iterator[tuple[int, bytes]]:
-        stream, payload = message if isinstance(message, tuple | list | Row) else (None, message)
+    def flat_map(self, message: Any) -> list[tuple[int, bytes]]:
+        stream, payload = message if isinstance(message, _PAIRS) else (None, message)
         if isinstance(payload, str):
             payload = payload.encode(errors="surrogatepass")
         name = None if stream is None else str(stream)
-        self._router.add(Messages([Message(0.0, name, bytes(payload or b""))]))
-        return self._router.parcels()
+        return self._router.route(Message(0.0, name, bytes(payload or b"")))
 
 
 class _Settings(msgspec.Struct, array_like=True):

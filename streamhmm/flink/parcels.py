@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import groupby, repeat
+from itertools import repeat
 from typing import Any, cast
 
 import msgspec
@@ -16,7 +16,7 @@ import numpy as np
 
 from streamhmm.engine import Batch, Options, Parser, Rejection, stream_of
 from streamhmm.errors import SnapshotError
-from streamhmm.files.recording import Change, Event, Flush, Message
+from streamhmm.files.recording import Change, Event, Flush, Forget, Message, State
 from streamhmm.files.recording_playback import decoding_of
 from streamhmm.files.replaying import Messages, Step
 from streamhmm.model import HMM
@@ -75,7 +75,7 @@ def unpack(parcel: bytes) -> list[Event | Table]:
 
 
 @lru_cache(maxsize=1 << 16)
-def _shard_of_text(name: str | None) -> int:
+def _shard_of_text(name: str) -> int:
     return zlib.crc32(stream_of(name).encode()) % SHARDS
 
 
@@ -97,35 +97,41 @@ class Router:
         if isinstance(step, Batch):
             self._add_batch(step)
         elif not isinstance(step, Messages):
-            self._add_events([step])
+            self._add_request(step)
         elif step.lines is None:
-            self._add_events(step.messages)
+            for message in step.messages:
+                self._add_message(message)
         else:
             payloads = [message.payload for message in step.messages]
             streams = [message.stream for message in step.messages]
             self._add_batch(self._parser.payloads(payloads, streams, step.lines, step.file))
+
+    def route(self, message: Message) -> list[tuple[int, bytes]]:
+        """One message's parcels, at once."""
+        if stream := message.stream or self._parser.stream(message.payload):
+            return [(_shard_of_text(stream), _encode((_FORMAT, (message,))))]
+        self._add_message(message)
+        return list(self.parcels())
 
     def parcels(self) -> Iterator[tuple[int, bytes]]:
         collected, self._items, self.size = self._items, defaultdict(list), 0
         for shard, items in collected.items():
             yield shard, _encode((_FORMAT, list(map(_closed, items))))
 
-    def _add_events(self, events: Iterable[Event]) -> None:
-        for unnamed, run in groupby(
-            events, lambda event: type(event) is Message and not event.stream
-        ):
-            if unnamed:
-                self._add_unnamed(cast("list[Message]", list(run)))
-                continue
-            for event in run:
-                self.size += _weight(event)
-                if isinstance(event, Change):
-                    self._parser = _parser(*decoding_of(event))
-                if isinstance(event, Change) or (isinstance(event, Flush) and event.stream is None):
-                    for shard in range(SHARDS):
-                        self._items[shard].append(event)
-                else:
-                    self._items[shard_of(event.stream)].append(event)
+    def _add_message(self, message: Message) -> None:
+        if stream := message.stream or self._parser.stream(message.payload):
+            self._items[_shard_of_text(stream)].append(message)
+            self.size += 1 + len(message.payload) // 64
+        else:  # A list, whose messages may belong to several streams.
+            self._add_batch(self._parser.payloads([message.payload]))
+
+    def _add_request(self, event: Flush | Forget | Change | State) -> None:
+        if isinstance(event, Change):
+            self._parser = _parser(*decoding_of(event))
+        stream = None if isinstance(event, Change) else event.stream
+        for shard in range(SHARDS) if stream is None else [shard_of(stream)]:
+            self._items[shard].append(event)
+            self.size += 16
 
     def _add_batch(self, batch: Batch) -> None:
         count = len(batch)
@@ -152,27 +158,9 @@ class Router:
                 items.append(_OpenTable(batch.file, table))
         self.size += count
 
-    def _add_unnamed(self, messages: list[Message]) -> None:
-        """Messages whose streams are in their payloads. Only a list of several is taken apart."""
-        payloads = [message.payload for message in messages]
-        batch = self._parser.payloads(payloads, lines=range(len(payloads)))
-        shards: list[set[int]] = [set() for _ in messages]
-        for origin, stream in zip(_cells(batch.lines), _cells(batch.streams), strict=False):
-            shards[origin].add(shard_of(stream))
-        for message, found in zip(messages, shards, strict=True):
-            if len(found) == 1:
-                self._items[found.pop()].append(message)
-                self.size += _weight(message)
-            elif found:
-                self._add_batch(self._parser.payloads([message.payload]))
-
 
 def _parser(model: HMM, options: Options) -> Parser:
     return Parser(options.fields, model.emission.width, model.emission.features)
-
-
-def _weight(event: Event) -> int:
-    return 1 + len(event.payload) // 64 if isinstance(event, Message) else 16
 
 
 def _cells(column: Any) -> Iterable[Any]:

@@ -181,5 +181,8 @@ def test_garbage_gives_the_same_strict_records_together_and_alone(model):
     records = send(together, *sent)
     assert records == [record for each in sent for record in send(alone, each)]
     assert {"posterior", "decision", "error"} <= {each["type"] for each in records}
+    for each in sent[:500]:
+        if stream := together.parser.stream(each):
+            assert send(Engine(model), each)[0]["stream"] == stream
     for name in together.streams:
         assert together.streams.export(name) == alone.streams.export(name)
