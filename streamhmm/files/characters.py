@@ -13,7 +13,9 @@ from streamhmm.files.rows import Rows
 from streamhmm.files.source import FAULT, Source
 from streamhmm.files.vocabulary import Vocabulary
 
-_BLANK_LINE = re.compile(r"\n[^\S\n]*+(?=\n)")
+#: Stands in for a comment or a title: white space that leaves its line not blank.
+_REMARK = "\x1e\n"
+_BLANK_LINE = re.compile(r"\n[ \t]*+(?=\n)")
 
 
 def read_characters(source: Source, vocabulary: Vocabulary, options: ReadOptions) -> Iterator[Rows]:
@@ -35,17 +37,25 @@ class _CharacterParser:
     def read(self) -> Iterator[Rows]:
         source = self._source
         while source.pending or source.read():
-            before = "\n" * self._at_line_start
-            remark = self._remark.search(before + source.pending)
-            length = remark.end() - len(before) if remark else len(source.pending)
-            if length:
-                first, text = source.take(length)
-                yield self._observations(first, text)
-                self._at_line_start = text.endswith("\n")
-            elif remark:
-                line, text = source.line, self._take_remark()
-                if text.startswith(">"):
-                    yield from self._open_record(line, text)
+            first, opened_line = source.line, self._at_line_start
+            parts: list[tuple[str | None, str]] = []
+            refusals: list[Rows] = []
+            # Many short records make one batch, but nothing is held while more input is awaited.
+            while source.pending and not (parts and self._may_wait()):
+                before = "\n" * self._at_line_start
+                remark = self._remark.search(before + source.pending)
+                if length := remark.end() - len(before) if remark else len(source.pending):
+                    text = source.take(length)[1]
+                    self._at_line_start = text.endswith("\n")
+                else:
+                    refusals += self._open_record(source.line, self._take_remark())
+                    text = _REMARK
+                parts.append((self._stream, text))
+            yield from refusals
+            yield self._observations(first, opened_line, parts)
+
+    def _may_wait(self) -> bool:
+        return self._at_line_start and "\n" not in self._source.pending
 
     def _take_remark(self) -> str:
         """The start of a comment or of a record's title. The rest of its line is dropped."""
@@ -57,6 +67,8 @@ class _CharacterParser:
         return text
 
     def _open_record(self, line: int, title: str) -> Iterator[Rows]:
+        if not title.startswith(">"):
+            return
         name = next(iter(title[1:].split()), "unnamed")
         if reason := self._source.fault(name):
             yield Rows.refusing(line, title, reason)
@@ -64,7 +76,11 @@ class _CharacterParser:
         self._names[name] += 1
         self._stream = name if self._names[name] == 1 else f"{name} ({self._names[name]})"
 
-    def _observations(self, first: int, text: str) -> Rows:
+    def _observations(
+        self, first: int, opened_line: bool, parts: list[tuple[str | None, str]]
+    ) -> Rows:
+        streams, texts = zip(*parts, strict=True)
+        text = "".join(texts)
         if self._stream is not None and self._vocabulary.modelless:
             text = text.upper() if text.isascii() else text
         points = code_points(text)
@@ -72,6 +88,10 @@ class _CharacterParser:
         kept = ~(np.strings.isspace(characters) | np.isin(points, self._ignored))
         lines = first + np.cumsum(points == ord("\n"))[kept]
         rows = Rows(characters[kept], streams=self._stream, lines=lines)
+        if len(set(streams)) > 1:
+            rows.streams = np.repeat(np.array(streams, object), list(map(len, texts)))[
+                kept
+            ].tolist()
         codes = {code.strip().upper() for code in self._options.missing}
         if codes or self._vocabulary.modelless or "\0" in text or self._source.fault(text):
             values = [chr(point) for point in points[kept].tolist()]
@@ -81,7 +101,7 @@ class _CharacterParser:
                     if reason := self._source.fault(value):
                         rows.reject(row, "\ufffd", reason)
         if self._options.split_on_blank:
-            before = "\n" * self._at_line_start
+            before = "\n" * opened_line
             blanks = [match.end() - len(before) for match in _BLANK_LINE.finditer(before + text)]
             rows.breaks = np.cumsum(kept)[blanks].tolist()
         return rows

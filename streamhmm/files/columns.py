@@ -11,6 +11,7 @@ from streamhmm.files.vocabulary import Vocabulary
 
 #: Fewer rows than this may rise or keep apart by chance.
 _ROWS_FOR_A_PATTERN = 8
+_COLUMNS_COMPARED = 100
 _LEAST_EPOCH = 1e9
 
 
@@ -61,7 +62,7 @@ def choose_columns(layout: Layout, vocabulary: Vocabulary, options: ReadOptions)
 
 def unlike_columns(layout: Layout, vocabulary: Vocabulary) -> bool:
     """Whether lines of several values are rows of a table, not several observations each."""
-    regular = [row for row in layout.rows if len(row) == layout.width]
+    regular = [row[:_COLUMNS_COMPARED] for row in layout.rows if len(row) == layout.width]
     if layout.width < 2 or len(regular) < 0.9 * len(layout.rows):
         return False
     columns = [

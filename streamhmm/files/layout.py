@@ -117,7 +117,7 @@ class _Survey:
 
     def _observes(self, row: list[str]) -> bool:
         """A date or a rule under a title is no observation, nor is an empty row."""
-        words = [*row, *re.split(r"[\s,;]+", " ".join(row))]
+        words = [*row, *_words(row)]
         return any(word and self._vocabulary.accepts(word) for word in words)
 
     def _wanted_names(self) -> set[str]:
@@ -153,7 +153,7 @@ class _Survey:
                 return True
             if words and not self._vocabulary.open and not self._vocabulary.declares(" ".join(row)):
                 # A title may hold a number, as "Table 7" does.
-                cells = re.split(r"[\s,;]+", " ".join(row))
+                cells = _words(row)
                 if 2 * sum(map(self._vocabulary.suggests_data, cells)) <= len(cells):
                     cells = cells[:1]
             return any(cell in recurring or self._vocabulary.suggests_data(cell) for cell in cells)
@@ -258,7 +258,7 @@ class _Survey:
 
     def _is_numbered_title(self, position: int) -> bool:
         """As "2027 log" is, when a header follows it."""
-        words = " ".join(self._rows[position]).split()
+        words = _words(self._rows[position])
         named = any(word.isalpha() and not self._vocabulary.accepts(word) for word in words)
         return named and self._is_data[position + 1 : position + 2] == [False]
 
@@ -296,6 +296,11 @@ class _Survey:
                 return False
         counted = row_numbers(cells) or (cells == ["1"] and layout.width > 2)
         return quoted or counted or not any(map(self._vocabulary.accepts, cells))
+
+
+def _words(row: list[str]) -> list[str]:
+    """Only the first ones, since a line may hold a million observations."""
+    return re.split(r"[\s,;]+", " ".join(row[:100])[:1000])
 
 
 def _commonest(widths: list[int]) -> int:

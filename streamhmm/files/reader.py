@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import msgspec
 
@@ -16,12 +16,13 @@ from streamhmm.files.layout import SAMPLE_LINES, Layout, find_layout
 from streamhmm.files.lines import LineParser, opens_json
 from streamhmm.files.options import InputError, ReadOptions
 from streamhmm.files.rows import Rows
-from streamhmm.files.source import BLOCK_BYTES, FAULT, UNDECODABLE, Source
+from streamhmm.files.source import BLOCK_BYTES, FAULT, MAX_LINE, UNDECODABLE, Source
 from streamhmm.files.table import TableParser
 from streamhmm.files.vocabulary import Vocabulary
 from streamhmm.model import Alphabet, Emission
 
 _RUN_OF_SYMBOLS = re.compile(r"\d{8,}|[^\W\d]{30,}")
+_FEW_LINES = 8
 _MESSAGE = re.compile(r'\s*\{\s*"[^"]+"\s*:')
 
 
@@ -85,16 +86,19 @@ class Reader:
         """The first line that is not blank or a comment, or much of it. It stays in the source."""
         while True:
             *lines, rest = source.pending.split("\n")
-            for line in lines:
-                if line.strip() and not self._vocabulary.is_comment(line):
-                    return line.strip()
-            begun = rest.strip() and not rest.lstrip().startswith("#")
+            above = list(takewhile(self._is_blank_or_comment, lines))
+            # The line just above stays, since a comment there may be the header.
+            source.take(sum(len(line) + 1 for line in above[:-1]))
+            if len(above) < len(lines):
+                return lines[len(above)].strip()
+            begun = not self._is_blank_or_comment(rest)
             if len(rest) > BLOCK_BYTES or (begun and not whole):
-                return rest.strip()
-            if len(source.pending) > 4 * BLOCK_BYTES:
-                source.take(len(source.pending) - len(rest))
+                return rest.strip() or rest
             if not source.read():
                 return rest.strip() if begun else ""
+
+    def _is_blank_or_comment(self, line: str) -> bool:
+        return not line.strip() or self._vocabulary.is_comment(line)
 
     def _parse(self, source: Source) -> Iterator[Rows]:
         self._vocabulary = self._models_vocabulary
@@ -148,11 +152,12 @@ class Reader:
         patient = not source.live or self._vocabulary.modelless
         while True:
             *lines, rest = source.pending.split("\n")
-            complete = source.exhausted or len(source.pending) > BLOCK_BYTES
+            enough = BLOCK_BYTES if len(lines) > _FEW_LINES else 2 * MAX_LINE
+            complete = source.exhausted or len(source.pending) > enough
             if complete or not patient:
-                if rest and (source.exhausted or (complete and len(rest) > BLOCK_BYTES // 2)):
-                    lines.append(rest if source.exhausted else rest[: BLOCK_BYTES // 2])
-                return lines, complete or len(lines) > 10 * SAMPLE_LINES
+                if source.exhausted or (complete and len(rest) > MAX_LINE):
+                    lines.append(rest if len(rest) <= MAX_LINE else rest[:BLOCK_BYTES])
+                return lines, complete
             source.read()
 
     def _text_parser(self, source: Source, messages: Parser) -> LineParser | TableParser:

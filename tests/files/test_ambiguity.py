@@ -220,8 +220,14 @@ def test_a_cut_off_archive_keeps_what_came_before(read):
 
 
 def test_records_of_one_name_stay_apart(read):
-    read("dna", ">x\nAC\n>x\nG\n")
-    assert [(rows.streams, len(rows)) for rows in read.batches] == [("x", 2), ("x (2)", 1)]
+    assert read("dna", ">x\nAC\n>x\n# y\nGN\n") == ["A", "C", "G", Rejected(5)]
+    assert read.batches[0].streams == ["x", "x", "x (2)", "x (2)"]
+
+
+def test_a_header_is_found_below_long_comments_and_above_long_rows(read):
+    names = ",".join(f"sensor-{n}" for n in range(20_000))
+    text = "# note\n" * 9_000 + f"{names},roll\n" + ("20.25," * 20_000 + "6\n") * 3 + "x\n"
+    assert read("dice", text, columns=("roll",)) == [6, 6, 6, Rejected(9_005)]
 
 
 def test_a_pipe_goes_on_after_a_broken_array():
