@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,8 +20,9 @@ if TYPE_CHECKING:
     from streamhmm.daemon.web.report import Report
     from streamhmm.files import Reader
     from streamhmm.files.replaying import Replay
+    from streamhmm.model import Emission
 
-_LABEL = re.compile(r'(?:^|[,;\t{])\s*"?(state|label)"?\s*(?:[:,;\t]|$)', re.IGNORECASE)
+_USUAL_LABEL_COLUMNS = ("state", "label")
 
 
 @click.command("report")
@@ -70,7 +70,7 @@ def command(
         raise StreamHMMError(f"there is no folder {Path(out).parent}")
     engine, replay, reader = open_replay(model, logs, decoding, alerting, reading, topics, True)
     if reader.options.label_column is None:
-        _find_labels(reader, engine.model.emission.features or ())
+        _find_labels(reader, engine.model.emission)
     report = Report(engine.model, reader.options.label_column is not None, streams)
     with contextlib.suppress(SystemExit):  # Rejected input sets the status, once the rest is drawn.
         drive(engine, _steps(replay, report), report, reader)
@@ -89,29 +89,30 @@ def command(
         sys.exit(1)
 
 
-def _find_labels(reader: "Reader", features: tuple[str, ...]) -> None:
+def _find_labels(reader: "Reader", emission: "Emission") -> None:
     """Takes a column for the labels if every log has it, and it is not used otherwise."""
     from dataclasses import replace
 
-    from streamhmm.files import Source
-    from streamhmm.files.recording import is_recording
+    from streamhmm.files import InputError, Reader, ReadOptions
 
-    found = set()
-    for path in reader.paths:
-        if not os.path.isfile(path):
-            return
-        with Source(path, reader.options.encoding) as source:
-            line = reader.first_line(source)
-        match = _LABEL.search(line)
-        found.add(
-            match[1]
-            if match and match[0] != line and not is_recording(line.encode(errors="replace"))
-            else None
+    def has_labels(path: str, options: ReadOptions) -> bool:
+        try:
+            rows = next(iter(Reader([path], options, emission)), None)
+        except InputError:
+            return False
+        if rows is None or rows.labels is None:
+            return False
+        return any(
+            each is not None for at, each in enumerate(rows.labels) if at not in rows.rejected
         )
-    name = found.pop()
-    used = {column.lower() for column in (*reader.options.named, *features)}
-    if name is not None and not found and name.lower() not in used:
-        reader.options = replace(reader.options, label_column=name)
+
+    used = {column.lower() for column in (*reader.options.named, *(emission.features or ()))}
+    for name in _USUAL_LABEL_COLUMNS:
+        options = replace(reader.options, label_column=name)
+        paths = reader.paths
+        if name not in used and all(os.path.isfile(p) and has_labels(p, options) for p in paths):
+            reader.options = options
+            return
 
 
 def _steps(replay: "Replay", report: "Report") -> Iterator["Step"]:

@@ -6,7 +6,8 @@ be a subscriber's: in lists, behind their topics, and repeated after a crash.
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Container, Iterator
+from collections.abc import Container
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -48,16 +49,24 @@ class Comparison:
     def __init__(self, source: Source, types: Container[str]) -> None:
         self.compared = 0
         self._name = source.name
-        self._saved = _read(source, types)
+        self._types = types
+        self._lines = iter(ByteLines(source))
+        self._returned: deque[bytes] = deque()
+        self._line = 0
+        self._recent: set[bytes] = set()
+        self._older: set[bytes] = set()
         self._waiting: defaultdict[tuple[str, str], deque[_Saved]] = defaultdict(deque)
         self._ahead = 0
 
     def write(self, records: Records) -> None:
-        for text in records.jsonl().splitlines():
+        texts = records.jsonl().splitlines()
+        if not self._ahead and not self._returned and self._skip_identical(texts):
+            return
+        for text in texts:
             identity = _identify(text)
             queue = self._waiting[identity.stream, identity.type]
             while not queue:
-                if self._ahead >= _MAX_READ_AHEAD or not self._read_one():
+                if self._ahead >= _MAX_READ_AHEAD or not self._read_line():
                     raise Difference(
                         f"{self._name} lacks record {self.compared + 1:,} (--only leaves out "
                         f"types, and --no-flush the final decisions)\n  got      {text.decode()}"
@@ -75,33 +84,44 @@ class Comparison:
         """Nothing is held back, and only `finish` knows that the log was read to its end."""
 
     def finish(self) -> None:
-        if self._ahead or self._read_one():
+        while not self._ahead and self._read_line():
+            pass
+        if self._ahead:
             line, text = min(queue[0] for queue in self._waiting.values() if queue)
             raise Difference(
                 f"{self._name}, line {line:,}: the replay did not give this record\n"
                 f"  expected {text.decode()}"
             )
 
-    def _read_one(self) -> bool:
-        for key, saved in self._saved:
-            self._waiting[key].append(saved)
-            self._ahead += 1
-            return True
-        return False
+    def _skip_identical(self, texts: list[bytes]) -> bool:
+        """The usual case, which needs no parsing."""
+        lines = list(map(bytes.strip, islice(self._lines, len(texts))))
+        if lines != texts:
+            self._returned += lines
+            return False
+        self._line += len(lines)
+        self.compared += len(lines)
+        self._remember(lines)
+        return True
 
+    def _read_line(self) -> bool:
+        """Queues a line's records of the wanted types, but for exact repeats of recent ones."""
+        line = self._returned.popleft() if self._returned else next(self._lines, None)
+        if line is None:
+            return False
+        self._line += 1
+        for identity, text in _records_on(line.strip(), self._name, self._line):
+            wanted = identity.type.removesuffix("_end") in self._types
+            if wanted and text not in self._recent and text not in self._older:
+                self._remember([text])
+                self._waiting[identity.stream, identity.type].append(_Saved(self._line, text))
+                self._ahead += 1
+        return True
 
-def _read(source: Source, types: Container[str]) -> Iterator[tuple[tuple[str, str], _Saved]]:
-    """The saved records of these types, without exact repeats of recent ones."""
-    recent: set[bytes] = set()
-    older: set[bytes] = set()
-    for number, line in enumerate(ByteLines(source), 1):
-        for identity, text in _records_on(line.strip(), source.name, number):
-            wanted = identity.type.removesuffix("_end") in types
-            if wanted and text not in recent and text not in older:
-                recent.add(text)
-                yield (identity.stream, identity.type), _Saved(number, text)
-        if len(recent) > _REMEMBERED:
-            recent, older = set(), recent
+    def _remember(self, texts: list[bytes]) -> None:
+        if len(self._recent) > _REMEMBERED:
+            self._recent, self._older = set(), self._recent
+        self._recent.update(texts)
 
 
 def _records_on(line: bytes, name: str, number: int) -> list[tuple[_Identity, bytes]]:

@@ -11,7 +11,6 @@ from streamhmm.errors import StreamHMMError
 FORMAT = 1
 _MARK = "streamhmm-recording"
 _OPENS = re.compile(rb'"event"\s*:\s*"%s"' % _MARK.encode())
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class RecordingError(StreamHMMError):
@@ -113,6 +112,7 @@ class _Number(msgspec.Struct):
 
 _Line = _MessageLine | Flush | Forget | _ChangeLine | State | _OpeningLine
 _decode: Callable[[bytes], _Line] = msgspec.json.Decoder(_Line).decode
+_decode_messages = msgspec.json.Decoder(_MessageLine).decode_lines
 _encode_lines = msgspec.json.Encoder().encode_lines
 _UNREADABLE = (ValueError, RecursionError)
 
@@ -146,32 +146,71 @@ def event_number(line: bytes) -> int | None:
     return msgspec.json.decode(line, type=_Number).n
 
 
-def read_recording(
-    lines: Iterable[bytes],
-    name: str,
-) -> Iterator[Opening | Event | Damaged]:
+def read_recording(lines: Iterable[bytes], name: str) -> Iterator[Opening | Event | Damaged]:
     """The events of one or more parts. `lines` keep their line ends."""
-    opened = False
-    for number, line in enumerate(lines, 1):
-        try:
-            event = _read_line(line)
-        except _UNREADABLE as error:
-            if line.isspace() or not line or line.startswith(b"#"):
-                continue
-            cut_off = not line.endswith(b"\n")
-            if not opened or (is_recording(line) and not cut_off):
-                raise RecordingError(_unopenable(name, number, line, error)) from None
-            yield Damaged(number, line, f"not an event of a recording: {error}", cut_off)
+    for item in read_in_runs(lines, name):
+        yield from item if isinstance(item, list) else [item]
+
+
+def read_in_runs(
+    blocks: Iterable[bytes], name: str
+) -> Iterator[Opening | list[Message] | Flush | Forget | Change | State | Damaged]:
+    """The events in blocks of whole lines. Messages that follow each other come as one list."""
+    opened, number = False, 0
+    for block in blocks:
+        if opened and (messages := _only_messages(block)):
+            yield messages
+            number += block.count(b"\n")
             continue
-        if type(event) is Opening:
-            opened = True
-        elif not opened:
-            raise RecordingError(f"{name} lacks the opening line of a recording")
-        yield event
+        messages = []
+        for line in block.splitlines(keepends=True):
+            number += 1
+            event = _event_on(line, number, name, opened)
+            opened |= event is not None
+            if isinstance(event, Message):
+                messages.append(event)
+            elif event is not None:
+                if messages:
+                    yield messages
+                    messages = []
+                yield event
+        if messages:
+            yield messages
+
+
+def _only_messages(block: bytes) -> list[Message] | None:
+    """The usual block, read at once."""
+    try:
+        lines = _decode_messages(block)
+    except _UNREADABLE:
+        return None
+    messages = [
+        Message(line.at, line.stream, line.payload.encode())
+        for line in lines
+        if line.payload is not None
+    ]
+    return messages if len(messages) == len(lines) else None
+
+
+def _event_on(
+    line: bytes, number: int, name: str, opened: bool
+) -> Opening | Event | Damaged | None:
+    if line.isspace() or line.startswith(b"#"):
+        return None
+    try:
+        event = _read_line(line)
+    except _UNREADABLE as error:
+        cut_off = not line.endswith(b"\n")
+        if not opened or (is_recording(line) and not cut_off):
+            raise RecordingError(_unopenable(name, number, line, error)) from None
+        return Damaged(number, line, f"not an event of a recording: {error}", cut_off)
+    if not opened and not isinstance(event, Opening):
+        raise RecordingError(f"{name} lacks the opening line of a recording")
+    return event
 
 
 def _read_line(text: bytes) -> Opening | Event:
-    line = _decode(text.removeprefix(_BYTE_ORDER_MARK))
+    line = _decode(text)
     if isinstance(line, _MessageLine):
         if line.payload is not None:
             return Message(line.at, line.stream, line.payload.encode())
@@ -191,7 +230,7 @@ def _read_line(text: bytes) -> Opening | Event:
 def _unopenable(name: str, number: int, line: bytes, error: Exception) -> str:
     """Why an opening is unreadable. A newer format may differ in everything but `format`."""
     try:
-        version = msgspec.json.decode(line.removeprefix(_BYTE_ORDER_MARK), type=_Version).format
+        version = msgspec.json.decode(line, type=_Version).format
     except _UNREADABLE:
         version = FORMAT
     if version > FORMAT:

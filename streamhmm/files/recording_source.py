@@ -20,17 +20,23 @@ class ByteLines:
         self.broken = False
 
     def __iter__(self) -> Iterator[bytes]:
+        for block in self.blocks():
+            *lines, last = block.splitlines(keepends=True)
+            self.drained = False
+            yield from lines
+            self.drained = True
+            yield last
+
+    def blocks(self) -> Iterator[bytes]:
+        """All the lines that have arrived."""
         start: list[str] = []
         length = 0
         for number, piece in self._source.pieces():
             self.broken = piece.endswith(CUT_OFF)
             whole, end, rest = piece.removesuffix(CUT_OFF).rpartition("\n")
             if end:
-                *lines, last = _encode("".join([*start, whole, end])).splitlines(keepends=True)
-                start, length, self.drained = [], 0, False
-                yield from lines
-                self.drained = True
-                yield last
+                yield _encode("".join([*start, whole, end]))
+                start, length = [], 0
             start.append(rest)
             length += len(rest)
             if length > MAX_WRAPPING_LINE:

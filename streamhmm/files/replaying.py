@@ -15,13 +15,13 @@ from streamhmm.files.reader import Reader
 from streamhmm.files.recording import (
     Change,
     Damaged,
-    Event,
     Flush,
     Forget,
     Message,
     Opening,
     State,
     is_recording,
+    read_in_runs,
     read_recording,
 )
 from streamhmm.files.recording_playback import decoding_of, play
@@ -50,7 +50,6 @@ class Messages(NamedTuple):
 
 
 Step = Batch | Messages | Flush | Forget | Change | State
-_Item = Event | Damaged | tuple[int, Message]
 
 
 class _Request(msgspec.Struct):
@@ -116,7 +115,8 @@ class Replay:
         self._captures = captures
         self._notify = notify
         self._following: bool | None = False if afresh else None
-        self._reached: tuple[str, int] | None = None  # a store, and its last event so far
+        self._opening: Opening | None = None
+        self._position = 0  # the number of the last event read
 
     def __iter__(self) -> Iterator[Step]:
         options = self._reader.options
@@ -126,77 +126,64 @@ class Replay:
             lines = ByteLines(source)
             if is_recording(first):
                 source.verbatim = True
-                items = self._recorded(read_recording(lines, source.name), source.name)
+                items = self._recorded(read_in_runs(lines.blocks(), source.name), source.name)
             elif capture.is_json_capture(first):
-                items = self._captured(capture.read_json_capture(lines), source.name)
+                items = self._captured(capture.read_json_capture(lines), lines, source)
             elif self._captures or capture.is_verbose_capture(first, source.pending):
-                items = self._captured(capture.read_verbose_capture(lines), source.name)
+                items = self._captured(capture.read_verbose_capture(lines), lines, source)
             else:
                 yield from self._reader.rows(source)
                 continue
-            yield from self._steps(items, lines, source)
-
-    def _steps(
-        self, items: Iterable[_Item | None], lines: ByteLines, source: Source
-    ) -> Iterator[Step]:
-        """Gathers the messages that have already arrived. None stands for a line passed over."""
-        messages: list[Message] = []
-        numbers: list[int] = []
-        for item in items:
-            if type(item) is Message:
-                messages.append(item)
-                item = None
-            elif isinstance(item, tuple):
-                numbers.append(item[0])
-                messages.append(item[1])
-                item = None
-            if messages and (item is not None or lines.drained):
-                yield Messages(messages, numbers or None, source.file if numbers else None)
-                messages, numbers = [], []
-            if isinstance(item, Damaged) and item.cut_off:
-                self._notify(f"{source.name}: line {item.line:,} was cut off, and is left out")
-            elif isinstance(item, Damaged):
-                yield _refusal(source, item.line, quote(item.content.strip()), item.reason)
-            elif isinstance(item, Flush | Forget | Change | State):
-                yield item
-        if messages:
-            yield Messages(messages, numbers or None, source.file if numbers else None)
-        if lines.broken:
-            yield _refusal(source, source.line, "", str(source.fault(CUT_OFF)))
+            for item in items:
+                if not isinstance(item, Damaged):
+                    yield item
+                elif item.cut_off:
+                    self._notify(f"{source.name}: line {item.line:,} was cut off, and is left out")
+                else:
+                    yield _refusal(source, item.line, quote(item.content.strip()), item.reason)
+            if lines.broken:
+                yield _refusal(source, source.line, "", str(source.fault(CUT_OFF)))
 
     def _recorded(
-        self, events: Iterable[Opening | Event | Damaged], name: str
-    ) -> Iterator[_Item | None]:
-        origin, position = self._reached or ("", -1)
+        self,
+        events: Iterable[Opening | list[Message] | Flush | Forget | Change | State | Damaged],
+        name: str,
+    ) -> Iterator[Step | Damaged]:
         continuing = False
         for event in events:
-            if type(event) is Message:
-                position += 1
-                yield event
+            if isinstance(event, list):
+                self._position += len(event)
+                yield Messages(event)
             elif isinstance(event, Opening):
-                first = position < 0
-                continuing = (event.origin, event.position) == (origin, position)
-                if not (first or continuing):
-                    self._check_order(name, event, origin, position)
-                origin, position = event.origin, event.position
+                first, continuing = self._opening is None, self._continues(event, name)
+                self._opening, self._position = event, event.position
                 if self._following is None:
                     self._following = self._decide(event, name)
                 if first or (self._following and not continuing):
                     yield self._change(event)
             elif isinstance(event, State):
-                yield event if self._following and not continuing else None
+                if self._following and not continuing:
+                    yield event
             elif isinstance(event, Change):
-                position += 1
-                yield self._change(event) if self._following else None
+                self._position += 1
+                if self._following:
+                    yield self._change(event)
             else:
-                position += not (isinstance(event, Damaged) and event.cut_off)
+                self._position += not (isinstance(event, Damaged) and event.cut_off)
                 yield event
-        self._reached = origin, position
 
-    def _check_order(self, name: str, opening: Opening, origin: str, position: int) -> None:
-        if opening.origin == origin and opening.position < position:
-            raise InputError(f"{name} goes back in time: give each part once, the oldest first")
-        self._notify(f"{name} does not continue the part before it: events between are missing")
+    def _continues(self, opening: Opening, name: str) -> bool:
+        last = self._opening
+        if last is None:
+            return False
+        if opening.origin == last.origin:
+            if opening.position == self._position:
+                return True
+            # A later part has a lower position only if its store was restored or lost power.
+            if opening.position < self._position and opening.at <= last.at:
+                raise InputError(f"{name} goes back in time: give each part once, the oldest first")
+        self._notify(f"{name} does not continue the part before it, so its own states take over")
+        return False
 
     def _change(self, saved: Opening | Change) -> Change:
         options = msgspec.structs.replace(decoding_of(saved)[1], **self._kept())
@@ -234,22 +221,30 @@ class Replay:
                     yield from (event for event in events if isinstance(event, Opening | Change))
 
     def _captured(
-        self, captured: Iterable[capture.Captured | Damaged], name: str
-    ) -> Iterator[_Item | None]:
-        taken, passed_over, example = 0, 0, ""
+        self, captured: Iterable[capture.Captured | Damaged], lines: ByteLines, source: Source
+    ) -> Iterator[Step | Damaged]:
+        messages: list[Message] = []
+        numbers: list[int] = []
+        taken, passed_over, example, name = False, 0, "", source.name
         for each in captured:
+            other: Step | Damaged | None = None
             if isinstance(each, Damaged):
-                yield each
-                continue
-            pattern, stream, verb = self._route(each.topic)
-            if pattern is not None and not each.retained:
-                taken += 1
-                yield each.line, Message(each.at, stream, each.payload)
-            elif not each.retained and (request := _request(verb, each)):
-                yield request
+                other = each
             else:
-                passed_over, example = passed_over + 1, example or quote(each.topic)
-                yield None
+                pattern, stream, verb = self._route(each.topic)
+                if pattern is not None and not each.retained:
+                    messages.append(Message(each.at, stream, each.payload))
+                    numbers.append(each.line)
+                    taken = True
+                elif each.retained or (other := _request(verb, each)) is None:
+                    passed_over, example = passed_over + 1, example or quote(each.topic)
+            if messages and (other is not None or lines.drained):
+                yield Messages(messages, numbers, source.file)
+                messages, numbers = [], []
+            if other is not None:
+                yield other
+        if messages:
+            yield Messages(messages, numbers, source.file)
         if passed_over:
             what = (
                 f"{passed_over:,} messages that are retained or not input, the first on {example!r}"

@@ -68,6 +68,14 @@ def test_duration_ends_it(start, tmp_path):
     assert_nothing_is_left(demo, tmp_path)
 
 
+def test_closing_the_terminal_ends_it(start, tmp_path):
+    demo = start()
+    line_with("http://", demo)
+    demo.send_signal(signal.SIGHUP)
+    assert demo.wait(PATIENCE) == 0
+    assert_nothing_is_left(demo, tmp_path)
+
+
 def test_a_port_in_use_is_a_clear_error(start, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         demo = start("--port", taken.getsockname()[1])

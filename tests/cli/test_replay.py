@@ -9,9 +9,10 @@ import msgspec
 import pytest
 
 from streamhmm import load
-from streamhmm.engine import MAX_PAYLOAD_BYTES, Fields
+from streamhmm.engine import MAX_PAYLOAD_BYTES, Fields, Options
 from streamhmm.files import recording_pace
 from streamhmm.files.recording import Change, Flush, Forget, Message
+from streamhmm.files.recording_writer import Recorder
 from tests.support.broker import free_port
 from tests.support.cli import run, spawn
 from tests.support.recordings import messages, parts_of, record
@@ -80,8 +81,18 @@ def test_a_missing_part_is_reported_and_a_wrong_order_refused(path):
     first, _, last = parts_of(path)
     outcome = run("replay", "casino", first, last, "--no-flush")
     assert outcome.stdout == lives[0] + lives[2]
-    assert "events between are missing" in outcome.stderr
+    assert "does not continue" in outcome.stderr
     assert "oldest first" in run("replay", "casino", last, first, status=2).stderr
+
+
+def test_a_store_that_was_restored_from_a_backup_goes_on_in_a_new_part(path):
+    (lost,) = record(path, messages(50))
+    recorder = Recorder(path, "store")
+    recorder.start_part(0, load("casino"), Options(), [])
+    recorder.write(1, [Message(0.0, "new", b"6")])
+    outcome = run("replay", "casino", *parts_of(path), "--no-flush")
+    assert outcome.stdout == lost + replayed(path)
+    assert "does not continue" in outcome.stderr
 
 
 def test_another_model_or_lag_decodes_the_messages_afresh_and_says_so(path, tmp_path):

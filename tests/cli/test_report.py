@@ -112,10 +112,16 @@ def test_observations_in_a_column_called_state_are_no_labels(tmp_path, text, fla
     assert (report["observations"], report["evaluation"]) == (1, None)
 
 
+def test_labels_are_found_under_a_title(tmp_path):
+    (tmp_path / "log.csv").write_text("Table 7\n\nObs;Label\n6;loaded\n1;fair\n")
+    assert truth_of(reported(tmp_path / "log.csv")) == ["loaded", "fair"]
+
+
 def test_a_recording_is_drawn_with_its_lag(tmp_path):
     record(tmp_path / "night.jsonl", messages(30), messages(60), lag=7)
     report = reported(tmp_path / "night.jsonl")
     assert (report["observations"], report["streams"], report["lag"]) == (60, 3, 7)
+    assert report["layout"]["lanes"][-1]["title"] == "Decisions"
 
 
 def test_streams_past_the_limit_are_counted_and_can_be_asked_for():

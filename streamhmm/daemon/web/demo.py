@@ -25,7 +25,7 @@ from streamhmm.daemon.service import serve
 from streamhmm.daemon.settings import Settings
 from streamhmm.daemon.topics import Topics, input_topic
 from streamhmm.engine import Options
-from streamhmm.model import load_hmm
+from streamhmm.model import HMM, load_hmm
 
 _LOOPBACK = "127.0.0.1"
 _TABLES = [f"table-{number}" for number in range(1, 13)]
@@ -48,7 +48,7 @@ _CHEATS = {
 
 
 def run_demo(duration: float | None, port: int | None, seed: int) -> None:
-    """Returns after `duration`, SIGINT or SIGTERM."""
+    """Returns after `duration`, SIGINT, SIGTERM or SIGHUP."""
     logging.getLogger("amqtt").setLevel(logging.CRITICAL)
     logging.getLogger("transitions").setLevel(logging.CRITICAL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the daemon takes it over
@@ -61,11 +61,7 @@ def run_demo(duration: float | None, port: int | None, seed: int) -> None:
         try:
             casino.listening.wait()
             if not running.done():
-                serve(
-                    Settings(
-                        lambda: (load_hmm("casino"), Options()), connection, Path(state), http=page
-                    )
-                )
+                serve(Settings(casino.load, connection, Path(state), http=page))
         finally:
             casino.closing.set()
         running.result()
@@ -91,6 +87,13 @@ class _Casino:
         self._random = np.random.default_rng(seed)
         self._console = Console(highlight=False, soft_wrap=True)
         self._alerted: dict[str, None] = {}
+        self._loaded = False
+
+    def load(self) -> tuple[HMM, Options]:
+        if self._loaded:  # The daemon reloads on SIGHUP, which here means a closed terminal.
+            self._stop_daemon()
+        self._loaded = True
+        return load_hmm("casino"), Options()
 
     async def run(self) -> None:
         try:
@@ -118,7 +121,7 @@ class _Casino:
         verdict = ", ".join(self._alerted) or "none"
         self._console.print(f"\nStopped. Tables that raised an alert: {verdict}.")
 
-    def _stop_daemon(self, _: object) -> None:
+    def _stop_daemon(self, _: object = None) -> None:
         if not self.closing.is_set():
             os.kill(os.getpid(), signal.SIGTERM)
 
