@@ -15,8 +15,7 @@ _COMMONEST_MISTAKES = 10
 
 
 def _lags(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
-    lag = click.IntRange(min=0)
-    return None if text is None else [lag.convert(word, param, ctx) for word in text.split(",")]
+    return None if text is None else [click.INT(word, param, ctx) for word in text.split(",")]
 
 
 @click.command("evaluate")

@@ -15,6 +15,7 @@ from streamhmm.files import InputError
 from streamhmm.files.layout import name_key
 from streamhmm.files.recording import (
     Change,
+    Damaged,
     Flush,
     Forget,
     Message,
@@ -112,8 +113,7 @@ class Gathering:
         """The messages that a daemon took, and the streams that it was asked to end."""
         source.verbatim = True
         for kind, events in groupby(read_recording(ByteLines(source), source.name), type):
-            run: list[Any]
-            while run := list(islice(events, _MESSAGES_AT_ONCE)):
+            while run := list[Any](islice(events, _MESSAGES_AT_ONCE)):
                 if kind in (Opening, Change):
                     model, options = decoding_of(run[-1])
                     self.reader.columns = model.emission.features
@@ -126,7 +126,7 @@ class Gathering:
                     yield batch
                 elif kind in (Flush, Forget):
                     yield from (each.stream for each in run if getattr(each, "ended", True))
-                elif hasattr(run[0], "reason"):
+                elif kind is Damaged:
                     for damaged in (each for each in run if not each.cut_off):
                         self.rejections.add(source.file, damaged.line, "", damaged.reason)
 
@@ -164,8 +164,10 @@ class Gathering:
         for index, (first, last) in enumerate(pairwise([0, *cuts, len(batch)])):
             if index:
                 self._end(None)
-            streams = batch.streams[first:last] if isinstance(batch.streams, list) else None
-            sequences[first:last] = self._numbered(streams or [str(batch.streams)])
+            if isinstance(batch.streams, list):
+                sequences[first:last] = self._numbered(batch.streams[first:last])
+            elif first < last:
+                sequences[first:last] = self._numbered([str(batch.streams)])
         labels = np.empty(len(batch), object) if batch.labels is None else _objects(batch.labels)
         ended, self._ended = self._ended, []
         rows = slice(None) if kept.all() else kept
@@ -189,7 +191,7 @@ class Gathering:
             domain = _DOMAINS.get(self._kind, READINGS)
             numbers, reasons = encode_numbers(values, self._width_of(values), self.columns, domain)
         if self._kind.startswith("gaussian") and not self._keep_unexplained:
-            reasons |= dict.fromkeys(np.flatnonzero(too_large(numbers)).tolist(), TOO_LARGE)
+            reasons |= dict.fromkeys(too_large(numbers), TOO_LARGE)
         return numbers, reasons
 
     def _width_of(self, values: Any) -> int:

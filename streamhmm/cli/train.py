@@ -51,7 +51,7 @@ def _states(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 
 
 def _smoothing(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
-    return text if text in (None, "auto") else click.FloatRange(min=0).convert(text, param, ctx)
+    return text if text in (None, "auto") else click.FLOAT(text, param, ctx)
 
 
 def _option(name: str, metavar: str | None, help: str, **settings: Any) -> click.Option:

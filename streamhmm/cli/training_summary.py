@@ -17,6 +17,7 @@ _MOST_FEATURES = 4
 
 
 def summary(model: HMM | MarkovChain, facts: dict[str, Any], out: str | None, style: str) -> str:
+    about: dict[str, Any]
     if isinstance(model, HMM):
         about = {"emission": model.emission.kind, "states": model.states}
         what = f"{counted(model.n_states, 'state')} with {model.emission.kind} emissions"

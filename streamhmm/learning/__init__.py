@@ -1,6 +1,6 @@
 """Learning models from data, choosing among them, and measuring them."""
 
-from streamhmm.learning.evaluation import CalibrationBin, Evaluation, evaluate, sweep_lags
+from streamhmm.learning.evaluation import CalibrationBin, Evaluation, evaluate
 from streamhmm.learning.fitting import Candidate, FitResult, fit
 from streamhmm.learning.labelled import fit_labelled
 from streamhmm.learning.lags import LagScore, recommend_lag
@@ -17,5 +17,4 @@ __all__ = [
     "fit",
     "fit_labelled",
     "recommend_lag",
-    "sweep_lags",
 ]

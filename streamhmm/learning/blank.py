@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from streamhmm.errors import ModelError
+from streamhmm.kernels.densities import count_unfit
 from streamhmm.learning.corpus import (
     Corpus,
     as_sequences,
+    column_of,
     encode_sequences,
     first_present,
     is_listed,
@@ -23,7 +25,6 @@ from streamhmm.learning.statistics import ESTIMATORS
 from streamhmm.learning.update import is_gaussian
 from streamhmm.model import HMM, Alphabet, Categorical, Emission, Multinomial, Poisson, Scores
 from streamhmm.model.alphabet import Symbol
-from streamhmm.model.cells import as_column
 from streamhmm.model.emission import Encoded
 
 #: Without an initial model every transition is open, and the cost is their number.
@@ -98,18 +99,25 @@ class Form:
 
     def read(self, sequences: Sequence[Any]) -> tuple[Emission, Corpus]:
         emission = self.reader(sequences)
-        corpus = encode_sequences(sequences, emission)
-        if is_gaussian(emission) and (wild := too_large(corpus.encoded)).any():
-            raise corpus.error(int(wild.argmax()), TOO_LARGE)
-        return emission, corpus
+        return emission, training_corpus(sequences, emission)
 
 
-def too_large(encoded: Encoded) -> Any:
-    return (np.abs(encoded) > LARGEST_READING).any(axis=1)
+def training_corpus(sequences: Sequence[Any], emission: Emission) -> Corpus:
+    corpus = encode_sequences(sequences, emission)
+    if is_gaussian(emission) and (wild := too_large(corpus.encoded)):
+        raise corpus.error(wild[0], TOO_LARGE)
+    return corpus
+
+
+def too_large(readings: Encoded) -> list[int]:
+    """The positions of those past the limit."""
+    if not count_unfit(readings, -LARGEST_READING, LARGEST_READING, False):
+        return []
+    return list(np.flatnonzero((np.abs(readings) > LARGEST_READING).any(axis=1)).tolist())
 
 
 def _all_symbols(sequences: Sequence[Any]) -> Any:
-    columns = map(as_column, sequences)
+    columns = map(column_of, sequences)
     return joined([c.ravel() if isinstance(c, np.ndarray) else c for c in columns])
 
 
@@ -119,7 +127,7 @@ def _columns(sequences: Sequence[Any]) -> tuple[int, list[str] | None]:
         if hasattr(sequence, "columns"):
             names = list(sequence.columns)
             return len(names), names if all(isinstance(name, str) for name in names) else None
-        if (first := first_present(as_column(sequence))) is not None:
+        if (first := first_present(column_of(sequence))) is not None:
             width = len(first) if is_listed(first) or isinstance(first, Mapping) else 1
             return max(width, 1), list(first) if isinstance(first, Mapping) else None
     return 1, None

@@ -101,6 +101,11 @@ def as_sequences(
     return [_reusable(item, index) for index, item in enumerate(items)], False
 
 
+def column_of(values: Any) -> Any:
+    """A list or an array. A text is its characters."""
+    return list(values) if isinstance(values, str) else as_column(values)
+
+
 def first_present(values: Iterable[Any]) -> Any:
     return next((value for value in values if not is_missing(value)), None)
 

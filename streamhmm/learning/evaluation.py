@@ -98,16 +98,6 @@ def evaluate(
     return assess(_trial_of(model, listed), given, lag, lags, match, threads)
 
 
-def sweep_lags(model: HMM, sequences: Any, lags: Iterable[int] | None = None) -> list[LagScore]:
-    """The lag sweep for data without labels, where offline Viterbi stands in for the truth."""
-    trial = _trial_of(model, sequences_for(sequences, model.emission)[0])
-    truth = np.full(len(trial.accepted), UNLABELLED)
-    truth[trial.accepted] = trial.offline
-    return trial.sweep(
-        truth, np.arange(model.n_states), None if lags is None else checked_lags(lags)
-    )
-
-
 def assess(
     trial: Trial,
     labels: Any,

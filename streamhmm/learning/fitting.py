@@ -16,9 +16,10 @@ from streamhmm.learning.blank import (
     blank_model,
     overall,
     require_evidence,
+    training_corpus,
     without_rare_symbols,
 )
-from streamhmm.learning.corpus import encode_sequences, missing_steps, sequences_for
+from streamhmm.learning.corpus import missing_steps, sequences_for
 from streamhmm.learning.guesses import first_guess
 from streamhmm.learning.rules import Smoothing, number, one_of, whole_number
 from streamhmm.learning.statistics import ESTIMATORS
@@ -132,7 +133,7 @@ def fit(
         if restarts not in (None, 1):
             raise ModelError("every restart from one initial model would be the same; drop either")
         family = initial.emission
-        corpus = encode_sequences(sequences_for(sequences, family)[0], family)
+        corpus = training_corpus(sequences_for(sequences, family)[0], family)
         require_evidence(family, corpus.encoded)
     rules = rules_for(family, smoothing, frozen, covariance, variance_floor)
     rules = scaled_to(rules, family, corpus.encoded)
@@ -184,7 +185,7 @@ def _search(
         blank = blank_model(emission, n, end)
         alike = emission.kind == "scores" or (n == 1 and emission.kind != "gaussian-mixture")
         guesses = [
-            first_guess(blank, corpus, rules, restart, generator([entropy, n, restart]))  # type: ignore[arg-type]
+            first_guess(blank, corpus, rules, restart, np.random.default_rng([entropy, n, restart]))
             for restart in range(1 if alike else restarts)
         ]
         climb = trainer.best_of(guesses)
@@ -215,10 +216,10 @@ def _in_order(model: HMM) -> HMM:
 def _free_parameters(model: HMM, trainer: BaumWelch) -> int:
     """`model.n_parameters`, less those that are frozen or shared."""
     frozen, emission = trainer.rules.frozen, model.emission
-    counts = {"start": np.count_nonzero(model.start) - 1, "emission": emission.n_parameters}
+    counts = {"start": int(np.count_nonzero(model.start)) - 1, "emission": emission.n_parameters}
     counts["transitions"] = model.n_parameters - sum(counts.values())
     if hasattr(emission, "means") and "emission" not in frozen:
-        gaussians = np.count_nonzero(getattr(emission, "weights", np.ones(model.n_states)))
+        gaussians = int(np.count_nonzero(getattr(emission, "weights", np.ones(model.n_states))))
         counts["weights"], counts["means"] = gaussians - model.n_states, gaussians * emission.width
         spreads = counts.pop("emission") - counts["weights"] - counts["means"]
         shared = {"spherical": gaussians, "tied": spreads // gaussians}

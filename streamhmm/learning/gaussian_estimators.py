@@ -1,5 +1,6 @@
 """Estimators for readings: one Gaussian a state, or a mixture."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from streamhmm.model.emission import Encoded
 from streamhmm.model.parameters import Floats, Integers
 
 _FLOOR_OF_SPREAD = 1e-6
+#: With only a few distinct values, the step between them says little about their rounding.
+_MOST_FLOOR_OF_SPREAD = 1e-2
 _LEAST_VARIANCE = 1e-300
 _SAMPLED_FOR_FLOOR = 2048
 #: Keeps a covariance invertible when one wild reading dwarfs everything else.
@@ -48,7 +51,8 @@ def default_floor(values: Floats) -> Floats:
     """A millionth of each feature's variance, or the variance of its rounding if that is more."""
     medians, spreads, steps = locate(values)
     scales = np.where(spreads > 0, spreads, np.where(medians != 0, np.abs(medians), 1.0))
-    floors = np.maximum(_FLOOR_OF_SPREAD * np.minimum(scales, 1e140) ** 2, steps**2 / 12)
+    rounding = np.minimum(steps**2 / 12, _MOST_FLOOR_OF_SPREAD * spreads**2)
+    floors = np.maximum(_FLOOR_OF_SPREAD * np.minimum(scales, 1e140) ** 2, rounding)
     return np.asarray(np.maximum(floors, _LEAST_VARIANCE))
 
 
@@ -56,7 +60,7 @@ def spreads_of(gaussian: Gaussian) -> Floats:
     return gaussian.variances if gaussian.covariances is None else gaussian.covariances
 
 
-def gaussian_of(means: Floats, spreads: Floats, features: tuple[str, ...] | None) -> Gaussian:
+def gaussian_of(means: Floats, spreads: Floats, features: Sequence[str] | None) -> Gaussian:
     if spreads.ndim == 2:
         return Gaussian(means, spreads, features=features)
     return Gaussian(means, covariances=spreads, features=features)
@@ -68,7 +72,7 @@ def _floored_matrices(matrices: Floats, floor: Floats) -> Floats:
     matrices = (matrices + matrices.swapaxes(1, 2)) / 2
     sizes, axes = np.linalg.eigh(matrices / units)
     lacking = np.maximum(np.maximum(1.0, _LEAST_EIGENVALUE * sizes[:, -1:]) - sizes, 0.0)
-    matrices = matrices + (axes * lacking[:, None]) @ axes.swapaxes(1, 2) * units
+    matrices += (axes * lacking[:, None]) @ axes.swapaxes(1, 2) * units
     diagonal = np.arange(len(floor))
     matrices[:, diagonal, diagonal] = np.maximum(matrices[:, diagonal, diagonal], floor)
     return matrices
@@ -140,7 +144,7 @@ GAUSSIAN = GaussianEstimator()
 
 
 def mixture_of(
-    weights: Floats, components: Gaussian, features: tuple[str, ...] | None
+    weights: Floats, components: Gaussian, features: Sequence[str] | None
 ) -> GaussianMixture:
     means = components.means.reshape(*weights.shape, -1)
     spreads = spreads_of(components).reshape(*weights.shape, *spreads_of(components).shape[1:])

@@ -28,7 +28,7 @@ def sample_of(encoded: Encoded) -> Encoded:
     if len(encoded) <= _SAMPLED_RUNS * _RUN_LENGTH:
         return encoded
     firsts = np.linspace(0, len(encoded) - _RUN_LENGTH, _SAMPLED_RUNS).astype(np.int64)
-    return encoded[(firsts[:, None] + np.arange(_RUN_LENGTH)).ravel()]
+    return encoded.take((firsts[:, None] + np.arange(_RUN_LENGTH)).ravel(), axis=0)
 
 
 def first_guess(

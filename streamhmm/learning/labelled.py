@@ -1,6 +1,6 @@
 """Training by counting, where the true states are known."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -65,7 +65,7 @@ class LabelledData:
         covariance: str | None = None,
         variance_floor: float | Sequence[float] | None = None,
     ) -> None:
-        listed, single = form.sequences(sequences)
+        listed, single = form.sequences(_spelt_out(sequences, labels))
         reader, self.corpus = form.read(listed)
         if states is None and form.kind == "scores":
             states = _states_of_scores(reader.features, joined_labels(labels, listed, single))
@@ -134,6 +134,20 @@ class LabelledData:
                 estimates = updated_rows(current, counts, amount, rules, groups)
                 scores[part, index] = weighted_logs(later, estimates)
         return scores
+
+
+def _spelt_out(sequences: Any, labels: Any) -> Any:
+    """Texts that have a label for each character are sequences of characters."""
+    if not (isinstance(sequences, list | tuple) and isinstance(labels, list | tuple)):
+        return sequences
+    pairs = zip(sequences, labels, strict=False)
+    if all(isinstance(a, str) and isinstance(b, Sized) and len(a) == len(b) for a, b in pairs):
+        return (
+            list(map(list, sequences))
+            if any(len(a) > 1 for a in sequences[: len(labels)])
+            else sequences
+        )
+    return sequences
 
 
 def _counts(blank: HMM, corpus: Corpus, path: Integers) -> Statistics:

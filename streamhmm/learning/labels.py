@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from streamhmm.errors import ModelError
-from streamhmm.learning.corpus import is_listed
+from streamhmm.learning.corpus import column_of, is_listed
 from streamhmm.model import Alphabet
-from streamhmm.model.cells import as_column
 from streamhmm.model.parameters import Integers, brief, listing
 
 #: The index of a step whose state is not known.
@@ -20,7 +19,7 @@ _NAMES_DESPITE_LOOKS = ("None", "null", "NULL")
 
 def joined_labels(labels: Any, sequences: Sequence[Any], single: bool) -> Any:
     """The labels of all sequences end to end, once their lengths have been checked."""
-    lists = [labels] if single else list(as_column(labels))
+    lists = [labels] if single else list(column_of(labels))
     if len(lists) != len(sequences):
         raise ModelError(
             f"there are {len(sequences):,} sequences but {len(lists):,} lists of labels"
@@ -29,7 +28,7 @@ def joined_labels(labels: Any, sequences: Sequence[Any], single: bool) -> Any:
     for index, (given, sequence) in enumerate(zip(lists, sequences, strict=True)):
         if not (isinstance(given, str) or is_listed(given)):
             raise ModelError(f"the labels of sequence {index} are {brief(given)}, not a list")
-        columns.append(as_column(given))
+        columns.append(column_of(given))
         if len(columns[-1]) != len(sequence):
             raise ModelError(
                 f"sequence {index} has {len(sequence):,} observations "

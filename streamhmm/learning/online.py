@@ -29,6 +29,8 @@ from streamhmm.model.parameters import Floats
 _LEAST_COUNT = 5.0
 _LEAST_HALF_LIFE = 10
 _DEFAULT_BLOCK = 1000
+#: An update costs more than a short block's pass, so blocks grow to this share of what is known.
+_BLOCKS, _LONGEST_BLOCK = 16, 1 << 15
 #: However many streams are open, no more observations than this wait for their blocks to fill.
 _MOST_WAITING = 1 << 20
 
@@ -84,6 +86,8 @@ class OnlineEM:
         self._half_life = memory
         default = int(min(_DEFAULT_BLOCK, memory / 2))
         self._block = whole_number(default if block is None else block, "block", 1, _MOST_WAITING)
+        self._longest_block = int(min(_LONGEST_BLOCK, memory / _BLOCKS)) if block is None else 0
+        self._learnt = 0
         rules = rules_for(initial.emission, smoothing, frozen, covariance, variance_floor)
         self._progress = _Progress(initial, replace(rules, least_count=_LEAST_COUNT))
         self._prior = prior, prior_weight
@@ -116,8 +120,8 @@ class OnlineEM:
         """Continues the sequence of `stream`. If an observation is malformed, none is taken."""
         emission = self._progress.model.emission
         encoded = emission.encode(observations)
-        if is_gaussian(emission) and (wild := too_large(encoded)).any():
-            raise ObservationError(TOO_LARGE, int(wild.argmax()))
+        if is_gaussian(emission) and (wild := too_large(encoded)):
+            raise ObservationError(TOO_LARGE, wild[0])
         self.advance(encoded, stream)
 
     def advance(self, encoded: Encoded, stream: Hashable = "") -> None:
@@ -144,19 +148,26 @@ class OnlineEM:
         self._latest = None
         self._in_streams -= state.size
         if state.before is not None:
-            self._progress = self._learn([state.piece(ended=True)], [])[0]
+            self._take([state.piece(ended=True)])
             return
         self._whole.append(state.piece().encoded)
         self._in_whole += state.size
         if self._in_whole >= self._block:
-            self._progress = self._learn([], self._whole)[0]
-            self._whole, self._in_whole = [], 0
+            self._take([])
 
     def _commit(self, streams: list[_Stream]) -> None:
-        self._progress, posteriors = self._learn([state.piece() for state in streams], [])
+        posteriors = self._take([state.piece() for state in streams])
         for state, posterior in zip(streams, posteriors, strict=True):
             self._in_streams -= state.size
             state.waiting, state.size, state.before = [], 0, posterior
+
+    def _take(self, pieces: list[_Piece]) -> list[Floats | None]:
+        """Short sequences that have ended go along, or they would be forgotten too late."""
+        self._progress, posteriors = self._learn(pieces, self._whole)
+        self._learnt += sum(len(piece.encoded) for piece in pieces) + self._in_whole
+        self._whole, self._in_whole = [], 0
+        self._block = max(self._block, min(self._learnt // _BLOCKS, self._longest_block))
+        return posteriors
 
     def _including_waiting(self) -> _Progress:
         if self._latest is None:
@@ -225,7 +236,7 @@ def _expect_piece(model: HMM, piece: _Piece) -> _Outcome:
     start, flows = model.start, np.zeros(len(sources))
     if before is not None and (moving := before[sources] * probabilities).any():
         flows = moving / moving.sum()
-        start = np.bincount(targets, flows, model.n_states)
+        start = np.bincount(targets, flows, model.n_states).astype(np.float64)
     corpus = Corpus(encoded, np.array([0, len(encoded)]))
     expectation = model.inference.expect(*corpus, start, ended)
     if expectation.log_likelihoods[0] == -np.inf:
