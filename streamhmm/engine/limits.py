@@ -12,8 +12,9 @@ MAX_SEQ = 2**63 - 2
 #: The most missed numbers that become missing observations, for one gap and for one payload.
 MAX_GAP = 1_000
 MAX_PAYLOAD_GAPS = 100_000
-#: How many messages, and how many gaps, a stream remembers.
+#: How many messages a stream remembers, with the gaps among them, and the least number of gaps.
 SEQ_WINDOW = 1_024
+GAPS_KEPT = 32
 
 #: An error record quotes this many characters of its input, and of its reason.
 MAX_QUOTE = 200

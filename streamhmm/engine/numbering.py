@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamhmm.engine.batch import Batch, Rejection
-from streamhmm.engine.limits import MAX_GAP, MAX_PAYLOAD_GAPS, SEQ_WINDOW
+from streamhmm.engine.limits import GAPS_KEPT, MAX_GAP, MAX_PAYLOAD_GAPS, SEQ_WINDOW
 from streamhmm.engine.rows import Rows
 from streamhmm.engine.stamps import unpack
 
@@ -94,12 +94,23 @@ class Numbering:
         missed = 0
         if self.next is not None and seq > self.next:
             missed = seq - self.next
-            self.gaps = (*self.gaps[1 - SEQ_WINDOW :], (self.next, seq))
+            self._add_gap(self.next, seq)
         self.next = self.expected = seq + 1
         self.held = None
         self.digests.append(digest)
         del self.digests[:-SEQ_WINDOW]
         return missed
+
+    def _add_gap(self, start: int, stop: int) -> None:
+        """Keeps every gap among the remembered messages, and the latest few however old."""
+        kept = [(start, stop)]
+        received = 0
+        for gap in reversed(self.gaps):
+            received += kept[-1][0] - gap[1]
+            if received >= SEQ_WINDOW and len(kept) >= GAPS_KEPT:
+                break
+            kept.append(gap)
+        self.gaps = tuple(reversed(kept))
 
     def recall(self, seq: int) -> int | None:
         """An earlier number's digest; -1 if it was missed, and None if it is too old."""

@@ -15,6 +15,7 @@ from streamhmm.engine.batch import Batch, Refusal, quote
 from streamhmm.engine.limits import MAX_NAME_LENGTH, MAX_REASON, MAX_SEQ, MAX_TIME_LENGTH
 from streamhmm.engine.options import DEFAULT_STREAM
 from streamhmm.kernels.text_context import digest_rows
+from streamhmm.model.cells import is_missing
 
 _encoder = msgspec.json.Encoder()
 _NONE = type(None)
@@ -36,6 +37,9 @@ class Rows:
     def __init__(self, batch: Batch, table: Slots) -> None:
         self.batch = batch
         self.count = len(batch)
+        for column in batch.times, batch.seqs, batch.runs:
+            if column is not None and len(column) != self.count:  # Kernels check no bounds.
+                raise ValueError("a batch's columns differ in length")
         self.reasons = {row: rejection.reason for row, rejection in batch.rejected.items()}
         self.seqs: list[int | None] | None = None
         self.runs: list[str | None] | None = None
@@ -195,15 +199,15 @@ def _run_name(value: Any) -> str | None:
 
 
 def _seq(value: Any) -> int | None:
+    if is_missing(value):
+        return None
     number = value
     if type(value) is str:
-        if not value.strip():
-            return None
         with contextlib.suppress(ValueError):
             number = int(value) if value.strip().isdecimal() else float(value)
     if type(number) is float and number.is_integer():
         number = int(number)
-    if number is None or (type(number) is int and 0 <= number <= MAX_SEQ):
+    if type(number) is int and 0 <= number <= MAX_SEQ:
         return number
     raise Refusal(f"seq must be a whole number from 0 to 2^63 - 2, not {quote(value)}")
 

@@ -71,6 +71,24 @@ def test_the_last_1024_messages_are_remembered(back, repeat, count):
     assert accepted(records) == ([] if repeat else [(1, 0, count - back, "a")])
 
 
+def test_a_lossy_stream_remembers_a_bounded_number_of_gaps():
+    engine = Engine(M, Options(lag=0))
+    seqs = [seq for seq in range(20_000) if seq % 20 != 7]
+    list(engine.feed(Batch(["a"] * len(seqs), seqs=seqs)))
+    assert len(engine.streams.export("default")) < 5500
+    oldest = seqs[-1024]
+    assert send(engine, *numbered(f"{oldest}a")) == []
+    late = next(seq for seq in range(oldest, 20_000) if seq % 20 == 7)
+    assert pick(send(engine, *numbered(f"{late}a")), "error", "seq") == [late]
+
+
+def test_an_old_gap_is_remembered_while_there_are_few():
+    engine = Engine(M)
+    seqs = [0, *range(2, 3000), 3001]
+    list(engine.feed(Batch(["a"] * len(seqs), seqs=seqs)))
+    assert pick(send(engine, *numbered("1a")), "error", "seq") == [1]
+
+
 def test_other_content_under_an_earlier_number_is_a_restart():
     records = decode(M, numbered("0a 1a 2a 0b 1b"))
     assert accepted(records)[3:] == [(1, 0, 0, "b"), (1, 1, 1, "b")]
@@ -107,7 +125,7 @@ def test_a_rejected_message_uses_up_its_number():
     assert pick(records, "gap", "t") == []
 
 
-@pytest.mark.parametrize("seq", [-1, 1.5, "x", True, [1], 2**63, "9" * 5000, float("nan")])
+@pytest.mark.parametrize("seq", [-1, 1.5, "x", True, [1], 2**63, "9" * 5000, float("inf")])
 def test_a_bad_seq_is_rejected(seq):
     (record,) = decode(M, [{"obs": "a", "seq": seq}])
     assert "seq must be a whole number" in record["reason"]
@@ -115,8 +133,8 @@ def test_a_bad_seq_is_rejected(seq):
 
 def test_the_largest_seq_and_its_spellings():
     assert pick(decode(M, numbered(f"{2**63 - 2}a")), "decision", "seq") == [2**63 - 2]
-    records = decode(M, [{"obs": "a", "seq": seq} for seq in (1, 2.0, " 3 ", "4.0", "")])
-    assert pick(records, "posterior", "seq") == [1, 2, 3, 4, None]
+    records = decode(M, [{"obs": "a", "seq": seq} for seq in (1, 2.0, " 3 ", "4.0", "", "NA")])
+    assert pick(records, "posterior", "seq") == [1, 2, 3, 4, None, None]
 
 
 def test_repeats_are_known_after_a_flush_and_a_model_change():
