@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from typing import Any
 
@@ -69,6 +69,8 @@ class Alphabet(Immutable):
     def __init__(self, symbols: Iterable[Any], unknown: Symbol | None = None) -> None:
         if not isinstance(symbols, Iterable):
             raise ModelError(f"symbols must be a list, not {brief(symbols)}")
+        if isinstance(symbols, Set):
+            symbols = sorted(symbols, key=str)  # A set's own order differs from run to run.
         self.symbols: tuple[Symbol, ...] = tuple(map(_declared, symbols))
         if not self.symbols:
             raise ModelError("symbols is empty; list at least one")
@@ -259,6 +261,8 @@ def _distinct(values: Any) -> Iterable[Any]:
 
 def alphabet_of(symbols: Any, count: int, unknown: Symbol | None = None) -> Alphabet:
     """The alphabet for a table of `count` columns: 0, 1, 2... unless `symbols` are given."""
+    if isinstance(symbols, Set):
+        raise ModelError("symbols must be in the order of the table's columns; a set has none")
     if isinstance(symbols, Alphabet):
         alphabet = symbols if unknown is None else Alphabet(symbols.symbols, unknown)
     else:

@@ -62,6 +62,6 @@ def as_column(values: Any) -> list[Any] | NDArray[Any]:
     if hasattr(values, "__array__"):
         if (array := np.asarray(values)).ndim:
             return array
-    elif isinstance(values, Iterable) and not isinstance(values, Mapping | Set):
+    elif isinstance(values, Iterable) and not isinstance(values, Mapping | Set | bytes):
         return list(values)
     raise ObservationError(f"expected a list or array of observations, not {brief(values)}")

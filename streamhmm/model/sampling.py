@@ -13,11 +13,13 @@ from streamhmm.model.parameters import Floats, Integers, brief
 if TYPE_CHECKING:
     from streamhmm.model.hmm import HMM
 
-Seed = int | np.random.Generator | np.random.SeedSequence | None
+Seed = int | np.random.Generator | np.random.SeedSequence | np.random.RandomState | None
 _END = -1
 
 
 def generator(seed: Seed) -> np.random.Generator:
+    if isinstance(seed, np.random.RandomState):  # Its own generator cannot spawn others.
+        seed = seed.randint(2**31 - 1)
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

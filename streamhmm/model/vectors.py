@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.errors import ModelError
+from streamhmm.errors import ModelError, ObservationError
 from streamhmm.kernels.densities import LANES, LAYOUT, count_unfit
 from streamhmm.model.cells import MISSING_TEXTS, Unexplained, as_column, is_missing, number_in
 from streamhmm.model.emission import Emission, Encoded
@@ -39,6 +39,8 @@ def encode_numbers(
     values: Any, width: int, features: Sequence[str] | None = None, domain: Domain = READINGS
 ) -> tuple[Floats, dict[int, str]]:
     """(T, width) numbers with NaN for missing, and the reason for each row that is rejected."""
+    if isinstance(values, str):
+        raise ObservationError(f"expected a list or array of numbers, not the text {brief(values)}")
     if features and hasattr(values, "columns") and set(features) <= set(values.columns):
         values = values[list(features)]
     column = as_column(values)

@@ -97,7 +97,7 @@ def test_a_bad_value_is_rejected_alone_and_by_position(model, bad):
             model.emission.encode([*xs[:3], value])
 
 
-@pytest.mark.parametrize("not_a_column", [5, None, {"a": 1}, {1, 2}, np.float64(1)])
+@pytest.mark.parametrize("not_a_column", [5, None, {"a": 1}, {1, 2}, np.float64(1), b"12"])
 def test_only_a_column_is_taken(model, not_a_column):
     with pytest.raises(ObservationError, match="list or array"):
         model.emission.encode(not_a_column)

@@ -80,6 +80,11 @@ def test_named_features_are_found_by_name():
     assert "decimal with a point" in reasons[3]
 
 
+def test_text_is_not_read_digit_by_digit_as_readings():
+    with pytest.raises(ObservationError, match="list or array"):
+        TWO_LEVELS.score("123")
+
+
 def test_the_callers_array_is_never_changed():
     xs = np.array([1.0, np.inf])
     assert list(TWO_LEVELS.emission.encode_leniently(xs)[1]) == [1]
@@ -123,6 +128,7 @@ def test_scores_stand_in_for_any_family():
         (lambda: Poisson([1, -1]), "state 1: a rate is -1"),
         (lambda: Multinomial([[1]], trials=0), "trials"),
         (lambda: Multinomial([[1]], "ab"), "2 symbols but 1"),
+        (lambda: Multinomial([[0.2, 0.8]], {"a", "b"}), "a set has none"),
         (lambda: Scores(0), "number of states"),
     ],
 )
