@@ -217,7 +217,7 @@ class _Survey:
             return False
         if first and not options.decimal and row_numbers([row[0] for row in self._rows[first:]]):
             raise InputError(
-                f"{body[0].strip()} may be one number, or a row's name and a number: "
+                f"{body[0].strip()[:40]!r} may be one number, or a row's name and a number: "
                 "give --decimal , or --decimal ."
             )
         return True

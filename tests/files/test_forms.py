@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from streamhmm import load
-from streamhmm.cli.decode import command as decode
 from streamhmm.engine import Engine
-from streamhmm.files import Reader, ReadOptions
+from streamhmm.files import Reader
 from tests.support.cli import run
 from tests.support.forms import FORMS, MODELS, piped
 
@@ -55,15 +54,12 @@ def test_train_learns_what_it_learns_from_the_clean_file(name, tmp_path):
 @every_form
 @pytest.mark.parametrize("cut", ["lines", "bytes"])
 def test_a_pipe_gives_the_same_however_it_is_cut(form, cut, models, tmp_path):
-    flags = decode.make_context("decode", ["model", *form.flags.split()]).params
-    names = flags.keys() & ReadOptions.__dataclass_fields__
-    options = ReadOptions(**{name: flags[name] for name in names})
     pieces = form.data.splitlines(keepends=True)
     if cut == "bytes":
         pieces = [form.data[start : start + 3] for start in range(0, len(form.data), 3)]
     engine = Engine(MODELS[form.model])
     with piped(pieces):
-        batches = list(Reader([], options, engine.model.emission))
+        batches = list(Reader([], form.options(), engine.model.emission))
     steps = [*map(engine.feed, batches), engine.flush()]
     text = b"".join(records.jsonl() for step in steps for records in step).decode()
     assert text == run("decode", models[form.model], saved(form, tmp_path)[1]).stdout

@@ -5,6 +5,9 @@ import struct
 
 import pytest
 
+from streamhmm.engine import Engine, Options
+from streamhmm.files import Reader
+from tests.support.forms import FORMS, MODELS, piped
 from tests.support.hostile import SEEDS, TARGETS
 
 PIECES = [
@@ -46,3 +49,23 @@ def test_mutated_input_is_taken_or_refused(target):
         except Exception as error:
             error.add_note(f"input: {data[:2_000]!r}")
             raise
+
+
+@pytest.mark.parametrize("name", [name for name in FORMS if type(FORMS[name].text) is str])
+def test_bulk_reading_agrees_with_reading_line_by_line(name):
+    """The form is settled by the clean start, so only the paths for the damaged rest differ."""
+    form, rng = FORMS[name], random.Random(name)
+
+    def observed(pieces):
+        engine = Engine(MODELS[form.model], Options(lag=0))
+        with piped(pieces):
+            steps = map(engine.feed, Reader([], form.options(), engine.model.emission))
+            found = [record for step in steps for records in step for record in records.dicts()]
+        return [
+            (each["stream"], each.get("line"), each.get("obs"), each.get("time")) for each in found
+        ]
+
+    start = form.data.rstrip(b"\r\n") + b"\n"
+    for _ in range(4):
+        rest = mutated(b"".join(start.splitlines(keepends=True)[-8:]), rng) + b"\n"
+        assert observed([start, rest]) == observed([start, *rest.splitlines(keepends=True)]), rest

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from unittest import mock
 
 from streamhmm import HMM, Categorical, Gaussian, load
+from streamhmm.cli.decode import command as decode
+from streamhmm.files import ReadOptions
 from tests.support.cases import DURBIN_ROLLS
 
 ROLLS = DURBIN_ROLLS[40:80]
@@ -49,6 +51,11 @@ class Form(NamedTuple):
     @property
     def data(self):
         return self.text if isinstance(self.text, bytes) else self.text.encode()
+
+    def options(self):
+        flags = decode.make_context("decode", ["model", *self.flags.split()]).params
+        names = flags.keys() & ReadOptions.__dataclass_fields__
+        return ReadOptions(**{name: flags[name] for name in names})
 
     def clean(self):
         """The plainest file that says the same."""
