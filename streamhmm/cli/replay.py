@@ -84,7 +84,8 @@ def command(
     engine, replay, reader = open_replay(
         model, logs, decoding, alerting, reading, topics, afresh, only
     )
-    steps = replay if speed is None else Pace(speed).release(replay, engine)
+    logged = click.get_current_context().with_resource(contextlib.closing(iter(replay)))
+    steps = logged if speed is None else Pace(speed).release(logged, engine)
     calls = (functools.partial(apply, step=step) for step in steps)
 
     def run(writer: "Writer") -> None:

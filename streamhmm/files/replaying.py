@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -118,7 +118,7 @@ class Replay:
         self._opening: Opening | None = None
         self._position = 0  # the number of the last event read
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Generator[Step, None, None]:
         options = self._reader.options
         for source in self._reader.sources():
             plain = options.chars or options.format != "auto"

@@ -36,7 +36,7 @@ def line_with(text, demo):
 def assert_nothing_is_left(demo, folder):
     with pytest.raises(ProcessLookupError):
         os.killpg(demo.pid, 0)
-    assert not list(folder.glob("streamhmm-*/*.sqlite*"))
+    assert not list(folder.glob("streamhmm-demo-*"))
 
 
 def test_it_alerts_serves_its_page_on_loopback_and_ends_at_ctrl_c(start, tmp_path):
@@ -46,7 +46,7 @@ def test_it_alerts_serves_its_page_on_loopback_and_ends_at_ctrl_c(start, tmp_pat
         c.laddr.ip for c in psutil.Process(demo.pid).net_connections() if c.status == "LISTEN"
     ]
     assert listening == ["127.0.0.1"] * 2
-    assert list(tmp_path.glob("streamhmm-*/*.sqlite*"))
+    assert list(tmp_path.glob("streamhmm-demo-*"))
     assert "table-3" in line_with("ALERT", demo)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
         f"{url}api/view"

@@ -56,7 +56,10 @@ def run_demo(duration: float | None, port: int | None, seed: int) -> None:
     page = (_LOOPBACK, port or page_port)
     connection = Connection(f"mqtt://{_LOOPBACK}:{broker_port}", mqtt_version="3.1.1")
     casino = _Casino(connection, "http://{}:{}/".format(*page), duration, seed)
-    with tempfile.TemporaryDirectory(prefix="streamhmm-") as state, ThreadPoolExecutor() as thread:
+    with (
+        tempfile.TemporaryDirectory(prefix="streamhmm-demo-") as state,
+        ThreadPoolExecutor() as thread,
+    ):
         running = thread.submit(asyncio.run, casino.run())
         try:
             casino.listening.wait()
