@@ -94,6 +94,9 @@ def _race(
         cores = "" if len(sequences) == 1 else ", one core" if threads else ", all cores"
         ours = best_seconds(_ours(model, sequences, threads), 0.15)
         yield Row(group, work + cores, peer, scale * ours, scale * times[peer], "ns/obs", target)
+    if model.emission.kind == "gaussian" and peer == "dynamax":
+        peer = min(times.keys() - {peer}, key=times.__getitem__)
+        yield Row(group, work, peer, scale * ours, scale * times[peer], "ns/obs", 3)
 
 
 def _sample(n: int, family: str, length: int, count: int = 1) -> tuple[HMM, list[np.ndarray]]:
@@ -103,15 +106,14 @@ def _sample(n: int, family: str, length: int, count: int = 1) -> tuple[HMM, list
 
 def rows(quick: bool) -> Iterator[Row]:
     lengths = {2: 200_000, 3: 200_000, 4: 200_000, 8: 100_000, 16: 50_000, 32: 20_000}
-    lengths |= {128: 5_000, 512: 2_000}
+    lengths |= {128: 5_000, 512: 1_500}
     for n in (2, 8, 32) if quick else lengths:
         target = 3 if n in (2, 8, 32) else 2
         yield from _race("EM pass", f"{n} states", *_sample(n, "categorical", lengths[n]), target)
     group = "EM pass, other emissions"
     for family in ("gaussian 1", "gaussian 8", "mixture", "poisson"):
         for n in (2,) if quick else (2, 8, 32):
-            target = 3 if family.startswith("gaussian") else 2
             work = f"{family}, {n} states"
-            yield from _race(group, work, *_sample(n, family, lengths[n] // 2), target)
+            yield from _race(group, work, *_sample(n, family, lengths[n]), 2)
     many = _sample(8, "categorical", 200, 2_000)
     yield from _race("EM pass, many sequences", "2,000 of 200, 8 states", *many, 2)

@@ -4,8 +4,9 @@
 """
 
 from streamhmm.kernels.evidence import split_exp
-from streamhmm.kernels.jit import kernel
+from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
+    Lanes,
     Layout,
     fma,
     load,
@@ -35,6 +36,16 @@ def add_symbol_counts(layout: Layout, symbols: Rows, weights: Floats, counts: Fl
             store(counts, row + first, load(layout, counts, row + first) + weight)
 
 
+@inline
+def _add_sums(
+    layout: Layout, sums: Floats, place: int, count: Lanes, linear: Lanes, product: Lanes
+) -> None:
+    plane = sums.shape[1] * sums.shape[2]
+    store(sums, place, load(layout, sums, place) + count)
+    store(sums, place + plane, load(layout, sums, place + plane) + linear)
+    store(sums, place + 2 * plane, load(layout, sums, place + 2 * plane) + product)
+
+
 @kernel
 def add_moments(
     layout: Layout, values: Floats, weights: Floats, centres: Floats, pairs: Integers, sums: Floats
@@ -44,7 +55,6 @@ def add_moments(
     da is feature a less its row of `centres` (D, P). Steps that lack a or b are left out.
     """
     steps, padded = weights.shape
-    plane = len(pairs) * padded
     for begin in range(0, steps, _BLOCK):
         for k in range(len(pairs)):
             a, b = pairs[k, 0], pairs[k, 1]
@@ -61,10 +71,35 @@ def add_moments(
                         count = count + weight
                         linear = linear + weighted
                         product = fma(weighted, splat(layout, y) - centre_b, product)
-                place = k * padded + first
-                store(sums, place, load(layout, sums, place) + count)
-                store(sums, place + plane, load(layout, sums, place + plane) + linear)
-                store(sums, place + 2 * plane, load(layout, sums, place + 2 * plane) + product)
+                _add_sums(layout, sums, k * padded + first, count, linear, product)
+
+
+@kernel
+def add_wide_moments(
+    layout: Layout, values: Floats, weights: Floats, centres: Floats, sums: Floats
+) -> None:
+    """`add_moments` of each feature with itself, for few states: the lanes hold features.
+
+    `centres` is (N, D) and `sums` (3, N, D), with D padded. Lanes past a row's end gather rubbish,
+    and `values` must have rows to spare for them beyond those of `weights`.
+    """
+    n, features = centres.shape[0], values.shape[1]
+    padded = sums.shape[2]
+    for begin in range(0, len(weights), _BLOCK):
+        for state in range(n):
+            for first in range(0, padded, width(layout)):
+                place = state * padded + first
+                centre = load(layout, centres, place)
+                count = linear = square = splat(layout, 0.0)
+                for t in range(begin, min(begin + _BLOCK, len(weights))):
+                    x = load(layout, values, t * features + first)
+                    given = weights[t, state]
+                    weight = where_above(x, -1e308, given if given > _NEGLIGIBLE else 0.0, 0.0)
+                    offset = where_above(x, -1e308, x - centre, 0.0)
+                    count = count + weight
+                    linear = fma(weight, offset, linear)
+                    square = fma(weight * offset, offset, square)
+                _add_sums(layout, sums, place, count, linear, square)
 
 
 @kernel

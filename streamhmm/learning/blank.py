@@ -99,14 +99,10 @@ class Form:
 
     def read(self, sequences: Sequence[Any]) -> tuple[Emission, Corpus]:
         emission = self.reader(sequences)
-        return emission, training_corpus(sequences, emission)
-
-
-def training_corpus(sequences: Sequence[Any], emission: Emission) -> Corpus:
-    corpus = encode_sequences(sequences, emission)
-    if is_gaussian(emission) and (wild := too_large(corpus.encoded)):
-        raise corpus.error(wild[0], TOO_LARGE)
-    return corpus
+        corpus = encode_sequences(sequences, emission)
+        if is_gaussian(emission) and (wild := too_large(corpus.encoded)):
+            raise corpus.error(wild[0], TOO_LARGE)
+        return emission, corpus
 
 
 def too_large(readings: Encoded) -> list[int]:

@@ -16,10 +16,9 @@ from streamhmm.learning.blank import (
     blank_model,
     overall,
     require_evidence,
-    training_corpus,
     without_rare_symbols,
 )
-from streamhmm.learning.corpus import missing_steps, sequences_for
+from streamhmm.learning.corpus import encode_sequences, missing_steps, sequences_for
 from streamhmm.learning.guesses import first_guess
 from streamhmm.learning.rules import Smoothing, number, one_of, whole_number
 from streamhmm.learning.statistics import ESTIMATORS
@@ -133,7 +132,7 @@ def fit(
         if restarts not in (None, 1):
             raise ModelError("every restart from one initial model would be the same; drop either")
         family = initial.emission
-        corpus = training_corpus(sequences_for(sequences, family)[0], family)
+        corpus = encode_sequences(sequences_for(sequences, family)[0], family)
         require_evidence(family, corpus.encoded)
     rules = rules_for(family, smoothing, frozen, covariance, variance_floor)
     rules = scaled_to(rules, family, corpus.encoded)

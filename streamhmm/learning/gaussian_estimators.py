@@ -20,7 +20,7 @@ _FLOOR_OF_SPREAD = 1e-6
 #: With only a few distinct values, the step between them says little about their rounding.
 _MOST_FLOOR_OF_SPREAD = 1e-2
 _LEAST_VARIANCE = 1e-300
-_SAMPLED_FOR_FLOOR = 2048
+_SAMPLED_FOR_FLOOR = 1024
 #: Keeps a covariance invertible when one wild reading dwarfs everything else.
 _LEAST_EIGENVALUE = 1e-12
 _SHARES_AT_ONCE = 1 << 16

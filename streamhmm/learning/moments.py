@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamhmm.kernels.lanes import Layout
-from streamhmm.kernels.statistics import add_moments
+from streamhmm.kernels.statistics import add_moments, add_wide_moments
 from streamhmm.model import Gaussian
 from streamhmm.model.parameters import Floats, Integers
 
@@ -65,12 +65,24 @@ def ratio(numerators: Floats, denominators: Floats) -> Floats:
 
 def feature_sums(values: Floats, weights: Floats, centres: Floats, pairs: Integers) -> Floats:
     """(3, N, pairs): see `add_moments`."""
-    n, padded = len(centres), weights.shape[1]
-    by_feature = np.zeros((centres.shape[1], padded))
+    (n, width), padded = centres.shape, weights.shape[1]
+    wide = _LAYOUTS[0]
+    # With few states the features fill a vector better. The last rows are left to the other
+    # kernel, since a vector would run past them.
+    by_features = len(pairs) == width and n <= 4 <= width
+    taken = max(len(values) - wide.width, 0) if by_features else 0
+    by_feature = np.zeros((width, padded))
     by_feature[:, :n] = centres.T
     sums = np.zeros((3, len(pairs), padded))
-    add_moments(layout_for(weights), values, weights, by_feature, pairs, sums)
-    return sums[:, :, :n].swapaxes(1, 2)
+    add_moments(layout_for(weights), values[taken:], weights[taken:], by_feature, pairs, sums)
+    found = sums[:, :, :n].swapaxes(1, 2)
+    if taken:
+        by_state = np.zeros((n, wide.padded(width)))
+        by_state[:, :width] = centres
+        more = np.zeros((3, *by_state.shape))
+        add_wide_moments(wide, values, weights[:taken], by_state, more)
+        found += more[:, :, :width]
+    return found
 
 
 @functools.cache

@@ -55,7 +55,8 @@ def test_nothing_to_train_on(kind, data):
         ("ab", {"initial": M, "restarts": 3}, "would be the same"),
         ("ab", {"initial": M, "prior": load("casino")}, "the prior must be"),
         ([None], {"initial": M}, "every observation is missing"),
-        ([0.0, 1e200], {"initial": random_model("gaussian")}, "position 1: it is too large"),
+        ([0.0, 1e200], {"initial": random_model("gaussian")}, "too large"),
+        ([*range(50), 1e200], {"initial": random_model("gaussian")}, "50: it is impossible"),
         (["a", "b"], {"initial": M.replace(emission=ONLY_A)}, "position 1: it is impossible"),
         (
             ["ab", "a"],

@@ -56,7 +56,9 @@ def test_every_family_trains_from_nothing_to_at_least_the_true_likelihood(family
     assert result.log_likelihood > sum(map(truth.score, sequences))
 
 
-@pytest.mark.parametrize("family", ["diagonal", "full", "poissons", "multinomial", "full-mixture"])
+@pytest.mark.parametrize(
+    "family", ["diagonal", "wide", "full", "poissons", "multinomial", "full-mixture"]
+)
 def test_with_missing_features_it_stops_where_the_likelihood_peaks(family):
     truth = random_model(family, 1)
     (xs,), _ = draws(truth, [300], holes=True)

@@ -66,6 +66,15 @@ def test_gaussian(form):
     )
 
 
+@pytest.mark.parametrize("n", [2, 4, 9])
+def test_many_features(n):
+    model = random_model("wide", n)
+    sequences, _ = draws(model, LENGTHS)
+    given, twin = model.emission, hmm.GaussianHMM(**NO_PRIOR)
+    stepped(twin, model, sequences, means_=given.means, covars_=given.variances)
+    check(twin, model, sequences)
+
+
 def test_poisson():
     model = random_model("poisson")
     sequences, _ = draws(model, LENGTHS)
