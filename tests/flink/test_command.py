@@ -67,8 +67,10 @@ def watch(process):
         with contextlib.suppress(psutil.NoSuchProcess):
             family.update(psutil.Process(process.pid).children(recursive=True))
             for member in filter(psutil.Process.is_running, family):
-                sockets = member.net_connections()
-                addresses.update(each.laddr for each in sockets if each.status == "LISTEN")
+                found = [each.laddr for each in member.net_connections() if each.status == "LISTEN"]
+                # Java's first socket only looks for a free port. It closes before the next opens.
+                if len(found) > 1 or member.name() != "java":
+                    addresses.update(found)
         time.sleep(0.2)
     return addresses, family
 
@@ -107,7 +109,7 @@ def test_a_folder_of_logs_gives_replay_s_records_and_listens_only_on_loopback(tm
     assert process.returncode == 1, log
 
     expected = run("replay", "casino", *files, status=1)
-    records = by_stream(written(output))
+    records = written(output)
     assert records == by_stream(expected.stdout.splitlines())
     assert len(records) > STREAMS
     assert {"alert", "alert_end", "gap", "error"} < {each["type"] for each in expected.records()}
@@ -141,7 +143,7 @@ def test_an_interrupted_job_resumes_at_another_parallelism(tmp_path):
     process = spawn("flink", *arguments, "--resume", "--parallelism", 2)
     summary = process.communicate()[1].decode()
     expected = run("replay", "casino", log, *arguments[3:], status=1)
-    assert sorted(written(output)) == sorted(expected.stdout.splitlines())
+    assert written(output) == by_stream(expected.stdout.splitlines())
     assert process.returncode == 1
     assert rejected(summary) == rejected(expected.stderr)
 

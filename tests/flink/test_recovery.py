@@ -87,7 +87,7 @@ def staged(tmp_path):
 def test_a_failed_task_restores_a_checkpoint_and_changes_no_record(staged):
     obstacle = Obstacle(staged.folder, staged.parcels // 2, 0.1, staged.job.work / "checkpoints")
     rejected = staged.job.run(staged.environment(2, obstacle))
-    assert by_stream(written(staged.job.output)) == by_stream(staged.expected)
+    assert written(staged.job.output) == by_stream(staged.expected)
     assert rejected == sum('"type":"error"' in line for line in staged.expected)
     assert 0 < int((staged.folder / "attempt-1").read_text()) <= staged.parcels // 2 + 1
 
@@ -95,13 +95,13 @@ def test_a_failed_task_restores_a_checkpoint_and_changes_no_record(staged):
 def test_a_savepoint_restored_at_another_parallelism_changes_no_record(staged):
     savepoint = staged.stop_with_savepoint(2)
     staged.job.run(staged.environment(3, **savepoint))
-    assert by_stream(written(staged.job.output)) == by_stream(staged.expected)
+    assert written(staged.job.output) == by_stream(staged.expected)
 
 
 def test_a_savepoint_restored_with_another_lag_starts_new_epochs(staged):
     savepoint = staged.stop_with_savepoint(1)
     staged.job.run(staged.environment(1, options=Options(lag=2), **savepoint))
-    streams = by_stream(written(staged.job.output))
+    streams = written(staged.job.output)
     for name, expected in by_stream(staged.expected).items():
         records, before = [list(map(json.loads, lines)) for lines in (streams[name], expected)]
         posteriors, decisions, uninterrupted = (
@@ -153,7 +153,7 @@ def test_single_messages_keep_their_order_through_a_failure_while_they_wait(tmp_
     )
     decode(messages, CASINO, options, wait_ms=3000).sink_to(sink)
     env.execute()
-    assert by_stream(written(tmp_path / "records")) == by_stream(expected)
+    assert written(tmp_path / "records") == by_stream(expected)
     assert 0 < int((tmp_path / "attempt-1").read_text()) < len(sent) - 5999
 
 

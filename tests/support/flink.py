@@ -5,6 +5,7 @@ import random
 import sys
 import time
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 import cloudpickle
@@ -47,9 +48,21 @@ def by_stream(lines):
 
 
 def written(folder):
-    """The lines of the committed files, oldest file first."""
-    parts = sorted(folder.glob("part-*.jsonl"), key=lambda path: path.stat().st_mtime_ns)
-    return [line for part in parts for line in part.read_text().split("\n")[:-1]]
+    """Each stream's committed records. Its share of each file keeps its order.
+
+    After rescaling a stream continues in another file, so the shares are put in order by their
+    latest observations.
+    """
+
+    def latest(lines):
+        records = map(json.loads, lines)
+        return max((each.get("epoch", -1), each.get("t", -1)) for each in records)
+
+    shares = defaultdict(list)
+    for part in folder.glob("part-*.jsonl"):
+        for stream, lines in by_stream(part.read_text().split("\n")[:-1]).items():
+            shares[stream].append(lines)
+    return {stream: list(chain(*sorted(each, key=latest))) for stream, each in shares.items()}
 
 
 def checkpoints(folder):
