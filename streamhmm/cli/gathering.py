@@ -34,7 +34,6 @@ from streamhmm.model.cells import is_missing
 from streamhmm.model.parameters import Integers, listing
 from streamhmm.model.vectors import COUNTS, READINGS, encode_numbers
 
-_DOMAINS = {"poisson": COUNTS, "multinomial": COUNTS, "scores": Scores.domain}
 _MESSAGES_AT_ONCE = 4096
 
 
@@ -98,9 +97,19 @@ class Gathering:
             if not recorded:  # The parts of a recording continue one another.
                 self._end(None)
                 sequencer = Sequencer()
+        if self.rejections.count and not self.count:
+            self.rejections.summarise()
+            raise InputError("every observation was rejected")
         self._end(None)
         nothing = np.empty(0, np.int64)
         yield Stretch(nothing, nothing, nothing, nothing > 0, self._ended)
+
+    @property
+    def features(self) -> tuple[str, ...] | None:
+        """For a model to remember, so that other commands need not be told its columns."""
+        columns = self.columns or ()
+        usable = all(columns) and len(set(columns)) == len(columns) == max(self._width, 1)
+        return columns if usable and columns != ("obs",) else None
 
     def _is_recording(self, source: Source) -> bool:
         options = self.reader.options
@@ -187,9 +196,11 @@ class Gathering:
             return column, _malformed_symbols(values)
         if self.encoder is not None:
             numbers, reasons = self.encoder.encode_leniently(values)
+        elif self._kind == "scores":
+            numbers, reasons = Scores(self._width_of(values)).encode_leniently(values)
         else:
-            domain = _DOMAINS.get(self._kind, READINGS)
-            numbers, reasons = encode_numbers(values, self._width_of(values), self.columns, domain)
+            domain = COUNTS if self._kind in ("poisson", "multinomial") else READINGS
+            numbers, reasons = encode_numbers(values, self._width_of(values), None, domain)
         if self._kind.startswith("gaussian") and not self._keep_unexplained:
             reasons |= dict.fromkeys(too_large(numbers), TOO_LARGE)
         return numbers, reasons
@@ -197,7 +208,7 @@ class Gathering:
     def _width_of(self, values: Any) -> int:
         if not self._width:
             first = first_present(values)
-            self._width = len(self.columns or ()) or (len(first) if is_listed(first) else 1)
+            self._width = (is_listed(first) and len(first)) or len(self.columns or ()) or 1
         return self._width
 
 

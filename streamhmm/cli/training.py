@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
@@ -79,12 +80,6 @@ class Trainer:
         components = self._given.get("components")
         return Form(self._kind, self._symbols, self._unknown, features, components)
 
-    def _features(self) -> tuple[str, ...] | None:
-        """The model remembers its columns, so that other commands need not be told them."""
-        columns = self.gathering.columns
-        usable = columns and all(columns) and len(set(columns)) == len(columns)
-        return columns if usable and columns != ("obs",) else None
-
     def _finished(self, model: HMM) -> HMM:
         return with_alert(model.replace(states=self._names or model.states), **self._alerting)
 
@@ -93,8 +88,6 @@ class Trainer:
         collector = Collector()
         for stretch in stretches:
             collector.add(stretch.sequences, stretch.values, stretch.labels)
-        if not collector.count:
-            self.gathering.rejections.summarise()
         columns = collector.split()
         if not self._options("emission", "initial", "symbols"):
             _check_for_readings(np.concatenate([s.values for s in stretches[:8]]))
@@ -105,11 +98,16 @@ class Trainer:
             raise ModelError("the labels settle the number of states; --states may name them")
         values, labels = self._sequences(stretches)
         options = self._options("end", "covariance", "variance_floor")
-        data = LabelledData(values, labels, self._form(self._features()), self._names, **options)
+        data = LabelledData(
+            values, labels, self._form(self.gathering.features), self._names, **options
+        )
         smoothing = self._given.get("smoothing", "auto")
         smoothing = data.held_out_smoothing() if smoothing == "auto" else Smoothing.of(smoothing)
         facts = {"sequences": len(values), "method": "counting", "smoothing": smoothing._asdict()}
-        return data.model(smoothing, self._given.get("seed", 0)), facts
+        model = data.model(smoothing, self._given.get("seed", 0))
+        if not self._names:
+            _warn_of_lookalikes(model.states)
+        return model, facts
 
     def _shared_options(self) -> Group:
         options = self._options("smoothing", "covariance", "variance_floor", "prior_weight")
@@ -134,7 +132,7 @@ class Trainer:
                 "emission": self._kind,
                 "symbols": self._symbols,
                 "unknown": self._unknown,
-                "features": self._features(),
+                "features": self.gathering.features,
             }
         with _climb_progress() as progress:
             result = fit(values, self._initial, progress=progress, **options)
@@ -209,6 +207,17 @@ def _feed(stretch: Stretch, add: Callable[[Any, int], None], end: Callable[[int]
 def _typed(symbols: list[str]) -> list[Any]:
     numbers = list(map(number_in, symbols))
     return symbols if None in numbers else numbers
+
+
+def _warn_of_lookalikes(states: tuple[str, ...]) -> None:
+    seen: dict[str, str] = {}
+    for state in states:
+        key = unicodedata.normalize("NFKC", state).casefold().rstrip(".\0") or state
+        if seen.setdefault(key, state) != state:
+            logger().warning(
+                "two labels look alike but became two states; --states lists the ones meant",
+                labels=[seen[key], state],
+            )
 
 
 def _check_for_readings(values: Any) -> None:

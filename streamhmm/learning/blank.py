@@ -90,7 +90,10 @@ class Form:
         if self.kind == "poisson":
             return Poisson(ones, features=features)
         if self.kind == "multinomial":
-            return Multinomial(ones / width, self.alphabet or features, features=features)
+            named = self.alphabet is None or set(self.alphabet.spellings) == set(features or ())
+            return Multinomial(
+                ones / width, features if named else self.alphabet, features=features
+            )
         if self.kind == "gaussian":
             return gaussian_of(ones, ones, features)
         count = self.components or 2

@@ -182,7 +182,7 @@ def _classes(
     indices = find_states(names, states)
     strangers = indices.count(None) == len(names)
     numbers = find_states(names, range(len(states)))
-    if strangers and None not in numbers and not any(isinstance(label, str) for label in labels):
+    if strangers and None not in numbers:
         indices, strangers = numbers, False
     if match or (match is None and strangers):
         seen = _coincidences(truth[trial.accepted], trial.offline, len(names), len(states))

@@ -137,6 +137,29 @@ def test_with_labels_the_smoothing_is_chosen_and_reported():
     assert (model.states, model.emission.features) == (("b", "a"), ("x",))
 
 
+def test_labels_that_look_alike_are_pointed_out_and_states_settles_them():
+    flags = write("log.csv", "x,s", "1,on", "2,ON", "3,off"), "--label-column", "s"
+    assert "look alike" in run("train", *flags).stderr
+    assert train(*flags, "--states", "off,on")[0].states == ("off", "on")
+
+
+def test_a_json_field_may_hold_the_whole_vector():
+    log = write("log", '{"v":[1,2]}', '{"v":[3,5]}')
+    model, _ = train(log, "--emission", "gaussian", "--states", 1, "--field", "v")
+    assert model.emission.means.tolist() == [[2, 3.5]]
+
+
+def test_counts_keep_the_names_of_their_columns():
+    flags = ["--emission", "multinomial", "--states", 1, "--symbols", "x,y", "--smoothing", 0]
+    emission = train(write("log.csv", "y,x", "1,2", "1,4"), *flags)[0].emission
+    assert dict(zip(emission.symbols, emission.table[0], strict=True)) == {"x": 0.75, "y": 0.25}
+
+
+def test_a_row_with_only_some_scores_is_rejected_alone():
+    log = write("log.csv", "a,b", "-1,-2", "-3,", "-4,-1")
+    assert train(log, "--emission", "scores", "--states", 2, status=1)[1]["observations"] == 2
+
+
 def test_an_initial_model_with_frozen_parts_and_a_prior():
     casino = load("casino")
     xs, _ = casino.sample(300, seed=0)
@@ -228,6 +251,7 @@ def test_a_terminal_shows_progress():
     [
         ("1", "", "say what to learn"),
         ("", "--states 2", "the input is empty"),
+        ("9", "--initial casino", "every observation was rejected"),
         ("", "--chain", "is empty"),
         ("", "--initial casino --online", "the input is empty"),
         ("NA\nNA", "--states 1 --emission gaussian", "every observation is missing"),

@@ -73,7 +73,12 @@ def test_the_sweep_goes_on_while_a_longer_lag_helps():
 
 def test_labels_may_be_names_or_indices_and_some_may_be_absent():
     xs = [0, 0, 100, 100]
-    for labels in ([0, 1, 1, None], ["OFF", "on", "on", ""], np.array([0, 1, 1, np.nan])):
+    for labels in (
+        [0, 1, 1, None],
+        ["OFF", "on", "on", ""],
+        ["0", "1", "1", "NA"],
+        np.array([0, 1, 1, np.nan]),
+    ):
         result = evaluate(PLAIN, xs, labels)
         assert (result.observations, result.accuracy, result.matches) == (
             3,
