@@ -51,7 +51,9 @@ def choose_columns(layout: Layout, vocabulary: Vocabulary, options: ReadOptions)
     else:
         rest = [index for index in rest if any(layout.column(index))] or rest
     if vocabulary.cells is None:
-        return Columns(_measurements(layout, vocabulary, rest), roles, guessed=len(rest) > 1)
+        unlabelled = [index for index in rest if not keys or keys[index] not in ("state", "label")]
+        measurements = _measurements(layout, vocabulary, unlabelled or rest)
+        return Columns(measurements, roles, guessed=len(rest) > 1)
     if len(rest) == vocabulary.cells and not (len(rest) > 1 and keys and vocabulary.features):
         return Columns(rest, roles)
     need = f"an observation is {_count(vocabulary.cells)}"

@@ -168,8 +168,10 @@ def test_a_guessed_header_is_announced_and_a_named_one_is_not(read):
     assert not read.notices
 
 
-def test_a_column_that_counts_the_rows_is_no_feature(read):
-    text = "year,count,source\n" + "".join(f"{1900 + n},{n % 3},USGS\n" for n in range(10))
+def test_an_index_or_a_label_is_no_feature(read):
+    text = "year,count,source,state\n" + "".join(
+        f"{1900 + n},{n % 3},USGS,{n % 2}\n" for n in range(10)
+    )
     assert read("numbers", text) == [str(n % 3) for n in range(10)]
     assert read.reader.columns == ("count",)
     assert "count" in read.notices[0]
