@@ -55,11 +55,9 @@ def count_unfit(values: Floats, low: float, high: float, whole: bool) -> int:
     return count
 
 
-@kernel
-def diagonal_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
-    """Packed, for each feature: the mean, 1 / (sd * sqrt 2) and log(sd * sqrt(2 pi))."""
-    count, width = xs.shape
-    for t in range(count):
+@inline
+def _diagonal(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, width: int) -> None:
+    for t in range(len(xs)):
         x = floats(xs, t * width, width)
         for first in range(0, n, LANES):
             cost = splat(layout, 0.0)
@@ -69,6 +67,15 @@ def diagonal_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: F
                     z = (load(layout, packed, at) - x[feature]) * load(layout, packed, at + LANES)
                     cost = cost + fma(z, z, load(layout, packed, at + 2 * LANES))
             store(out, t * n + first, splat(layout, 0.0) - cost)
+
+
+@kernel
+def diagonal_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
+    """Packed, for each feature: the mean, 1 / (sd * sqrt 2) and log(sd * sqrt(2 pi))."""
+    if xs.shape[1] == 1:  # A constant width removes a loop that costs more than its body.
+        _diagonal(layout, packed, n, xs, out, 1)
+    else:
+        _diagonal(layout, packed, n, xs, out, xs.shape[1])
 
 
 @kernel
@@ -101,9 +108,10 @@ def _log_factorial(count: float) -> float:
 
 
 @inline
-def _counts(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, pooled: bool) -> None:
-    count, width = xs.shape
-    for t in range(count):
+def _counts(
+    layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, width: int, pooled: bool
+) -> None:
+    for t in range(len(xs)):
         x = floats(xs, t * width, width)
         shared = total = 0.0
         for feature in range(width):
@@ -130,13 +138,16 @@ LOG_OF_ZERO = -1e305
 @kernel
 def poisson(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
     """Packed, for each feature: the log of the rate, and minus the rate."""
-    _counts(layout, packed, n, xs, out, False)
+    if xs.shape[1] == 1:
+        _counts(layout, packed, n, xs, out, 1, False)
+    else:
+        _counts(layout, packed, n, xs, out, xs.shape[1], False)
 
 
 @kernel
 def multinomial(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
     """Packed, for each symbol: the log of its probability, and 0."""
-    _counts(layout, packed, n, xs, out, True)
+    _counts(layout, packed, n, xs, out, xs.shape[1], True)
 
 
 @inline
