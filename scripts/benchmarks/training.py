@@ -106,7 +106,7 @@ def _sample(n: int, family: str, length: int, count: int = 1) -> tuple[HMM, list
 
 def rows(quick: bool) -> Iterator[Row]:
     lengths = {2: 200_000, 3: 200_000, 4: 200_000, 8: 100_000, 16: 50_000, 32: 20_000}
-    lengths |= {128: 5_000, 512: 1_500}
+    lengths |= {128: 5_000, 512: 1_000}
     for n in (2, 8, 32) if quick else lengths:
         target = 3 if n in (2, 8, 32) else 2
         yield from _race("EM pass", f"{n} states", *_sample(n, "categorical", lengths[n]), target)
