@@ -52,7 +52,8 @@ class _CharacterParser:
                     text = _REMARK
                 parts.append((self._stream, text))
             yield from refusals
-            yield self._observations(first, opened_line, parts)
+            if parts:
+                yield self._observations(first, opened_line, parts)
 
     def _may_wait(self) -> bool:
         return self._at_line_start and "\n" not in self._source.pending

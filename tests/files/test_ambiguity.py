@@ -232,6 +232,12 @@ def test_a_header_is_found_below_long_comments_and_above_long_rows(read):
     assert read("dice", text, columns=("roll",)) == [6, 6, 6, Rejected(9_005)]
 
 
+def test_a_pipe_may_cut_a_character_in_half():
+    with piped([b"a", b"\xc3", b"\xa9", b"\r", b"\nb"]):
+        batches = list(Reader([], ReadOptions(chars=True)))
+    assert [value for rows in batches for value in rows.values] == ["a", "é", "b"]
+
+
 def test_a_pipe_goes_on_after_a_broken_array():
     with piped([b"[1,\n", b"2 oops\n", b"3\n"]):
         batches = list(Reader([], None, MODELS["dice"].emission))

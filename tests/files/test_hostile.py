@@ -18,6 +18,16 @@ PIECES = [
     *(struct.pack("<d", number) for number in (float("nan"), float("inf"), -1e308, 1e18, 5e-324)),
 ]
 
+#: What scripts/fuzz has found, cut down.
+FINDINGS = {
+    "a piece of a pipe that is half a character": ("reader", b"\x00\x04\x016\xc3\xa96"),
+}
+
+
+@pytest.mark.parametrize(("target", "data"), FINDINGS.values(), ids=FINDINGS)
+def test_what_fuzzing_found_stays_mended(target, data):
+    TARGETS[target](data)
+
 
 def mutated(seed, rng):
     data = bytearray(seed)
