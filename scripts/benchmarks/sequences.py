@@ -29,7 +29,7 @@ def rows(quick: bool) -> Iterator[Row]:
     if quick:
         return
     for family in FAMILIES:
-        for n in (2, 8, 32):
+        for n in (2, 4, 8, 32, 128):
             model = models.dense(n, family)
             xs, _ = model.sample(length_for(n) // 2)
             for job in JOBS:

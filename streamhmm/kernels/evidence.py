@@ -35,7 +35,7 @@ LN2 = math.log(2)
 _LN2_HEAD = float(np.float32(LN2))
 _LN2_TAIL = -1.904654299957768e-09
 _ROUNDER = 1.5 * 2.0**52
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 
 
 def row_size(padded: int) -> int:
@@ -60,10 +60,12 @@ def split_exp(logs: Lanes) -> tuple[Lanes, Lanes]:
     power = fma(logs, 1 / LN2, _ROUNDER) - _ROUNDER
     rest = fma(power, -_LN2_TAIL, fma(power, -_LN2_HEAD, logs))
     rest = minimum(maximum(rest, -0.35), 0.35)
-    series = fma(rest, 1 / 6227020800, _TAYLOR[0])
-    for index in range(1, len(_TAYLOR)):
-        series = fma(series, rest, _TAYLOR[index])
-    return series, power
+    # Two short chains of multiplications, which the processor runs side by side.
+    square = rest * rest
+    odd, even = fma(square, _TAYLOR[13], _TAYLOR[11]), fma(square, _TAYLOR[12], _TAYLOR[10])
+    for order in range(8, 0, -2):
+        odd, even = fma(odd, square, _TAYLOR[order + 1]), fma(even, square, _TAYLOR[order])
+    return fma(fma(odd, rest, even), square, rest) + 1.0, power
 
 
 @kernel

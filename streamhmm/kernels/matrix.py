@@ -35,48 +35,55 @@ def choose_layout(n_states: int, sources: Integers, targets: Integers) -> Layout
     for layout in _SMALL:
         if n_states <= layout.width:
             return layout
+    if 2 * len(sources) > n_states**2:
+        return _DENSE
     narrow, broad = (
-        len(_find_tiles(layout, n_states, sources, targets)) for layout in (_SPARSE, _DENSE)
+        len(_find_tiles(layout, n_states, sources, targets)[0]) for layout in (_SPARSE, _DENSE)
     )
     return _SPARSE if narrow < 2 * broad else _DENSE
 
 
-def _find_tiles(layout: Layout, n_states: int, sources: Integers, targets: Integers) -> Integers:
-    """The tiles in use, as sorted numbers: block * padded states + source."""
+def _find_tiles(
+    layout: Layout, n_states: int, sources: Integers, targets: Integers
+) -> tuple[Integers, Integers]:
+    """The tiles to store, as sorted numbers (block * padded states + source), and which of them
+    holds each transition."""
     padded = layout.padded(n_states)
+    numbers = targets // layout.width * padded + sources
     if padded == layout.width:
-        return np.arange(padded)
-    return np.unique(targets // layout.width * padded + sources)
+        return np.arange(padded), numbers
+    if padded**2 > 16 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    used = np.bincount(numbers) > 0  # Quicker than sorting, where the matrix is full enough.
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[numbers]
 
 
-def probability_forms(probabilities: Floats, least: float = 0.0) -> Floats:
-    """The four forms, stacked. Zero has the exponent -inf."""
-    fraction, exponent = np.frexp(probabilities)
-    possible = probabilities > 0
+def _fill_forms(forms: Floats, least: float) -> None:
+    """From probabilities in the LINEAR row to all four. Zero has the exponent -inf."""
+    linear = forms[LINEAR]
+    zero = linear == 0
     with np.errstate(divide="ignore"):
-        logs = np.log(probabilities)
-    return np.stack(
-        [
-            np.where(possible, np.maximum(probabilities, least), 0.0),
-            logs,
-            np.where(possible, 2 * fraction, 1.0),
-            np.where(possible, exponent - 1.0, -np.inf),
-        ]
-    )
+        np.log(linear, out=forms[LOG])
+    fraction, exponent = np.frexp(linear)
+    np.maximum(2 * fraction, 1.0, out=forms[MANTISSA])
+    forms[EXPONENT] = exponent - 1
+    forms[EXPONENT, zero] = -np.inf
+    np.maximum(linear, least, out=linear, where=~zero)
 
 
 def pack_vector(layout: Layout, probabilities: Floats) -> Floats:
     """Start or end probabilities, padded, in the four forms."""
-    padded = np.zeros(layout.padded(len(probabilities)))
-    padded[: len(probabilities)] = probabilities
-    return probability_forms(padded).ravel()
+    forms = np.zeros((4, layout.padded(len(probabilities))))
+    forms[LINEAR, : len(probabilities)] = probabilities
+    _fill_forms(forms, 0.0)
+    return forms.ravel()
 
 
 def pack_matrix(
     layout: Layout, n_states: int, sources: Integers, targets: Integers, probabilities: Floats
 ) -> PackedMatrix:
     padded = layout.padded(n_states)
-    used = _find_tiles(layout, n_states, sources, targets)
+    used, holders = _find_tiles(layout, n_states, sources, targets)
     block_of_used = used // padded
     counts = np.bincount(block_of_used, minlength=padded // layout.width)
     # Empty tiles bring each block to an even number, at least two: sums take them in pairs.
@@ -85,20 +92,18 @@ def pack_matrix(
     position_of_used = np.arange(len(used)) + moved[block_of_used]
     tile_sources = np.zeros(bounds[-1], np.int64)
     tile_sources[position_of_used] = used % padded
+    places = position_of_used[holders] * layout.width + (targets & (layout.width - 1))
 
-    block, lane = np.divmod(targets, layout.width)
-    places = position_of_used[np.searchsorted(used, block * padded + sources)] * layout.width + lane
-    tiles = np.zeros(len(tile_sources) * layout.width)
-    tiles[places] = probabilities
-
-    tiles_end = _HEADER + 4 * len(tiles)
+    size = len(tile_sources) * layout.width
+    tiles_end = _HEADER + 4 * size
     index_start = tiles_end + padded
     words = aligned_zeros(index_start + len(tile_sources) + len(bounds))
     words[:3].view(np.int64)[:] = n_states, padded, len(tile_sources)
-    words[_HEADER:tiles_end] = probability_forms(tiles, LEAST_TRANSITION).ravel()
+    words[_HEADER:][places] = probabilities
+    _fill_forms(words[_HEADER:tiles_end].reshape(4, size), LEAST_TRANSITION)
     words[tiles_end:index_start] = np.bincount(targets, minlength=padded) == 0
     words[index_start:].view(np.int64)[:] = np.concatenate([tile_sources, bounds])
-    return PackedMatrix(words, places, len(tiles))
+    return PackedMatrix(words, places, size)
 
 
 class Matrix(NamedTuple):

@@ -6,9 +6,10 @@ distortions of the baseline. docs/alerts.md has the argument for the false-alarm
 
 import math
 
-from streamhmm.kernels.jit import inline, routine, variable
+from streamhmm.kernels.jit import inline, routine
 from streamhmm.kernels.lanes import (
     fma,
+    highest,
     layout_of_four,
     load,
     maximum,
@@ -40,17 +41,21 @@ def watch_size(lanes: int) -> int:
 
 
 @routine
-def _leading_lane(best: Floats, first: int) -> int:
-    leader = first
-    for lane in range(first, len(best)):
-        leader = lane if best[lane] > best[leader] else leader
+def _leading_lane(best: Floats) -> int:
+    four, peaks = layout_of_four(), splat(layout_of_four(), 0.0)
+    for lane in range(0, len(best), 4):
+        peaks = maximum(peaks, load(four, best, lane))
+    peak, leader = highest(peaks), 0
+    while leader < len(best) - 1 and best[leader] != peak:
+        leader += 1
     return leader
 
 
 @routine
 def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Floats) -> bool:
+    """For when the sum reaches the budget or, in an episode, a new peak or its end comes."""
     best = floats(watch, HEADER + BEST * lanes, lanes)
-    leader = _leading_lane(best, variable(0))
+    leader = _leading_lane(best)
     opens = not watch[IN_EPISODE]
     if opens:
         # A rival equal to the baseline gains one a step, but has nothing to report.
@@ -59,7 +64,9 @@ def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Float
         lane = leader
         if leader == 0:
             # A distortion can be put in words, so it speaks if it holds much of the evidence.
-            distortion = _leading_lane(best, variable(1))
+            whole, best[0] = best[0], 0.0
+            distortion = _leading_lane(best)
+            best[0] = whole
             lane = distortion if math.log(best[distortion]) * 3 > math.log(best[0]) else 0
         watch[IN_EPISODE], watch[EVIDENCE] = 1.0, summed
         watch[EPISODE_SINCE] = watch[HEADER + SINCE * lanes + lane]
@@ -72,11 +79,10 @@ def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Float
         watch[LEADER], factor = leader, budget / best[leader]
         for lane in range(lanes):
             best[lane] *= factor
-    elif best[int(watch[LEADER])] <= 1:
-        for index in range(len(watch)):
-            watch[index] = 0.0
-        return True
-    return opens
+        return opens
+    for index in range(len(watch)):
+        watch[index] = 0.0
+    return True
 
 
 @inline
@@ -89,7 +95,7 @@ def observe(
     four = layout_of_four()
     state = floats(watch, HEADER, 5 * lanes)
     from_filter = ratio if ratio < LARGEST_RATIO else LARGEST_RATIO
-    sums = splat(four, 0.0)
+    sums = peaks = splat(four, 0.0)
     for first in range(0, lanes, 4):
         ratios = load(four, row, RATIO * lanes + first)
         ratios = where_above(ratios, FROM_FILTER, ratios, from_filter)
@@ -99,7 +105,9 @@ def observe(
         sums = sums + summed
 
         best = load(four, state, BEST * lanes + first)
-        store(state, BEST * lanes + first, maximum(best, 1.0) * ratios)
+        grown = maximum(best, 1.0) * ratios
+        store(state, BEST * lanes + first, grown)
+        peaks = maximum(peaks, grown)
         since = load(four, state, SINCE * lanes + first)
         store(state, SINCE * lanes + first, where_above(best, 1.0, since, float(t)))
         kept = where_above(best, 1.0, 1.0, 0.0)
@@ -112,7 +120,10 @@ def observe(
         )
         store(state, WEIGHT * lanes + first, fma(weight, kept, share))
     mixture = total(sums)
-    if mixture < budget and not watch[IN_EPISODE]:
+    if watch[IN_EPISODE]:
+        if highest(peaks) <= budget and state[BEST * lanes + int(watch[LEADER])] > 1:
+            return False
+    elif mixture < budget:
         return False
     event[2] = t
     return _judge(watch, lanes, budget, mixture, event)
