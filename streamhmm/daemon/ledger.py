@@ -17,7 +17,7 @@ from streamhmm.model import HMM
 # A checkpoint is due at the first of these. They bound the time that recovery takes and the
 # size of the journal.
 _DECODING_SECONDS = 1.0
-_JOURNAL_BYTES = 8 << 20
+_JOURNAL_BYTES = 4 << 20
 _JOURNAL_SECONDS = 60.0
 
 

@@ -223,6 +223,8 @@ class Store:
             raise self.damaged(" ".join(verdict.split()))
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = NORMAL")
+        # Some builds would write the whole journal again, as zeros, to empty it.
+        execute("PRAGMA secure_delete = FAST")
         execute(f"PRAGMA journal_size_limit = {8 << 20}")
 
     def _fact(self, kind: type[Stored]) -> Stored | None:

@@ -1,11 +1,16 @@
 """What real brokers do to a subscriber, and what the daemon does about it."""
 
+import asyncio
+import contextlib
 import json
 import shutil
 import signal
+import socket
 
 import pytest
 
+from streamhmm.daemon import Connection
+from streamhmm.daemon.link import Link
 from streamhmm.daemon.session import back_off
 from tests.support.broker import Broker, wait_until
 from tests.support.daemon import ask, distinct, finish, rolls, send, uninterrupted
@@ -195,3 +200,13 @@ def test_a_silent_connection_is_given_up_and_made_again(broker, serve):
         daemon.wait_for_log("not connected")
         relay.cut()
         assert finish(client) == uninterrupted(messages)
+
+
+def test_the_link_does_not_delay_small_packets(broker):
+    async def no_delay():
+        link = Link(Connection(broker.url), "id", ("will", b""), lambda _: None, lambda: None)
+        await link.open()
+        with contextlib.closing(link):
+            return link._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+    assert asyncio.run(no_delay())

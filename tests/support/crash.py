@@ -1,12 +1,14 @@
 """Sends observations through a daemon that is killed again and again, and counts the damage."""
 
 import random
-import time
+from collections import Counter
 from typing import NamedTuple
 
 from tests.support.broker import Broker, wait_until
 from tests.support.cli import run
 from tests.support.daemon import Daemon, ask, distinct, heard, identity, rolls, send, uninterrupted
+
+LAG = 32
 
 
 class Outcome(NamedTuple):
@@ -24,7 +26,7 @@ class Outcome(NamedTuple):
 
 
 def crash_run(folder, observations, streams, kills, restarts, numbered, version="5", seed=0):
-    """Each kill and each restart of the broker comes while the daemon is busy with fresh input."""
+    """Each kill, and each restart of the broker, comes at a random point in a burst of input."""
     generator = random.Random(seed)
     messages = rolls(observations, streams, seed, numbered)
     blows = ["kill"] * kills + ["restart"] * restarts
@@ -38,10 +40,13 @@ def crash_run(folder, observations, streams, kills, restarts, numbered, version=
         publisher = broker.client(session="publisher")
         with Daemon(broker.url, folder / "daemon", "--mqtt-version", version, *recording) as daemon:
             for number, blow in enumerate(blows):
-                chunk = messages[number * share : (number + 1) * share]
+                for stream, payload in messages[number * share : (number + 1) * share]:
+                    publisher.publish(f"streamhmm/in/{stream}", payload)
                 # A publisher's own retry would look like a new message, unless it has a `seq`.
-                pause = blow == "restart" and not numbered
-                _send_and_linger(publisher, listener, chunk, generator, pause)
+                if blow == "restart" and not numbered:
+                    publisher.drain()
+                moment = number * share + generator.randrange(share * 3 // 4)
+                _await_decisions(listener, messages[:moment])
                 if blow == "kill":
                     daemon.kill()
                     daemon.start()
@@ -71,13 +76,16 @@ def crash_run(folder, observations, streams, kills, restarts, numbered, version=
     )
 
 
-def _send_and_linger(publisher, listener, chunk, generator, pause):
-    """Returns once a random part of the chunk has been answered."""
-    target = len(listener.messages) + generator.randrange(len(chunk) // 2)
-    for stream, payload in chunk:
-        publisher.publish(f"streamhmm/in/{stream}", payload)
-    if pause:
-        publisher.drain()
-    deadline = time.monotonic() + 2  # The first observations of a stream bring no decision.
-    while len(listener.messages) < target and time.monotonic() < deadline:
-        time.sleep(0.001)
+def _await_decisions(listener, answered):
+    """Returns as soon as the listener has all the decisions that these messages release."""
+    wanted = sum(max(count - LAG, 0) for count in Counter(name for name, _ in answered).values())
+    seen, read = set(), 0
+
+    def enough():
+        nonlocal read
+        fresh = listener.messages[read:]
+        read += len(fresh)
+        seen.update(message.payload for message in fresh)
+        return len(seen) >= wanted
+
+    wait_until(enough, "the daemon to catch up")
