@@ -153,11 +153,16 @@ def _sink(folder: Path) -> FileSink:
 
 def _wait(client: Any) -> None:
     outcome = client.get_job_execution_result()
-    try:
+
+    def until_done() -> None:
         while not outcome.done():  # Polled, so that Ctrl-C gets in.
             time.sleep(0.1)
+
+    try:
+        until_done()
     except KeyboardInterrupt:
         client.cancel().result()
+        until_done()  # Leaving before the tasks have closed would strand their Python workers.
         raise
     outcome.result()
 

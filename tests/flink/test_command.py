@@ -135,9 +135,11 @@ def test_an_interrupted_job_resumes_at_another_parallelism(tmp_path):
         "a checkpoint and some output",
         timeout=300,
     )
+    family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGINT)
     assert "--resume" in process.communicate()[1].decode()
     assert process.returncode == 130
+    wait_until(lambda: all(map(has_ended, family)), "Flink's processes to end")
     assert "unfinished job" in run("flink", *arguments, status=2).stderr
 
     process = spawn("flink", *arguments, "--resume", "--parallelism", 2)
