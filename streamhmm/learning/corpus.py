@@ -52,7 +52,20 @@ def _error(reason: str, index: int, sequences: int, position: int | None) -> Obs
     return ObservationError(reason + where, position)
 
 
+def are_alike_arrays(columns: Sequence[Any]) -> bool:
+    """Whether they can be joined without changing any value."""
+    forms = {(c.dtype.kind, c.shape[1:]) if type(c) is np.ndarray else None for c in columns}
+    return len(forms) == 1 and None not in forms
+
+
 def encode_sequences(sequences: Sequence[Any], emission: Emission) -> Corpus:
+    if len(sequences) > 1 and are_alike_arrays(sequences):
+        # One call for all, since a short sequence costs less than a call does.
+        corpus = Corpus.of(sequences)
+        try:
+            return corpus._replace(encoded=emission.encode(corpus.encoded))
+        except ObservationError as error:
+            raise corpus.error(error.position or 0, error.reason) from None
     pieces = []
     for index, sequence in enumerate(sequences):
         try:
@@ -121,6 +134,8 @@ def _is_vector(value: Any) -> bool:
 
 
 def _reusable(sequence: Any, index: int) -> Any:
+    if type(sequence) is np.ndarray and sequence.ndim:
+        return sequence
     if not (isinstance(sequence, str) or is_listed(sequence)):
         raise ModelError(f"sequence {index} is {brief(sequence)}; give a list or an array")
     return sequence if hasattr(sequence, "__len__") else list(sequence)

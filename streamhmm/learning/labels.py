@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamhmm.errors import ModelError
-from streamhmm.learning.corpus import column_of, is_listed
+from streamhmm.learning.corpus import are_alike_arrays, column_of, is_listed
 from streamhmm.model import Alphabet
 from streamhmm.model.parameters import Integers, brief, listing
 
@@ -39,8 +39,7 @@ def joined_labels(labels: Any, sequences: Sequence[Any], single: bool) -> Any:
 
 def joined(columns: Sequence[Any]) -> Any:
     """One array if all are arrays of one type, and otherwise a list."""
-    forms = {(c.dtype.kind, c.shape[1:]) if isinstance(c, np.ndarray) else None for c in columns}
-    if len(forms) == 1 and None not in forms:
+    if are_alike_arrays(columns):
         return np.concatenate(columns)
     return list(chain.from_iterable(columns))
 

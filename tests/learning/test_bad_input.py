@@ -49,6 +49,11 @@ def test_nothing_to_train_on(kind, data):
         ([1, 1e200], {"n_states": 1, "emission": "gaussian"}, "position 1: it is too large"),
         ([1, np.inf], {"n_states": 1, "emission": "gaussian"}, "not a finite number"),
         ([[1], [2, -1]], {"n_states": 1, "emission": "poisson"}, r"1: -1 .*\(in sequence 1\)"),
+        (
+            [np.array([1]), np.array([], int), np.array([-1, 2])],
+            {"n_states": 1, "emission": "poisson"},
+            r"position 0: -1 .*\(in sequence 2\)",
+        ),
         (np.array([[1, np.nan]] * 3), {"n_states": 1, "emission": "gaussian"}, "always missing"),
         (XS, {"initial": "casino"}, "initial must be an HMM"),
         ("ab", {"initial": M, "n_states": 3}, "settles the number of states"),
