@@ -39,7 +39,7 @@ def in_hmmlearn(model: HMM, mode: str) -> Any:
     return twin
 
 
-def _jax_log_likelihoods(emission: Any, xs: Any) -> Any:
+def jax_log_likelihoods(emission: Any, xs: Any) -> Any:
     if emission.kind == "categorical":
         return jnp.asarray(np.log(emission.table.T))[xs]
     xs = xs.reshape(len(xs), 1, -1)
@@ -66,9 +66,12 @@ def all_peers(model: HMM, job: str, xs: Any) -> Iterator[Peer]:
         model, job, xs, ("scaling",) if job == "viterbi" else ("scaling", "log")
     )
 
+    # The model is compiled in: given as an argument, its matrix is transposed at every step,
+    # which makes large models ten times slower.
     @jax.jit
-    def in_dynamax(start: Any, transitions: Any, observations: Any) -> Any:
-        arguments = start, transitions, _jax_log_likelihoods(model.emission, observations)
+    def in_dynamax(observations: Any) -> Any:
+        logs = jax_log_likelihoods(model.emission, observations)
+        arguments = model.start, model.transitions, logs
         if job == "viterbi":
             return hmm_posterior_mode(*arguments)
         if job == "smooth":
@@ -76,8 +79,8 @@ def all_peers(model: HMM, job: str, xs: Any) -> Iterator[Peer]:
         result = hmm_filter(*arguments)
         return result.marginal_loglik if job == "score" else result.filtered_probs
 
-    inputs = [jnp.asarray(array) for array in (model.start, model.transitions, xs)]
-    yield "dynamax", lambda: in_dynamax(*inputs).block_until_ready()
+    on_device = jnp.asarray(xs)
+    yield "dynamax", lambda: in_dynamax(on_device).block_until_ready()
     if job == "viterbi" and model.emission.kind == "categorical":
         table, start, transitions = map(
             np.array, (model.emission.table, model.start, model.transitions)

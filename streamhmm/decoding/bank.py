@@ -1,7 +1,7 @@
 """Streams of one plan, held as the rows of one array and addressed by slot."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -66,14 +66,10 @@ class Bank:
     def update(self) -> Callable[[Any, int], Update]:
         """The one-observation call, with all that it needs bound once: it is the hottest path."""
         plan, emission = self.plan, self.plan.model.emission
-        layout, forward, backward, edges, settings = self._common_arguments()
-        work, decisions, event, streams = self._work, self._decisions, self._event, self.streams
         symbols = np.empty((0, 0)) if emission.width else plan.symbol_table
-        advance = direct_call(
-            stream.advance_one,
-            *(layout, forward, backward, edges, settings, symbols, work, decisions, event),
-            *(streams, 0, 0, work),
-        )
+        fixed = *self._common_arguments(), self._work, self._decisions, self._event, self.streams
+        compiled = direct_call(stream.advance_one, *fixed, symbols, 0, 0, self._work)
+        advance: Callable[..., tuple[int, float, int]] = partial(compiled, *fixed)
         codes = emission.codes if isinstance(emission, Categorical) else {}
         outcomes = [
             (name, index, bool(flags & CERTAIN), bool(flags & REVISES))
@@ -88,24 +84,29 @@ class Bank:
             except (KeyError, TypeError):
                 row = -1
             if row < 0 or observation is True or observation is False:
-                table, rows = plan.evidence(emission.encode([observation]))
-                row = int(rows[0])
+                table, row = self._look_up(observation)
             posterior = empty(n_states)
-            t, log_likelihood, outcome = advance(
-                layout, forward, backward, edges, settings, table, work, decisions, event,
-                streams, slot, row, posterior,
-            )  # fmt: skip
-            if outcome >= 0:
-                name, index, certain, revises = outcomes[outcome]
-                decision = Decision(t - lag, name, index, certain, revises)
-                return Update(t, posterior, log_likelihood, [decision])
-            if t < 0:
-                raise ObservationError(IMPOSSIBLE, 0)
-            made, alerted = divmod(-1 - outcome, 2)
-            alerts = (plan.watch.explain(event, posterior),) if plan.watch and alerted else ()
-            return Update(t, posterior, log_likelihood, self._read_decisions(made), alerts)
+            t, log_likelihood, outcome = advance(table, row, slot, posterior)
+            if outcome < 0:
+                return self._unusual_update(t, posterior, log_likelihood, outcome)
+            name, index, certain, revises = outcomes[outcome]
+            decision = Decision(t - lag, name, index, certain, revises)
+            return Update(t, posterior, log_likelihood, [decision])
 
         return update
+
+    def _look_up(self, observation: Any) -> tuple[Floats, int]:
+        table, rows = self.plan.evidence(self.plan.model.emission.encode([observation]))
+        return table, rows.item()
+
+    def _unusual_update(
+        self, t: int, posterior: Floats, log_likelihood: float, outcome: int
+    ) -> Update:
+        if t < 0:
+            raise ObservationError(IMPOSSIBLE, 0)
+        (made, alerted), watch = divmod(-1 - outcome, 2), self.plan.watch
+        alerts = (watch.explain(self._event, posterior),) if watch and alerted else ()
+        return Update(t, posterior, log_likelihood, self._read_decisions(made), alerts)
 
     def _read_decisions(self, made: int) -> list[Decision]:
         names, confident = self.plan.model.states, self.plan.confidence

@@ -277,13 +277,13 @@ def advance_one(
     backward: Floats | None,
     edges: Floats,
     settings: Records,
-    table: Floats,
     work: Floats,
     decisions: Records,
     event: Floats,
     streams: Floats,
-    slot: int,
+    table: Floats,
     row: int,
+    slot: int,
     posterior: Floats,
 ) -> tuple[int, float, int]:
     """Returns t, the log-likelihood and an outcome.
