@@ -13,13 +13,15 @@ from streamhmm import HMM, Categorical, Gaussian, load
 
 
 def _sparse(quick: bool) -> Iterator[Row]:
-    for n, length in ((1000, 100),) if quick else ((1000, 100), (10_000, 4)):
+    for n, length in ((1000, 100),) if quick else ((1000, 100), (10_000, 60)):
         for name, below, above in (("left-to-right", 0, 2), ("banded", 3, 3)):
             model = models.banded(n, below, above)
             xs, _ = model.sample(length)
             for job in JOBS if n == 1000 else ("score",):
                 work = f"{job}, {name}, {n:,} states"
-                yield race("Sparse models", work, model, job, xs, all_peers(model, job, xs), 20)
+                # At 10,000 states hmmlearn needs minutes.
+                peers = all_peers(model, job, xs, hmmlearn=n == 1000)
+                yield race("Sparse models", work, model, job, xs, peers, 20)
 
 
 def _sunken() -> Iterator[Row]:

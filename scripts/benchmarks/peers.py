@@ -61,10 +61,9 @@ def hmmlearn_peers(model: HMM, job: str, xs: Any, modes: tuple[str, ...]) -> Ite
         yield f"hmmlearn {mode}", lambda call=call: call(column)
 
 
-def all_peers(model: HMM, job: str, xs: Any) -> Iterator[Peer]:
-    yield from hmmlearn_peers(
-        model, job, xs, ("scaling",) if job == "viterbi" else ("scaling", "log")
-    )
+def all_peers(model: HMM, job: str, xs: Any, hmmlearn: bool = True) -> Iterator[Peer]:
+    modes = ("scaling",) if job == "viterbi" else ("scaling", "log")
+    yield from hmmlearn_peers(model, job, xs, modes if hmmlearn else ())
 
     # The model is compiled in: given as an argument, its matrix is transposed at every step,
     # which makes large models ten times slower.

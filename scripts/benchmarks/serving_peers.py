@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 import aiomqtt
 import paho.mqtt.client as paho
 
-from benchmarks.streaming import NumPyDecoder
+from benchmarks.numpy_decoder import NumPyDecoder
 from streamhmm import load
 from streamhmm.daemon import Connection
 from streamhmm.daemon.connection import NO_DELAY

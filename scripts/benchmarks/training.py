@@ -11,7 +11,7 @@ from jax.scipy import stats
 
 from benchmarks import models
 from benchmarks.harness import Row, best_seconds
-from benchmarks.peers import jax_log_likelihoods, in_hmmlearn
+from benchmarks.peers import in_hmmlearn, jax_log_likelihoods
 from streamhmm import HMM, fit
 
 #: A pass gives the new transitions, and the new emission table, rates or means.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamhmm.cli import logs
+from streamhmm.cli.options import summary_style_option
 
 if TYPE_CHECKING:
     from streamhmm.model import HMM, MarkovChain
@@ -22,14 +23,7 @@ _MOST_STATES_SHOWN = 20
 
 @click.command()
 @click.argument("model")
-@click.option(
-    "--output",
-    "style",
-    type=click.Choice(["table", "jsonl"]),
-    default="table",
-    show_default=True,
-    help="`jsonl` is one JSON object, with every state in it.",
-)
+@summary_style_option("`jsonl` is one JSON object, with every state in it.")
 def command(model: str, style: str) -> None:
     """Validate MODEL and describe it: stationary distribution, mean stays and a suggested lag."""
     import msgspec

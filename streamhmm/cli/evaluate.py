@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamhmm.cli.options import Group, files_argument, labelled_reader_options, load_model
+from streamhmm.cli.options import (
+    Group,
+    files_argument,
+    labelled_reader_options,
+    load_model,
+    summary_style_option,
+)
 
 if TYPE_CHECKING:
     from streamhmm.learning import Evaluation
@@ -49,14 +55,7 @@ def _lags(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For simulation.")
 @labelled_reader_options
-@click.option(
-    "--output",
-    "style",
-    type=click.Choice(["table", "jsonl"]),
-    default="table",
-    show_default=True,
-    help="`jsonl` is one JSON object, with the whole confusion matrix.",
-)
+@summary_style_option("`jsonl` is one JSON object, with the whole confusion matrix.")
 def command(
     model: str,
     files: tuple[str, ...],

@@ -142,6 +142,13 @@ files_argument = click.argument(
 )
 
 
+def summary_style_option(help: str) -> Decorator:
+    choices = click.Choice(["table", "jsonl"])
+    return click.option(
+        "--output", "style", type=choices, default="table", show_default=True, help=help
+    )
+
+
 def load_model(name: str, alerting: Group | None = None) -> "HMM":
     """The HMM that a command was given, with the alert flags applied to it."""
     from streamhmm.model import load_hmm

@@ -15,6 +15,7 @@ from streamhmm.cli.options import (
     files_argument,
     labelled_reader_options,
     option_group,
+    summary_style_option,
 )
 
 _FAMILIES = ("categorical", "gaussian", "gaussian-mixture", "poisson", "multinomial", "scores")
@@ -120,14 +121,7 @@ training_options = option_group(
 @training_options
 @alert_options
 @labelled_reader_options
-@click.option(
-    "--output",
-    "style",
-    type=click.Choice(["table", "jsonl"]),
-    default="table",
-    show_default=True,
-    help="The form of the summary.",
-)
+@summary_style_option("The form of the summary.")
 def command(
     files: tuple[str, ...], out: str, training: Group, alerting: Group, reading: Group, style: str
 ) -> None:

@@ -53,7 +53,7 @@ FRESH, NARROW, WIDE, IMPOSSIBLE = range(4)
 # likelihood that was rounded up always fails the test, and a transition that was rounded up
 # changes a result that passes by less than 2**-70 of itself.
 FLOOR = 2.0**-300
-_NARROW_SPREAD = 200.0
+_NARROW_SPREAD = 290.0
 _NEGLIGIBLE_EXPONENT = -600.0
 #: Stands in for an exponent of -inf where one is subtracted.
 NO_EXPONENT = -1e308

@@ -1,4 +1,4 @@
-"""Log-likelihoods of numeric observations, for eight states at a time.
+"""Log-likelihoods of numeric observations, for four or eight states at a time.
 
 Parameters come packed by `pack_by_state`. Output is flat, a row of `n` for each observation, and
 has `LANES` spare cells: a row's last vector spills into the next row, which then overwrites it.
@@ -23,10 +23,12 @@ from streamhmm.kernels.lanes import (
     store,
     where_above,
 )
+from streamhmm.kernels.lanes import width as lanes_of
 from streamhmm.kernels.views import Floats, aligned_zeros, floats
 
 LANES = 8
 LAYOUT = Layout(LANES, single=False)
+_NARROW_LAYOUT = Layout(4, single=False)
 #: How many cells `mix_components` gathers before it works on them.
 TILE = 16 * LANES
 
@@ -34,13 +36,19 @@ _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
 _ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
 
 
+def layout_for(n_states: int) -> Layout:
+    """The layout that goes with `pack_by_state`."""
+    return _NARROW_LAYOUT if n_states <= _NARROW_LAYOUT.width else LAYOUT
+
+
 def pack_by_state(parameters: Floats) -> Floats:
     """From (states, numbers): for each block of states, a vector for each of the numbers."""
     n, size = parameters.shape
-    padded = np.zeros((-(-n // LANES) * LANES, size))
+    lanes = layout_for(n).width
+    padded = np.zeros((-(-n // lanes) * lanes, size))
     padded[:n] = parameters
     packed = aligned_zeros(padded.size)
-    packed[:] = padded.reshape(-1, LANES, size).transpose(0, 2, 1).ravel()
+    packed[:] = padded.reshape(-1, lanes, size).transpose(0, 2, 1).ravel()
     return packed
 
 
@@ -57,15 +65,16 @@ def count_unfit(values: Floats, low: float, high: float, whole: bool) -> int:
 
 @inline
 def _diagonal(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, width: int) -> None:
+    lanes = lanes_of(layout)
     for t in range(len(xs)):
         x = floats(xs, t * width, width)
-        for first in range(0, n, LANES):
+        for first in range(0, n, lanes):
             cost = splat(layout, 0.0)
             for feature in range(width):
                 if x[feature] == x[feature]:
-                    at = 3 * (first * width + feature * LANES)
-                    z = (load(layout, packed, at) - x[feature]) * load(layout, packed, at + LANES)
-                    cost = cost + fma(z, z, load(layout, packed, at + 2 * LANES))
+                    at = 3 * (first * width + feature * lanes)
+                    z = (load(layout, packed, at) - x[feature]) * load(layout, packed, at + lanes)
+                    cost = cost + fma(z, z, load(layout, packed, at + 2 * lanes))
             store(out, t * n + first, splat(layout, 0.0) - cost)
 
 
@@ -81,20 +90,20 @@ def diagonal_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: F
 @kernel
 def full_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
     """Packed: the log normaliser, the means, then the rows of a triangular whitening matrix."""
-    count, width = xs.shape
+    (count, width), lanes = xs.shape, lanes_of(layout)
     size = 1 + width + width * (width + 1) // 2
     for t in range(count):
         x = floats(xs, t * width, width)
-        for first in range(0, n, LANES):
+        for first in range(0, n, lanes):
             cost = load(layout, packed, first * size)
-            means = first * size + LANES
-            at = means + width * LANES
+            means = first * size + lanes
+            at = means + width * lanes
             for row in range(width):
                 z = splat(layout, 0.0)
                 for column in range(row + 1):
-                    offset = load(layout, packed, means + column * LANES) - x[column]
+                    offset = load(layout, packed, means + column * lanes) - x[column]
                     z = fma(offset, load(layout, packed, at), z)
-                    at += LANES
+                    at += lanes
                 cost = fma(z, z, cost)
             # Overflow can give inf - inf, and `maximum` turns that NaN into -inf.
             store(out, t * n + first, maximum(splat(layout, 0.0) - cost, -np.inf))
@@ -111,6 +120,7 @@ def _log_factorial(count: float) -> float:
 def _counts(
     layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, width: int, pooled: bool
 ) -> None:
+    lanes = lanes_of(layout)
     for t in range(len(xs)):
         x = floats(xs, t * width, width)
         shared = total = 0.0
@@ -120,13 +130,13 @@ def _counts(
                 total += x[feature]
         if pooled:
             shared += _log_factorial(total)
-        for first in range(0, n, LANES):
+        for first in range(0, n, lanes):
             logs = splat(layout, shared)
             for feature in range(width):
                 if x[feature] == x[feature]:
-                    at = 2 * (first * width + feature * LANES)
+                    at = 2 * (first * width + feature * lanes)
                     logs = logs + fma(
-                        load(layout, packed, at), x[feature], load(layout, packed, at + LANES)
+                        load(layout, packed, at), x[feature], load(layout, packed, at + lanes)
                     )
             store(out, t * n + first, where_above(logs, -1e300, logs, -np.inf))
 

@@ -24,7 +24,7 @@ from streamhmm.kernels.lanes import (
     where_above,
     width,
 )
-from streamhmm.kernels.views import Floats, floats
+from streamhmm.kernels.views import Floats, floats, row_of
 
 #: Smaller likelihoods are rounded up to this in the linear form. See `belief.FLOOR`.
 LEAST_LIKELIHOOD = 2.0**-320
@@ -74,24 +74,29 @@ def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear
     count, n_states = log_likelihoods.shape
     lanes, stride = width(layout), table.shape[1]
     padded = lanes if is_single(layout) else (n_states + lanes - 1) // lanes * lanes
+    # Rows that fill their vectors are read where they lie. The others are first padded.
+    source, pitch, offset = log_likelihoods, n_states, 0
+    if padded != n_states:
+        source, pitch, offset = table, stride, padded
+        for index in range(count):
+            given = floats(log_likelihoods, index * n_states, n_states)
+            logs = floats(table, index * stride + padded, padded)
+            for state in range(padded):
+                logs[state] = given[state] if state < n_states else -np.inf
     for index in range(count):
-        given = floats(log_likelihoods, index * n_states, n_states)
-        logs = floats(table, index * stride + padded, padded)
-        for state in range(padded):
-            value = given[state] if state < n_states else -np.inf
-            logs[state] = value if value > LEAST_LOG_LIKELIHOOD else -np.inf
-    for index in range(count):
-        row = floats(table, index * stride, 2 * padded + 1)
+        row, logs = row_of(table, index), floats(source, index * pitch + offset, padded)
         peaks = splat(layout, LEAST_LOG_LIKELIHOOD)
         for first in range(0, padded, lanes):
-            peaks = maximum(peaks, load(layout, row, padded + first))
+            peaks = maximum(peaks, load(layout, logs, first))
         peak = highest(peaks)
         row[2 * padded] = shift = np.ceil(peak * (1 / LN2))
-        remainder = min(max(peak - shift * LN2, -LN2), 0.0)
+        remainder = minimum(maximum(splat(layout, peak - shift * LN2), -LN2), 0.0)
         for first in range(0, padded, lanes):
-            store(row, padded + first, load(layout, row, padded + first) - peak + remainder)
+            value = load(layout, logs, first)
+            value = where_above(value, LEAST_LOG_LIKELIHOOD, value - peak + remainder, -np.inf)
+            store(row, padded + first, value)
     for index in range(count if linear else 0):
-        row = floats(table, index * stride, 2 * padded)
+        row = row_of(table, index)
         for first in range(0, padded, lanes):
             relative = load(layout, row, padded + first)
             factor, power = split_exp(relative)

@@ -14,18 +14,19 @@ from streamhmm.kernels.belief import (
     SCALE,
     VALUES,
     WIDE,
+    belief_size,
     normalise,
     overlap,
     restrict,
+    scratch_size,
     step_held_wide,
     step_narrow,
     step_wide,
     widen,
 )
 from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.jit import inline, kernel, routine
+from streamhmm.kernels.jit import kernel, routine
 from streamhmm.kernels.lanes import (
-    Lanes,
     Layout,
     fma,
     hold,
@@ -40,6 +41,13 @@ from streamhmm.kernels.lanes import (
 )
 from streamhmm.kernels.matrix import EXPONENT, MANTISSA, open_matrix, tile_range, tile_source
 from streamhmm.kernels.views import Floats, Integers, Rows, floats, row_of
+
+# Transitions are counted for several steps at once, so that a large table is seldom traversed.
+_QUEUED_STEPS = 8
+
+
+def smoothing_work_size(padded: int) -> int:
+    return 4 * belief_size(padded) + scratch_size(padded) + 2 * _QUEUED_STEPS * padded
 
 
 @routine
@@ -111,6 +119,25 @@ def run_logs(
 
 
 @routine
+def _count_narrow(layout: Layout, words: Floats, queue: Floats, counts: Floats) -> None:
+    """Adds the outer products of the queued steps: each is a vector of shares, then of betas."""
+    matrix = open_matrix(layout, words)
+    lanes, padded = width(layout), matrix.padded
+    for first in range(0, padded, lanes):
+        start, stop = tile_range(layout, matrix.bounds, first)
+        for tile in range(start, stop, 2):
+            one = tile_source(layout, matrix.sources, tile)
+            other = tile_source(layout, matrix.sources, tile + 1)
+            even, odd = load(layout, counts, tile * lanes), load(layout, counts, (tile + 1) * lanes)
+            for place in range(_QUEUED_STEPS):
+                shares = load(layout, queue, 2 * place * padded + first)
+                betas = floats(queue, (2 * place + 1) * padded, padded)
+                even, odd = fma(shares, betas[one], even), fma(shares, betas[other], odd)
+            store(counts, tile * lanes, even)
+            store(counts, (tile + 1) * lanes, odd)
+
+
+@routine
 def _count_wide(
     layout: Layout,
     words: Floats,
@@ -170,7 +197,8 @@ def smooth_sequences(
     belief, later = floats(work, 0, size), floats(work, size, size)
     alpha, restricted = floats(work, 2 * size, 2 * padded), floats(work, 3 * size, size)
     scratch = floats(work, 4 * size, size + 3 * padded)
-    held, impossible = hold(layout, belief), -1
+    queue = floats(work, 5 * size + 3 * padded, 2 * _QUEUED_STEPS * padded)
+    held, impossible, queued = hold(layout, belief), -1, 0
     for sequence in range(len(bounds) - 1):
         begin, finish = bounds[sequence], bounds[sequence + 1]
         held[FORM], held[SCALE] = FRESH, 0.0
@@ -231,17 +259,18 @@ def smooth_sequences(
                 filtered = load(layout, here, first)
                 store(here, first, filtered * load(layout, scratch, VALUES + first) / mass)
                 if counts is not None:
-                    _count_narrow(layout, backward, first, filtered / mass, later, counts)
+                    store(queue, 2 * queued * padded + first, filtered / mass)
+                    store(
+                        queue,
+                        (2 * queued + 1) * padded + first,
+                        load(layout, later, VALUES + first),
+                    )
+            if counts is not None:
+                queued = (queued + 1) % _QUEUED_STEPS
+                if queued == 0:
+                    _count_narrow(layout, backward, queue, counts)
+    if counts is not None:
+        for at in range(2 * queued * padded, len(queue)):
+            queue[at] = 0.0
+        _count_narrow(layout, backward, queue, counts)
     return impossible
-
-
-@inline
-def _count_narrow(
-    layout: Layout, words: Floats, first: int, share: Lanes, later: Floats, counts: Floats
-) -> None:
-    matrix = open_matrix(layout, words)
-    values = floats(later, VALUES, matrix.padded)
-    start, stop = tile_range(layout, matrix.bounds, first)
-    for tile in range(start, stop):
-        value, at = values[tile_source(layout, matrix.sources, tile)], tile * width(layout)
-        store(counts, at, fma(share, value, load(layout, counts, at)))

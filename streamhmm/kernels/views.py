@@ -19,9 +19,11 @@ States = NDArray[np.uint16]
 
 
 def aligned_zeros(size: int) -> Floats:
-    """Starts on a cache line, so that no vector load straddles two."""
-    spare = np.zeros(size + 7)
-    skipped = -spare.ctypes.data // 8 % 8
+    """Starts on a cache line, so that no vector load straddles two. A large array starts on a huge
+    page, which NumPy asks for from 4 MB and through which the processor prefetches better."""
+    boundary = 1 << 18 if size >= 1 << 19 else 8
+    spare = np.zeros(size + boundary)
+    skipped = -spare.ctypes.data // 8 % boundary
     return spare[skipped : skipped + size]
 
 

@@ -11,7 +11,7 @@ from streamhmm.errors import ObservationError
 from streamhmm.kernels.belief import belief_size, scratch_size
 from streamhmm.kernels.evidence import row_size, tabulate_logs, tabulate_probabilities
 from streamhmm.kernels.matrix import PackedMatrix, choose_layout, pack_matrix, pack_vector
-from streamhmm.kernels.sweeps import run_forward, run_logs, smooth_sequences
+from streamhmm.kernels.sweeps import run_forward, run_logs, smooth_sequences, smoothing_work_size
 from streamhmm.kernels.views import Floats, Integers, Rows, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
 from streamhmm.model.categorical import Categorical
@@ -191,7 +191,7 @@ class Inference:
             self.end if ended else self.ones,
             *self.evidence(encoded),
             bounds,
-            np.zeros(4 * belief_size(self.padded) + scratch_size(self.padded)),
+            np.zeros(smoothing_work_size(self.padded)),
             weights,
             np.empty(shape),
             np.empty(len(encoded), np.bool_),

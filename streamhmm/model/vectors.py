@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.errors import ModelError, ObservationError
-from streamhmm.kernels.densities import LANES, LAYOUT, count_unfit
+from streamhmm.kernels.densities import LANES, count_unfit, layout_for
 from streamhmm.model.cells import MISSING_TEXTS, Unexplained, as_column, is_missing, number_in
 from streamhmm.model.emission import Emission, Encoded
 from streamhmm.model.parameters import Floats, brief, distinct_names, listing
@@ -138,7 +138,7 @@ class Density:
 
     def __call__(self, xs: Floats) -> Floats:
         cells, table = spacious_table(len(xs), self._n_states)
-        self._kernel(LAYOUT, self.packed, self._n_states, xs, cells)
+        self._kernel(layout_for(self._n_states), self.packed, self._n_states, xs, cells)
         return table
 
 
