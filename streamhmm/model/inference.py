@@ -94,11 +94,12 @@ class Inference:
 
     def _encoded_blocks(self, observations: Any) -> Iterator[Encoded]:
         """Encodes a block at a time, so that no copy of the whole input is made."""
-        sliceable = isinstance(observations, list | tuple | str) or hasattr(observations, "shape")
-        if sliceable and len(observations) <= self.block:
+        shape: tuple[int, ...] = getattr(observations, "shape", ())
+        sliceable = bool(shape) or isinstance(observations, list | tuple | str | range)
+        if len(observations) <= self.block if sliceable else not isinstance(observations, Iterator):
             yield self.emission.encode(observations)
             return
-        source = getattr(observations, "iloc", observations) if sliceable else iter(observations)
+        source = getattr(observations, "iloc", observations)
         offset = 0
         while len(
             part := source[offset : offset + self.block]

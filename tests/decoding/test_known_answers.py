@@ -240,3 +240,11 @@ def test_a_flush_ignores_end_probabilities_if_no_survivor_can_end():
     model = HMM([1, 0], [[0.5, 0.5], [0, 0.5]], model_m().emission, end=[0, 0.5])
     decisions = decide(model, "a", confidence=True)
     assert [(one.state_index, one.certain, one.confidence) for one in decisions] == [(0, True, 1)]
+
+
+@pytest.mark.parametrize("observations", [6, None, np.array(6)])
+def test_one_observation_is_not_a_sequence(observations):
+    casino = load("casino")
+    for method in (casino.score, casino.viterbi, Decoder(casino).update_many):
+        with pytest.raises(ObservationError):
+            method(observations)
