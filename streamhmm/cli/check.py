@@ -97,31 +97,30 @@ def _lag_advice(model: "HMM", mean_length: float) -> dict[str, Any]:
     }
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _summary(facts: dict[str, Any]) -> str:
+    from streamhmm.cli.text_table import counted
     from streamhmm.model.parameters import listing
 
     if facts["model"] == "chain":
-        symbols, pairs = _counted(len(facts["states"]), "symbol"), _counted(facts["pairs"], "pair")
+        symbols, pairs = counted(len(facts["states"]), "symbol"), counted(facts["pairs"], "pair")
         return (
             f"a Markov chain of {symbols}, with {pairs} seen and smoothing {facts['smoothing']:g}"
         )
     if "symbols" in facts:
-        seen = f"{_counted(len(facts['symbols']), 'symbol')} ({listing(facts['symbols'])})"
+        seen = f"{counted(len(facts['symbols']), 'symbol')} ({listing(facts['symbols'])})"
     else:
-        seen = _counted(facts["width"], "number")
+        seen = counted(facts["width"], "number")
         seen += f" ({listing(facts['features'])})" if facts["features"] else ""
     states, edges = (
-        _counted(len(facts["states"]), "state"),
-        _counted(facts["transitions"], "transition"),
+        counted(len(facts["states"]), "state"),
+        counted(facts["transitions"], "transition"),
     )
     return f"{states}, {edges}, {facts['emission']} emissions of {seen}"
 
 
 def _table(facts: dict[str, Any]) -> Iterator[str]:
+    from streamhmm.cli.text_table import counted
+
     states = list(facts["states"].items())
     if (hidden := len(states) - _MOST_STATES_SHOWN) > 0:
         states = sorted(states, key=lambda item: -item[1]["stationary"])[:_MOST_STATES_SHOWN]
@@ -131,7 +130,7 @@ def _table(facts: dict[str, Any]) -> Iterator[str]:
         start, share, stay = state["start"], state["stationary"], _steps(state["mean_stay"])
         yield f"{name:<{width}}  {start:>10.4g}  {share:>10.4g}  {stay:>10}"
     if hidden > 0:
-        yield f"and {_counted(hidden, 'rarer state')}; --output jsonl lists them all"
+        yield f"and {counted(hidden, 'rarer state')}; --output jsonl lists them all"
 
 
 def _steps(mean: float) -> str:

@@ -18,6 +18,7 @@ from streamhmm.kernels.stream import CERTAIN, DECISION, FLAG_BITS, REVISES
 from streamhmm.kernels.views import Floats, Integers
 from streamhmm.kernels.watch import EVENT_SIZE
 from streamhmm.model import Categorical
+from streamhmm.model.distributions import log_of
 from streamhmm.model.emission import Encoded
 from streamhmm.model.inference import IMPOSSIBLE
 
@@ -27,9 +28,9 @@ _EVENT_BLOCK = 4096
 class Bank:
     """Everything that `Decoder` and `DecoderPool` share."""
 
-    def __init__(self, plan: Plan, capacity: int) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.streams = np.zeros((capacity, plan.words))
+        self.streams = np.zeros((1, plan.words))
         self._work = np.zeros(plan.work_size)
         self._decisions = np.zeros(plan.lag + 1, DECISION)
         self._event = np.zeros(EVENT_SIZE)
@@ -169,16 +170,14 @@ class Bank:
 
     def _log_values(self, slot: int) -> Floats:
         belief, n_states = self.streams[slot, self.plan.belief], self.plan.model.n_states
-        with np.errstate(divide="ignore"):
-            logs = np.log(belief[VALUES:][:n_states])
+        logs = log_of(belief[VALUES:][:n_states])
         if belief[FORM] == WIDE:
             logs += belief[VALUES + self.plan.inference.padded :][:n_states] * LN2
         return logs
 
     def log_posterior(self, slot: int) -> Floats:
         if not self.count(slot):
-            with np.errstate(divide="ignore"):
-                return np.log(self.plan.model.start)
+            return log_of(self.plan.model.start)
         return self._log_values(slot) - np.log(self.streams[slot, stream.MASS : stream.BELIEF])
 
     def log_likelihood(self, slot: int, ended: bool) -> float:
@@ -188,8 +187,7 @@ class Bank:
         so_far = float(np.log(words[stream.MASS]) + words[self.plan.belief][SCALE] * LN2)
         if not ended or end is None:
             return so_far
-        with np.errstate(divide="ignore"):
-            return so_far + float(np.logaddexp.reduce(self.log_posterior(slot) + np.log(end)))
+        return so_far + float(np.logaddexp.reduce(self.log_posterior(slot) + log_of(end)))
 
     def forecast(self, slot: int, steps: int) -> Floats:
         if not hasattr(steps, "__index__") or steps < 0:

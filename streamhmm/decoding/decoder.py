@@ -30,7 +30,7 @@ class Decoder:
         confidence: bool = False,
         alerts: bool = True,
     ) -> None:
-        self._bank = Bank(Plan(model, lag, early, legal_path, confidence, alerts), capacity=1)
+        self._bank = Bank(Plan(model, lag, early, legal_path, confidence, alerts))
 
     @property
     def model(self) -> HMM:

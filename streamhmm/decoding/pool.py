@@ -28,7 +28,7 @@ class DecoderPool:
         alerts: bool = True,
     ) -> None:
         # Slot 0 is never given out. It stays fresh, and answers for keys that are not open.
-        self._bank = Bank(Plan(model, lag, early, legal_path, confidence, alerts), capacity=1)
+        self._bank = Bank(Plan(model, lag, early, legal_path, confidence, alerts))
         self._slots: dict[Hashable, int] = {}
         self._free: list[int] = []
 

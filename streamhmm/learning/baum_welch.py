@@ -13,7 +13,7 @@ from streamhmm.learning.statistics import Statistics, expected
 from streamhmm.learning.update import log_prior, update
 from streamhmm.learning.workers import workers
 from streamhmm.model import HMM
-from streamhmm.model.inference import IMPOSSIBLE
+from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE
 from streamhmm.model.parameters import Floats
 
 #: Observations times states in a shard: it fits the cache, and outweighs Python's share.
@@ -83,16 +83,8 @@ class BaumWelch:
 
     def log_likelihood(self, model: HMM) -> float:
         """By the forward pass alone."""
-        inference, total = model.inference, 0.0
-        for span in self.corpus.spans():
-            sequence, (belief, scratch) = self.corpus.encoded[span], inference.new_belief()
-            for offset in range(0, len(sequence), inference.block):
-                part = sequence[offset : offset + inference.block]
-                possible, so_far = inference.advance(part, belief, scratch)
-                if possible < len(part):
-                    return -np.inf
-            total += so_far
-        return total
+        score, encoded = model.inference.score_encoded, self.corpus.encoded
+        return sum((score(encoded[span]) for span in self.corpus.spans()), 0.0)
 
     def _nearness(self, climb: Climb) -> float:
         """Gains shrink about geometrically, so their logarithm shows the way to the tolerance."""
@@ -130,6 +122,6 @@ def _expect(task: tuple[HMM, Corpus]) -> tuple[Floats, Statistics]:
 def _impossible(model: HMM, corpus: Corpus, index: int) -> Exception:
     first, last = corpus.bounds[index : index + 2].tolist()
     possible, _ = model.inference.advance(corpus.encoded[first:last], *model.inference.new_belief())
-    reason = IMPOSSIBLE if first + possible < last else "the model cannot end after it"
+    reason = IMPOSSIBLE if first + possible < last else CANNOT_END
     remedy = "; zeros in the initial model stay zero, so give it a small probability there"
     return corpus.error(min(first + possible, last - 1), reason + remedy)

@@ -19,7 +19,7 @@ from streamhmm.model.cells import Unexplained
 from streamhmm.model.emission import Emission, Encoded
 
 IMPOSSIBLE = "it is impossible in every state that the model can reach"
-_CANNOT_END = "the model cannot end after it"
+CANNOT_END = "the model cannot end after it"
 # Long input goes through in blocks that stay in the processor's cache and let Ctrl-C through.
 _BLOCK_WORDS = 1 << 15
 _BLOCK_WORK = 1 << 27
@@ -137,18 +137,23 @@ class Inference:
         )
 
     def score(self, observations: Any) -> float:
-        belief, scratch = self.new_belief()
-        log_likelihood = 0.0
         try:
-            for encoded in self._encoded_blocks(observations):
-                if len(encoded):
-                    possible, log_likelihood = self.advance(encoded, belief, scratch)
-                    if possible < len(encoded):
-                        break
+            return self._score(self._encoded_blocks(observations))
         except ObservationError as error:
             if isinstance(error.reason, Unexplained):
                 return -np.inf
             raise
+
+    def score_encoded(self, encoded: Encoded) -> float:
+        return self._score(part for _, part in self._blocks(encoded))
+
+    def _score(self, blocks: Iterator[Encoded]) -> float:
+        belief, scratch = self.new_belief()
+        log_likelihood = 0.0
+        for encoded in filter(len, blocks):
+            possible, log_likelihood = self.advance(encoded, belief, scratch)
+            if possible < len(encoded):
+                break
         return log_likelihood
 
     def filter(self, observations: Any) -> Floats:
@@ -212,7 +217,7 @@ class Inference:
         if impossible >= 0:
             raise ObservationError(IMPOSSIBLE, impossible)
         if log_likelihoods[0] == -np.inf:
-            raise ObservationError(_CANNOT_END, len(encoded) - 1)
+            raise ObservationError(CANNOT_END, len(encoded) - 1)
         return weights[:, : self.n_states]
 
     def expect(
@@ -260,5 +265,5 @@ class Inference:
             log_probability += taken
         log_probability += trace_back(scores, self.end if ended else self.ones, back, path, scratch)
         if log_probability == -np.inf:
-            raise ObservationError(_CANNOT_END, len(encoded) - 1)
+            raise ObservationError(CANNOT_END, len(encoded) - 1)
         return path, log_probability
