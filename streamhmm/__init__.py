@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from streamhmm.base.errors import *  # noqa: F403
     from streamhmm.decoding import *  # noqa: F403
-    from streamhmm.errors import *  # noqa: F403
     from streamhmm.learning import *  # noqa: F403
     from streamhmm.model import *  # noqa: F403
 
 # Imported on first use, so that `streamhmm --help` does not wait for Numba.
 _EXPORTS = {
-    "errors": "ModelError ObservationError SnapshotError StreamHMMError",
+    "base.errors": "ModelError ObservationError SnapshotError StreamHMMError",
     "model": "HMM AlertRule Categorical ChainCounter Edges Gaussian GaussianMixture MarkovChain "
     "Multinomial Poisson Scores load",
     "decoding": "Alert Decision Decoder DecoderPool Update Updates",

@@ -11,7 +11,7 @@ import paho.mqtt.client as paho
 from benchmarks.numpy_decoder import NumPyDecoder
 from streamhmm import load
 from streamhmm.daemon import Connection
-from streamhmm.daemon.connection import NO_DELAY
+from streamhmm.daemon.mqtt.connection import NO_DELAY
 
 INPUT = "streamhmm/in/+"
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamhmm.errors import StreamHMMError
+from streamhmm.base.errors import StreamHMMError
 
 if TYPE_CHECKING:
-    from streamhmm.daemon.connection import Connection
+    from streamhmm.daemon.mqtt.connection import Connection
 
 Command = Callable[..., Any]
 
@@ -51,7 +51,7 @@ def _password(file: Path | None) -> str | None:
 
 
 def _connection(broker: str, password_file: Path | None, **settings: Any) -> "Connection":
-    from streamhmm.daemon.connection import Connection
+    from streamhmm.daemon.mqtt.connection import Connection
 
     return Connection(broker, password=_password(password_file), **settings)
 

@@ -28,7 +28,7 @@ def command(model: str, style: str) -> None:
     """Validate MODEL and describe it: stationary distribution, mean stays and a suggested lag."""
     import msgspec
 
-    from streamhmm.files.writers import printable
+    from streamhmm.cli.writers import printable
     from streamhmm.model import load
 
     logs.announce_compiling()
@@ -98,8 +98,8 @@ def _lag_advice(model: "HMM", mean_length: float) -> dict[str, Any]:
 
 
 def _summary(facts: dict[str, Any]) -> str:
+    from streamhmm.base.wording import listing
     from streamhmm.cli.text_table import counted
-    from streamhmm.model.parameters import listing
 
     if facts["model"] == "chain":
         symbols, pairs = counted(len(facts["states"]), "symbol"), counted(facts["pairs"], "pair")
@@ -140,7 +140,7 @@ def _steps(mean: float) -> str:
 
 
 def _remarks(facts: dict[str, Any]) -> Iterator[str]:
-    from streamhmm.model.parameters import listing
+    from streamhmm.base.wording import listing
 
     if not facts["settled"]:
         yield "The stationary shares are approximate: the model mixes too slowly to settle them."

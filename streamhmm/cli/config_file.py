@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from streamhmm.errors import StreamHMMError
+from streamhmm.base.errors import StreamHMMError
 
 
 def use_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:

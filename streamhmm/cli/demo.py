@@ -4,8 +4,8 @@ import importlib.util
 
 import click
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli import logs
-from streamhmm.errors import StreamHMMError
 
 
 @click.command()
@@ -32,6 +32,6 @@ def command(duration: float | None, port: int | None, seed: int) -> None:
     logs.configure("error", "readable")
     click.echo("Starting a broker and the daemon. The first run also compiles, for a few seconds.")
 
-    from streamhmm.daemon.web.demo import run_demo
+    from streamhmm.daemon.demo import run_demo
 
     run_demo(duration, port, seed)

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from streamhmm.cli.options import Group
 from streamhmm.cli.reading import Rejections, WrongThroughoutError, show_progress
+from streamhmm.cli.writers import CsvWriter, JsonLinesWriter, TableWriter, Writer
 from streamhmm.engine import RECORD_TYPES, Batch, Engine, Options, Records
-from streamhmm.files import InputError, Reader, ReadOptions
-from streamhmm.files.writers import CsvWriter, JsonLinesWriter, TableWriter, Writer
 from streamhmm.model import HMM
+from streamhmm.readers import InputError, Reader, ReadOptions
 
 Step = Batch | Callable[[Engine], Iterable[Records]]
 Item = TypeVar("Item")

@@ -80,8 +80,8 @@ def command(
             "say where the true states are with --label-column, "
             "or leave out the log to evaluate by simulation"
         )
-    from streamhmm.cli.gathering import Gathering
     from streamhmm.cli.reading import show_progress
+    from streamhmm.jobs.sequences import Gathering
     from streamhmm.learning import evaluate
     from streamhmm.learning.collector import Collector
     from streamhmm.learning.corpus import Corpus
@@ -123,9 +123,9 @@ def _share(value: float | None) -> str:
 
 
 def _describe(result: "Evaluation") -> Iterator[str]:
+    from streamhmm.base.wording import listing
     from streamhmm.cli.text_table import aligned, counted
-    from streamhmm.files.writers import printable
-    from streamhmm.model.parameters import listing
+    from streamhmm.cli.writers import printable
 
     kind = "simulated" if result.simulated else "labelled"
     yield (

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli.logs import logger
 from streamhmm.cli.options import Group, alert_options, decoder_options, reader_options
 from streamhmm.cli.replaying import open_replay, topic_options
-from streamhmm.errors import StreamHMMError
 
 
 @click.command("flink")

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from streamhmm.errors import StreamHMMError
+from streamhmm.base.errors import StreamHMMError
 
 # The summaries stand here so that listing the commands imports none of them.
 COMMANDS = {

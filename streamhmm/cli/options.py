@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamhmm.base.errors import ModelError
 from streamhmm.cli import logs
-from streamhmm.errors import ModelError
 
 if TYPE_CHECKING:
     from streamhmm.model import HMM

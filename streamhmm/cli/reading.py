@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from streamhmm.cli.logs import logger
 from streamhmm.cli.options import Group
+from streamhmm.cli.writers import place, printable
 from streamhmm.engine import Batch
-from streamhmm.files import InputError, Reader, ReadOptions, Rows
-from streamhmm.files.writers import place, printable
 from streamhmm.model import Alphabet, Emission
+from streamhmm.readers import InputError, Reader, ReadOptions
 
 #: A file is wrong throughout if it has this many rejections, and they are nine in ten of its
 #: observations, by its end or at any point after its first thousand.
@@ -149,7 +149,7 @@ class Rejections:
 
 def encoded(
     reader: Reader, emission: Emission | Alphabet, rejections: Rejections
-) -> Iterator[tuple[Rows, NDArray[Any], NDArray[np.bool_]]]:
+) -> Iterator[tuple[Batch, NDArray[Any], NDArray[np.bool_]]]:
     """Each batch, its values encoded, and which of them were not rejected."""
     accepted = 0
     for rows in reader:

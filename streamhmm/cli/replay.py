@@ -21,8 +21,8 @@ from streamhmm.cli.replaying import logs_argument, open_replay, topic_options, w
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from streamhmm.daemon.connection import Connection
-    from streamhmm.files.writers import Writer
+    from streamhmm.cli.writers import Writer
+    from streamhmm.daemon.mqtt.connection import Connection
 
 
 @click.command("replay")
@@ -77,8 +77,8 @@ def command(
         raise click.BadParameter("it must be a number", param_hint="--speed")
 
     from streamhmm.cli.driving import drive, engine_options, open_writer
-    from streamhmm.files.recording_pace import Pace
-    from streamhmm.files.replaying import apply
+    from streamhmm.recording.pace import Pace
+    from streamhmm.recording.replay import apply
 
     only = engine_options(decoding, output).only if was_given("only") else None
     engine, replay, reader = open_replay(
@@ -94,7 +94,7 @@ def command(
     if expect is not None:
         _compare(run, expect, output["only"], reading["encoding"])
     elif connection is not None:
-        from streamhmm.daemon.replaying import Publisher
+        from streamhmm.daemon.mqtt.publisher import Publisher
 
         run(Publisher(connection, topics["name"]))
     else:
@@ -104,9 +104,9 @@ def command(
 def _compare(
     run: "Callable[[Writer], None]", path: str, types: frozenset[str], encoding: str
 ) -> None:
-    from streamhmm.files import Source
-    from streamhmm.files.expect import Comparison, Difference
-    from streamhmm.files.writers import printable
+    from streamhmm.cli.writers import printable
+    from streamhmm.readers import Source
+    from streamhmm.recording.expect import Comparison, Difference
 
     with Source(path, encoding) as source:
         comparison = Comparison(source, types)

@@ -10,8 +10,8 @@ from streamhmm.cli.options import Group, load_model, option_group, with_alert
 
 if TYPE_CHECKING:
     from streamhmm.engine import Engine
-    from streamhmm.files import Reader
-    from streamhmm.files.replaying import Replay, Router
+    from streamhmm.readers import Reader
+    from streamhmm.recording.replay import Replay, Router
 
 RECORDED = "recorded"
 
@@ -48,9 +48,9 @@ def open_replay(
     only: tuple[str, ...] | None = None,
 ) -> tuple["Engine", "Replay", "Reader"]:
     from streamhmm.cli.reading import open_reader
+    from streamhmm.cli.writers import printable
     from streamhmm.engine import Engine, Fields
-    from streamhmm.files.replaying import Replay, recorded_model
-    from streamhmm.files.writers import printable
+    from streamhmm.recording.replay import Replay, recorded_model
 
     if model == RECORDED:
         announce_compiling()
@@ -84,7 +84,7 @@ def _lazy_route(name: str, filters: tuple[str, ...]) -> "Router":
 
     @functools.cache
     def router() -> "Router":
-        from streamhmm.daemon.replaying import capture_route
+        from streamhmm.daemon.mqtt.publisher import capture_route
 
         return capture_route(name, filters)
 

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 
 import click
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli.logs import logger
 from streamhmm.cli.options import Group, alert_options, decoder_options, labelled_reader_options
 from streamhmm.cli.replaying import logs_argument, open_replay, topic_options
-from streamhmm.errors import StreamHMMError
 
 if TYPE_CHECKING:
     from streamhmm.cli.driving import Step
-    from streamhmm.daemon.web.report import Report
-    from streamhmm.files import Reader
-    from streamhmm.files.replaying import Replay
     from streamhmm.model import Emission
+    from streamhmm.readers import Reader
+    from streamhmm.recording.replay import Replay
+    from streamhmm.view.report import Report
 
 _USUAL_LABEL_COLUMNS = ("state", "label")
 
@@ -61,7 +61,7 @@ def command(
         streamhmm report casino rolls.csv -o rolls.html
     """
     from streamhmm.cli.driving import drive
-    from streamhmm.daemon.web.report import Report
+    from streamhmm.view.report import Report
 
     out = out or ("report.html" if sys.stdout.isatty() else "-")
     if os.path.exists(out) and any(os.path.exists(log) and Path(log).samefile(out) for log in logs):
@@ -93,7 +93,7 @@ def _find_labels(reader: "Reader", emission: "Emission") -> None:
     """Takes a column for the labels if every log has it, and it is not used otherwise."""
     from dataclasses import replace
 
-    from streamhmm.files import InputError, Reader, ReadOptions
+    from streamhmm.readers import InputError, Reader, ReadOptions
 
     def has_labels(path: str, options: ReadOptions) -> bool:
         try:
@@ -116,12 +116,11 @@ def _find_labels(reader: "Reader", emission: "Emission") -> None:
 
 
 def _steps(replay: "Replay", report: "Report") -> Iterator["Step"]:
-    from streamhmm.engine import Engine
-    from streamhmm.files import Rows
-    from streamhmm.files.replaying import apply, part_of
+    from streamhmm.engine import Batch, Engine
+    from streamhmm.recording.replay import apply, part_of
 
     for step in replay:
-        if not isinstance(step, Rows):
+        if not isinstance(step, Batch):
             yield functools.partial(apply, step=step)
             continue
         for start, stop in zip([0, *step.breaks], [*step.breaks, None], strict=True):

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from streamhmm.base.errors import ModelError
 from streamhmm.cli import logs
 from streamhmm.cli.options import (
     Group,
@@ -16,7 +17,6 @@ from streamhmm.cli.options import (
     style_option,
     with_alert,
 )
-from streamhmm.errors import ModelError
 
 _CSV_COLUMNS = "stream observations model log_likelihood probability verdict alerts reason"
 
@@ -47,8 +47,8 @@ def command(
     """
     from streamhmm.cli.driving import Interruption, output_style
     from streamhmm.cli.reading import Rejections, open_reader, show_progress
-    from streamhmm.cli.scoring import Scoreboard
     from streamhmm.engine import Sequencer
+    from streamhmm.jobs.scoring import Scoreboard
     from streamhmm.model import HMM, load
 
     logs.announce_compiling()
@@ -83,7 +83,7 @@ def command(
 def _write(results: Iterator[dict[str, Any]], model: str, style: str) -> None:
     import msgspec
 
-    from streamhmm.files.writers import csv_text
+    from streamhmm.cli.writers import csv_text
 
     out = sys.stdout.buffer
     if style == "csv":
@@ -106,7 +106,7 @@ def _flat_rows(result: dict[str, Any], model: str) -> Iterable[dict[str, Any]]:
 
 
 def _describe(result: dict[str, Any]) -> Iterator[str]:
-    from streamhmm.files.writers import printable
+    from streamhmm.cli.writers import printable
 
     def score(outcome: dict[str, Any]) -> str:
         if outcome.get("impossible"):

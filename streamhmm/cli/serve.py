@@ -6,14 +6,14 @@ from urllib.parse import quote, urlsplit
 
 import click
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli import logs
 from streamhmm.cli.broker_options import broker_options
 from streamhmm.cli.config_file import use_config
 from streamhmm.cli.options import alert_options, decoder_options, field_options, load_model
-from streamhmm.errors import StreamHMMError
 
 if TYPE_CHECKING:
-    from streamhmm.daemon.connection import Connection
+    from streamhmm.daemon.mqtt.connection import Connection
     from streamhmm.engine import Options
     from streamhmm.model import HMM
 
@@ -172,7 +172,7 @@ def _default_state(name: str, instance: str | None) -> Path:
 def _model_and_options(arguments: list[str]) -> tuple["HMM", "Options"]:
     """Reads the flags, the configuration and the model afresh."""
     from streamhmm.engine import RECORD_TYPES, Options
-    from streamhmm.files.options import ReadOptions
+    from streamhmm.readers.options import ReadOptions
 
     try:
         given = command.make_context("serve", list(arguments)).params

@@ -14,7 +14,7 @@ from streamhmm.cli.broker_options import broker_options
 
 if TYPE_CHECKING:
     from streamhmm.daemon import Connection
-    from streamhmm.daemon.feed import FeedMessage
+    from streamhmm.daemon.mqtt.feed import FeedMessage
     from streamhmm.model import HMM, MarkovChain
     from streamhmm.model.simulation import Block
 
@@ -113,7 +113,7 @@ def command(
         import asyncio
 
         from streamhmm.daemon import Topics
-        from streamhmm.daemon.feed import publish_feed
+        from streamhmm.daemon.mqtt.feed import publish_feed
 
         messages = _messages(blocks, Topics(name).name, rate or _FEED_RATE, not no_flush)
         asyncio.run(publish_feed(connection, messages))
@@ -138,7 +138,7 @@ def _write(
 ) -> None:
     import msgspec
 
-    from streamhmm.files.writers import csv_text
+    from streamhmm.cli.writers import csv_text
     from streamhmm.model import HMM
 
     width, names, last = 0, ["obs"], []
@@ -189,7 +189,7 @@ def _messages(
     from msgspec.json import encode
 
     from streamhmm.daemon import input_topic
-    from streamhmm.daemon.feed import FeedMessage
+    from streamhmm.daemon.mqtt.feed import FeedMessage
 
     # With the same seed, the daemon would otherwise drop a second run as repeats of the first.
     run = secrets.token_hex(4)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from streamhmm.files.writers import printable
+from streamhmm.cli.writers import printable
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:

@@ -137,8 +137,8 @@ def command(
     _check_options(given, alerting, reading["label_column"] is not None, out)
     _check_destination(out, files)
 
-    from streamhmm.cli.training import Trainer
     from streamhmm.cli.training_summary import summary
+    from streamhmm.jobs.training import Trainer
 
     logs.announce_compiling()
     trainer = Trainer(files, reading, given, alerting, lambda model: _save(model, out))

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamhmm.cli.text_table import aligned, counted
-from streamhmm.files.writers import printable
+from streamhmm.cli.writers import printable
 from streamhmm.model import HMM, MarkovChain, long_run
 
 _MOST_STATES = 20

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Callable
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.metrics import Metrics
-from streamhmm.daemon.web import LivePage
-from streamhmm.errors import StreamHMMError
+from streamhmm.view import LivePage
 
 
 @contextlib.asynccontextmanager

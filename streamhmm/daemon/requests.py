@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import msgspec
 import structlog
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.metrics import Metrics
 from streamhmm.daemon.settings import Settings
 from streamhmm.engine import Engine, Options
-from streamhmm.errors import StreamHMMError
-from streamhmm.files.recording import Change, Event, Flush, Forget
+from streamhmm.engine.events import Change, Event, Flush, Forget
 from streamhmm.model import HMM
 
 _MAX_REQUEST_BYTES = 4096

@@ -8,15 +8,15 @@ from typing import NoReturn
 
 import structlog
 
-from streamhmm.daemon.ledger import Ledger
+from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.metrics import Metrics
 from streamhmm.daemon.requests import prepare
 from streamhmm.daemon.settings import Settings
 from streamhmm.daemon.store import Store
 from streamhmm.daemon.worker import Worker
 from streamhmm.engine import Options
-from streamhmm.files.recording_writer import Recorder
 from streamhmm.model import HMM
+from streamhmm.recording.recorder import Recorder
 
 log = structlog.get_logger()
 
@@ -39,11 +39,13 @@ def serve(settings: Settings) -> None:
                 settings.record_keep,
             )
             resources.callback(recorder.close)
-        asyncio.run(_run(settings, Ledger(store, model, options, recorder), model, options))
+        asyncio.run(
+            _run(settings, JournalledEngine(store, model, options, recorder), model, options)
+        )
     log.info("stopped")
 
 
-async def _run(settings: Settings, ledger: Ledger, model: HMM, options: Options) -> None:
+async def _run(settings: Settings, ledger: JournalledEngine, model: HMM, options: Options) -> None:
     metrics = Metrics()
     worker = Worker(settings, ledger, metrics)
     loop = asyncio.get_running_loop()
@@ -54,7 +56,7 @@ async def _run(settings: Settings, ledger: Ledger, model: HMM, options: Options)
         if settings.http is not None:
             # Imported only here, since aiohttp adds a fifth of a second to a restart.
             from streamhmm.daemon.endpoints import serve_http
-            from streamhmm.daemon.web import LivePage
+            from streamhmm.view import LivePage
 
             def link() -> tuple[bool, str]:
                 return worker.session.online, settings.connection.broker

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from streamhmm.daemon.connection import Connection
-from streamhmm.daemon.topics import Topics
+from streamhmm.daemon.mqtt.connection import Connection
+from streamhmm.daemon.mqtt.topics import Topics
 from streamhmm.engine import Options
 from streamhmm.model import HMM
 

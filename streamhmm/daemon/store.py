@@ -12,8 +12,8 @@ from typing import Any, Self, TypeVar
 
 import msgspec
 
-from streamhmm.errors import StreamHMMError
-from streamhmm.files.recording import Event
+from streamhmm.base.errors import StreamHMMError
+from streamhmm.engine.events import Event
 
 FORMAT = 1
 FILE_NAME = "state.sqlite"

@@ -9,17 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from streamhmm.daemon.ledger import Ledger
+from streamhmm.base.errors import SnapshotError, StreamHMMError
+from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.store import Store
-from streamhmm.errors import SnapshotError, StreamHMMError
-from streamhmm.files.recording import (
-    FORMAT,
-    Opening,
-    State,
-    encode_events,
-    read_recording,
-)
-from streamhmm.files.recording_playback import decoding_of
+from streamhmm.engine.events import State
+from streamhmm.engine.playback import decoding_of
+from streamhmm.recording.format import FORMAT, Opening, encode_events, read_recording
 
 
 def list_streams(folder: Path) -> list[str]:
@@ -101,10 +96,10 @@ def _chosen(names: list[str], patterns: Sequence[str]) -> list[str]:
     return sorted(chosen)
 
 
-def _caught_up(store: Store, to_change: bool, opening: Opening | None = None) -> Ledger:
+def _caught_up(store: Store, to_change: bool, opening: Opening | None = None) -> JournalledEngine:
     if (saved := store.decoding or opening) is None:
         raise StreamHMMError(f"{store.folder} holds no streams yet")
-    ledger = Ledger(store, *decoding_of(saved))
+    ledger = JournalledEngine(store, *decoding_of(saved))
     for _, entry in ledger.replay_confirmed():
         if to_change and (entry.events or entry.reply):
             raise StreamHMMError(
@@ -115,6 +110,6 @@ def _caught_up(store: Store, to_change: bool, opening: Opening | None = None) ->
     return ledger
 
 
-def _save(ledger: Ledger) -> None:
+def _save(ledger: JournalledEngine) -> None:
     ledger.position += 1  # The jump makes a recording begin a new part, with the new states.
     ledger.checkpoint()

@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from streamhmm.daemon.inbox import Delivery, Inbox
-from streamhmm.daemon.ledger import Ledger
-from streamhmm.daemon.link import Link
+from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.metrics import Metrics
-from streamhmm.daemon.outbox import Outbox
+from streamhmm.daemon.monitor import Monitor
+from streamhmm.daemon.mqtt.inbox import Delivery, Inbox
+from streamhmm.daemon.mqtt.link import Link
+from streamhmm.daemon.mqtt.outbox import Outbox
+from streamhmm.daemon.mqtt.results import Results
+from streamhmm.daemon.mqtt.session import Session
 from streamhmm.daemon.requests import Requests, Step
-from streamhmm.daemon.results import Results
-from streamhmm.daemon.session import Session
 from streamhmm.daemon.settings import Settings
 from streamhmm.daemon.store import Entry
-from streamhmm.daemon.watch import Watch
 from streamhmm.engine import Options, Records
-from streamhmm.files.recording import Change, Forget, Message
+from streamhmm.engine.events import Change, Forget, Message
 from streamhmm.model import HMM
 
 if TYPE_CHECKING:
-    from streamhmm.daemon.web import LivePage
+    from streamhmm.view import LivePage
 
 # On a stop, how long to go on with what has arrived, and how long to wait for the broker in all.
 _DRAIN_SECONDS, _STOP_SECONDS = 5.0, 10.0
@@ -36,7 +36,7 @@ class _OutOfTime(Exception):
 
 
 class Worker:
-    def __init__(self, settings: Settings, ledger: Ledger, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, ledger: JournalledEngine, metrics: Metrics) -> None:
         self.page: LivePage | None = None
         self._settings = settings
         self._ledger = ledger
@@ -49,7 +49,7 @@ class Worker:
         )
         self._requests = Requests(settings, ledger.engine, metrics)
         self._results = Results(settings)
-        self._watch = Watch(settings, metrics)
+        self._watch = Monitor(settings, metrics)
         self._reload_wanted = False
         self._stop_time: float | None = None
         self._idle_mark = (time.monotonic(), ledger.engine.streams.clock)

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats
 from streamhmm.decoding.results import Alert
+from streamhmm.emissions.emission import Encoded
 from streamhmm.kernels import watch
-from streamhmm.kernels.views import Floats
 from streamhmm.model import HMM, AlertRule
-from streamhmm.model.emission import Encoded
 
 # The rest goes to the distortions of the baseline, which see what the model does not describe.
 _MODEL_SHARE = 0.3
@@ -19,13 +19,13 @@ class Watch:
         self._states = model.states
         self.baseline = model.states.index(rule.baseline)
         self.budget = float(rule.false_alarm_every)
-        self._departures = model.emission.departures(self.baseline)
-        self._rivals = len(self._departures.weights)
+        self._rivals_of = model.emission.rivals(self.baseline)
+        self._rivals = len(self._rivals_of.weights)
         self.lanes = -(-(1 + self._rivals) // 4) * 4
 
     def fill(self, encoded: Encoded, missing: np.typing.NDArray[np.bool_], columns: Floats) -> None:
         """Writes each observation's ratios, shares and statistics."""
-        log_ratios, statistics = self._departures.measure(encoded)
+        log_ratios, statistics = self._rivals_of.measure(encoded)
         ratio, share, statistic = (
             columns[:, part * self.lanes :][:, : 1 + self._rivals]
             for part in (watch.RATIO, watch.SHARE, watch.STATISTIC)
@@ -35,7 +35,7 @@ class Watch:
         share[:, 0] = ~missing * (_MODEL_SHARE if self._rivals else 1.0)
         ratio[:, 1:] = np.exp(np.minimum(log_ratios, math.log(watch.LARGEST_RATIO)))
         seen = ~np.isnan(statistics)
-        share[:, 1:] = seen * self._departures.weights * (1 - _MODEL_SHARE)
+        share[:, 1:] = seen * self._rivals_of.weights * (1 - _MODEL_SHARE)
         bounded = np.clip(statistics, -watch.LARGEST_RATIO, watch.LARGEST_RATIO)
         statistic[:, 1:] = share[:, 1:] * np.where(seen, bounded, 0.0)
 
@@ -45,7 +45,7 @@ class Watch:
         if not opens:
             reason = f"the observations look like {baseline} again"
         elif lane:
-            reason = self._departures.describe(int(lane) - 1, mean)
+            reason = self._rivals_of.describe(int(lane) - 1, mean)
         else:
             others = np.where(np.arange(len(posterior)) == self.baseline, -1.0, posterior)
             reason = f"the observations look like {self._states[others.argmax()]}, not {baseline}"

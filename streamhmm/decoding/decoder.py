@@ -4,12 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats
+from streamhmm.base.errors import ModelError, SnapshotError
 from streamhmm.decoding import snapshots
-from streamhmm.decoding.bank import Bank
-from streamhmm.decoding.plan import Plan
+from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
-from streamhmm.errors import ModelError, SnapshotError
-from streamhmm.kernels.views import Floats
+from streamhmm.decoding.stream_array import StreamArray
 from streamhmm.model import HMM
 
 
@@ -30,7 +30,7 @@ class Decoder:
         confidence: bool = False,
         alerts: bool = True,
     ) -> None:
-        self._bank = Bank(Plan(model, lag, early, legal_path, confidence, alerts))
+        self._bank = StreamArray(CompiledDecoder(model, lag, early, legal_path, confidence, alerts))
 
     @property
     def model(self) -> HMM:

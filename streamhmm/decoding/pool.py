@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ObservationError
 from streamhmm.decoding import snapshots
-from streamhmm.decoding.bank import Bank
-from streamhmm.decoding.plan import Plan
+from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
-from streamhmm.errors import ObservationError
-from streamhmm.kernels.views import Floats, Integers
+from streamhmm.decoding.stream_array import StreamArray
+from streamhmm.emissions.emission import Encoded
 from streamhmm.model import HMM
-from streamhmm.model.emission import Encoded
 
 
 class DecoderPool:
@@ -28,7 +28,7 @@ class DecoderPool:
         alerts: bool = True,
     ) -> None:
         # Slot 0 is never given out. It stays fresh, and answers for keys that are not open.
-        self._bank = Bank(Plan(model, lag, early, legal_path, confidence, alerts))
+        self._bank = StreamArray(CompiledDecoder(model, lag, early, legal_path, confidence, alerts))
         self._slots: dict[Hashable, int] = {}
         self._free: list[int] = []
 

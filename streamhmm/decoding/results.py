@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from numpy.typing import NDArray
 
-from streamhmm.kernels.views import Floats, Integers
+from streamhmm.base.arrays import Floats, Integers
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):

@@ -8,11 +8,11 @@ import zlib
 
 import numpy as np
 
-from streamhmm.decoding.plan import Plan
-from streamhmm.errors import SnapshotError
+from streamhmm.base.arrays import Floats
+from streamhmm.base.errors import SnapshotError
+from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.kernels import belief, stream, watch
 from streamhmm.kernels.trellis import trellis_size
-from streamhmm.kernels.views import Floats
 from streamhmm.model import HMM
 
 FORMAT = 1
@@ -23,7 +23,7 @@ _CHECKSUM_BYTES = 4
 _DAMAGED = "the snapshot is damaged"
 
 
-def pack(plan: Plan, words: Floats) -> bytes:
+def pack(plan: CompiledDecoder, words: Floats) -> bytes:
     body = _HEADER.pack(_MAGIC, FORMAT, plan.model.fingerprint, *plan.options) + words.tobytes()
     return body + zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "little")
 
@@ -41,7 +41,7 @@ def read_options(model: HMM, data: bytes) -> tuple[int, bool, bool, bool, bool]:
     return lag, early, legal_path, confidence, alerts
 
 
-def unpack(plan: Plan, data: bytes) -> Floats:
+def unpack(plan: CompiledDecoder, data: bytes) -> Floats:
     if read_options(plan.model, data) != plan.options:
         raise SnapshotError("the snapshot was taken with another lag or other options")
     if len(data) != _HEADER.size + 8 * plan.words + _CHECKSUM_BYTES:
@@ -52,7 +52,7 @@ def unpack(plan: Plan, data: bytes) -> Floats:
     return words
 
 
-def _is_sound(plan: Plan, words: Floats) -> bool:
+def _is_sound(plan: CompiledDecoder, words: Floats) -> bool:
     """Kernels check no bounds, so everything that they index with is checked here."""
     count, decided, next_slot = words[: stream.LAST_STATE].view(np.int64).tolist()
     if count == 0:

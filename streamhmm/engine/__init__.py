@@ -2,6 +2,7 @@
 
 from streamhmm.engine.batch import Batch, Rejection, mask_missing
 from streamhmm.engine.block import Block, Record
+from streamhmm.engine.checked import stream_of
 from streamhmm.engine.engine import Engine
 from streamhmm.engine.limits import (
     MAX_DEPTH,
@@ -12,8 +13,7 @@ from streamhmm.engine.limits import (
 )
 from streamhmm.engine.options import DEFAULT_STREAM, RECORD_TYPES, Fields, Options
 from streamhmm.engine.parser import Parser
-from streamhmm.engine.records import Message, Records
-from streamhmm.engine.rows import stream_of
+from streamhmm.engine.records import Answer, Records
 from streamhmm.engine.saved import is_forgotten
 from streamhmm.engine.sequencer import Sequencer
 from streamhmm.engine.streams import Archive, StreamTable
@@ -26,12 +26,12 @@ __all__ = [
     "MAX_PAYLOAD_OBSERVATIONS",
     "MAX_TIME_LENGTH",
     "RECORD_TYPES",
+    "Answer",
     "Archive",
     "Batch",
     "Block",
     "Engine",
     "Fields",
-    "Message",
     "Options",
     "Parser",
     "Record",

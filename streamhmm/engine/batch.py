@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamhmm.engine.limits import MAX_QUOTE
 
 Column = Sequence[Any] | NDArray[Any]
+_COLUMNS = ("values", "streams", "times", "seqs", "runs", "lines", "contents", "lists", "labels")
 
 
 class Rejection(NamedTuple):
@@ -41,6 +42,32 @@ class Batch:
     lists: NDArray[np.int64] | None = None
     #: True states, for training and evaluation. The engine ignores them.
     labels: list[Any] | None = None
+    #: Blank lines ended a sequence before each of these rows, which run from 0 to the length.
+    breaks: list[int] = field(default_factory=list)
+
+    @classmethod
+    def refusing(cls, line: int, content: str, reason: str) -> "Batch":
+        """One row, already rejected."""
+        return cls([None], lines=[line], rejected={0: Rejection(content, reason)})
+
+    def reject(self, row: int, content: str, reason: str) -> None:
+        assert isinstance(self.values, list)
+        self.values[row] = None
+        self.rejected.setdefault(row, Rejection(content, reason))
+
+    def take(self, rows: range | list[int]) -> "Batch":
+        """Some rows, in rising order, as a batch of their own and without `breaks`."""
+        span = slice(rows.start, rows.stop) if isinstance(rows, range) else None
+        columns: dict[str, Any] = {}
+        for name in _COLUMNS:
+            column = getattr(self, name)
+            if isinstance(column, np.ndarray):
+                columns[name] = column[span or rows]
+            elif column is not None and not isinstance(column, str):
+                columns[name] = column[span] if span else [column[row] for row in rows]
+        places = enumerate(rows if self.rejected else ())
+        rejected = {place: self.rejected[row] for place, row in places if row in self.rejected}
+        return replace(self, **columns, rejected=rejected, breaks=[])
 
     def __len__(self) -> int:
         return len(self.values)

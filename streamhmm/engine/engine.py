@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from streamhmm.engine.batch import Batch, Column, mask_missing
 from streamhmm.engine.block import Block
+from streamhmm.engine.checked import CheckedBatch
 from streamhmm.engine.numbering import Break, review
 from streamhmm.engine.options import Options
 from streamhmm.engine.parser import Parser
 from streamhmm.engine.records import Records, gather
 from streamhmm.engine.renderer import Renderer, kind_bits
-from streamhmm.engine.rows import Rows
 from streamhmm.engine.stepper import Stepper
 from streamhmm.engine.streams import Archive, StreamTable, make_pool
 from streamhmm.model import HMM, Categorical
@@ -110,7 +110,7 @@ class Engine:
                 yield block
         yield from self._advance(rows, start, rows.count)
 
-    def _advance(self, rows: Rows, start: int, stop: int) -> Iterator[Block]:
+    def _advance(self, rows: CheckedBatch, start: int, stop: int) -> Iterator[Block]:
         lists = rows.batch.lists
         # After a break, a list's answer is completed at once, so that output can be handed over.
         size = 1 if start and lists is not None else self._stepper.block_rows
@@ -123,7 +123,7 @@ class Engine:
             yield block
             start, size = end, self._stepper.block_rows
 
-    def _mend(self, rows: Rows, change: Break) -> Iterator[Block]:
+    def _mend(self, rows: CheckedBatch, change: Break) -> Iterator[Block]:
         """Whatever must come before the message that broke its stream's numbering."""
         name = rows.streams[change.row]
         if change.missed:
@@ -137,15 +137,15 @@ class Engine:
             inserted.settle()
             yield self._stepper.advance(inserted, 0, inserted.count)
 
-    def _read(self, batch: Batch) -> Rows:
-        rows = Rows(batch, self.streams)
+    def _read(self, batch: Batch) -> CheckedBatch:
+        rows = CheckedBatch(batch, self.streams)
         values = mask_missing(batch.values, self.options.missing)
         rows.encoded, unreadable = self.model.emission.encode_leniently(values)
         if unreadable:
             rows.reasons = unreadable | rows.reasons
         return rows
 
-    def _review(self, rows: Rows) -> list[Break]:
+    def _review(self, rows: CheckedBatch) -> list[Break]:
         emission = self.model.emission
         if isinstance(emission, Categorical):
             words = _symbol_words(emission).take(rows.encoded, axis=0)

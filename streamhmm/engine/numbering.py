@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamhmm.engine.batch import Batch, Rejection
+from streamhmm.engine.checked import CheckedBatch
 from streamhmm.engine.limits import GAPS_KEPT, MAX_GAP, MAX_PAYLOAD_GAPS, SEQ_WINDOW
-from streamhmm.engine.rows import Rows
 from streamhmm.engine.stamps import unpack
 
 #: The history is trimmed at every so many numbers, rather than at each.
@@ -28,7 +28,7 @@ class Held(msgspec.Struct, array_like=True):
     reason: str | None
 
     @classmethod
-    def of(cls, rows: Rows, row: int, digest: int, value: Any) -> "Held":
+    def of(cls, rows: CheckedBatch, row: int, digest: int, value: Any) -> "Held":
         stamp = unpack(rows.stamps[row])
         message = json.dumps([value, stamp.get("time")])
         return cls(stamp["seq"], digest, message, rows.batch.content(row), rows.reason(row))
@@ -43,7 +43,7 @@ class Break(NamedTuple):
     #: Messages that open the new epoch.
     held: tuple[Held, ...] = ()
 
-    def inserted(self, rows: Rows) -> Batch | None:
+    def inserted(self, rows: CheckedBatch) -> Batch | None:
         """The observations that come before the message: missed ones, or held ones."""
         name, held = rows.streams[self.row], self.held
         if not self.new_epoch:
@@ -138,7 +138,10 @@ class Numbering:
 
 
 def review(
-    rows: Rows, numberings: list[Numbering], digests: list[int], value_of: Callable[[int], Any]
+    rows: CheckedBatch,
+    numberings: list[Numbering],
+    digests: list[int],
+    value_of: Callable[[int], Any],
 ) -> list[Break]:
     """Follows each row's stream. Marks repeated and late rows, and returns the breaks."""
     breaks: list[Break] = []

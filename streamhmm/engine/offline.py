@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.errors import ObservationError
 from streamhmm.engine.block import Block
 from streamhmm.engine.stamps import Stamps, widened
-from streamhmm.errors import ObservationError
 from streamhmm.kernels.stream import DECISION
 from streamhmm.model import HMM
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamhmm.errors import ModelError
+from streamhmm.base.errors import ModelError
 
 #: Also the last levels of the output topics. "alert" covers `alert_end`.
 RECORD_TYPES = ("posterior", "decision", "state", "alert", "gap", "error")

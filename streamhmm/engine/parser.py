@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from streamhmm.engine.batch import Batch, Column, Rejection, quote
+from streamhmm.engine.checked import stream_of
 from streamhmm.engine.documents import read_documents
 from streamhmm.engine.limits import MAX_PAYLOAD_OBSERVATIONS
 from streamhmm.engine.options import DEFAULT_STREAM, Fields
-from streamhmm.engine.rows import stream_of
 
 _ABSENT: Any = object()
 _NO_FIELDS: dict[str, Any] = {}

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from streamhmm.engine.block import Block, Record
 from streamhmm.engine.renderer import KIND_NAMES, Renderer
-from streamhmm.kernels.text import KINDS, STATE, reorder_lines
+from streamhmm.engine.splicing import KINDS, STATE, reorder_lines
 
 #: A stream, the last level of the topic, and the payload.
-Message = tuple[str, str, bytes]
+Answer = tuple[str, str, bytes]
 
 _decoder = msgspec.json.Decoder()
 
@@ -48,11 +48,11 @@ class Records:
     def dicts(self) -> list[Record]:
         return _decoder.decode_lines(self.jsonl())
 
-    def messages(self) -> list[Message]:
+    def messages(self) -> list[Answer]:
         """One for each record, but one list on each topic for a payload that was a list."""
         if any(block.lists is not None for block in self.blocks):
             return self._answers()
-        messages: list[Message] = []
+        messages: list[Answer] = []
         for block in self.blocks:
             text, tags = self._renderer.render(block, self._wanted)
             streams = block.streams
@@ -62,7 +62,7 @@ class Records:
             ]
         return messages
 
-    def _answers(self) -> list[Message]:
+    def _answers(self) -> list[Answer]:
         texts, keys, rows = [], [], []
         offset = 0
         for block in self.blocks:

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.engine import splicing as text
 from streamhmm.engine.block import Block
-from streamhmm.engine.rows import is_one_stream
-from streamhmm.kernels import text
+from streamhmm.engine.checked import is_one_stream
 from streamhmm.model import HMM
 
 _encoder = msgspec.json.Encoder()

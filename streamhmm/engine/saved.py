@@ -6,9 +6,9 @@ from typing import Annotated
 
 import msgspec
 
+from streamhmm.base.errors import SnapshotError
 from streamhmm.engine.limits import MAX_SEQ, MAX_TIME_LENGTH, SEQ_WINDOW
 from streamhmm.engine.numbering import Held, Numbering
-from streamhmm.errors import SnapshotError
 
 _MAGIC = b"SHS"
 _FORMAT = 1

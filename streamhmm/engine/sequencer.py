@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.missing import is_missing
+from streamhmm.base.numbers import number_in
 from streamhmm.engine.batch import Batch, Rejection
+from streamhmm.engine.checked import CheckedBatch, slots_of
 from streamhmm.engine.numbering import Numbering, review
 from streamhmm.engine.options import DEFAULT_STREAM
-from streamhmm.engine.rows import Rows, slots_of
-from streamhmm.model.cells import is_missing, number_in
 
 
 class Sequencer:
@@ -31,7 +32,7 @@ class Sequencer:
         if batch.streams is batch.times is batch.seqs is batch.runs is None:
             yield replace(batch, streams=DEFAULT_STREAM)
             return
-        rows = Rows(batch, self)
+        rows = CheckedBatch(batch, self)
         breaks = []
         if rows.seqs is not None or rows.runs is not None:
             values = batch.values.tolist() if isinstance(batch.values, np.ndarray) else batch.values
@@ -68,7 +69,7 @@ def _meaning(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _part(rows: Rows, start: int, stop: int) -> Batch:
+def _part(rows: CheckedBatch, start: int, stop: int) -> Batch:
     batch = rows.batch
     if stop - start == rows.count and not rows.repeats and len(rows.reasons) == len(batch.rejected):
         return replace(batch, streams=rows.streams)

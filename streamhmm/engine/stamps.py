@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.engine.limits import MAX_TIME_LENGTH
-from streamhmm.kernels.text import stamp_times
+from streamhmm.engine.splicing import stamp_times
 
 Stamps = NDArray[np.int64]
 

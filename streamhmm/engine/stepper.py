@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from streamhmm.decoding import Alert
 from streamhmm.engine.batch import quote
 from streamhmm.engine.block import Block, Record
+from streamhmm.engine.checked import CheckedBatch
 from streamhmm.engine.limits import MAX_REASON
 from streamhmm.engine.offline import Sequences
 from streamhmm.engine.options import Options
-from streamhmm.engine.rows import Rows
+from streamhmm.engine.splicing import ALERT, ERROR, GAP, KINDS
 from streamhmm.engine.stamps import Stamps, unpack
 from streamhmm.engine.streams import StreamTable
 from streamhmm.kernels.stream import DECISION
-from streamhmm.kernels.text import ALERT, ERROR, GAP, KINDS
 from streamhmm.model import HMM
 from streamhmm.model.inference import IMPOSSIBLE
 
@@ -33,7 +33,7 @@ class Stepper:
         #: Enough to hide the cost of a call, while a block's text stays in the cache.
         self.block_rows = max(64, 16_384 // (model.n_states + model.emission.width + 2))
 
-    def advance(self, rows: Rows, start: int, stop: int) -> Block:
+    def advance(self, rows: CheckedBatch, start: int, stop: int) -> Block:
         """Decodes a range of rows in which no stream changes its epoch."""
         streams = self._streams
         slots, encoded = rows.slots[start:stop], rows.encoded[start:stop]
@@ -155,7 +155,7 @@ class Stepper:
             [],
         )
 
-    def _error(self, rows: Rows, row: int) -> Record:
+    def _error(self, rows: CheckedBatch, row: int) -> Record:
         errors, slot, batch = self._streams.errors, rows.slots[row], rows.batch
         errors[slot] += 1
         record: Record = {"type": "error", "stream": rows.streams[row], "n": errors.item(slot)}

@@ -7,19 +7,18 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Integers
+from streamhmm.base.errors import SnapshotError
 from streamhmm.decoding import DecoderPool
 from streamhmm.engine.batch import Refusal
+from streamhmm.engine.carrying import carry_stamps, mark_changes
+from streamhmm.engine.checked import is_one_stream, slots_of
 from streamhmm.engine.limits import SEQ_WINDOW
 from streamhmm.engine.numbering import Numbering
 from streamhmm.engine.options import DEFAULT_STREAM, Options
-from streamhmm.engine.rows import is_one_stream, slots_of
 from streamhmm.engine.saved import SavedNumbering, SavedStream
 from streamhmm.engine.stamps import Stamps, widened
-from streamhmm.errors import SnapshotError
-from streamhmm.kernels.text_context import carry_stamps, mark_changes
 from streamhmm.model import HMM
-
-Integers = NDArray[np.int64]
 
 #: A name, its places in two dictionaries and a set, and its counters.
 _BOOKKEEPING_BYTES = 300

@@ -3,7 +3,7 @@
 import sys
 from importlib.util import find_spec
 
-from streamhmm.errors import StreamHMMError
+from streamhmm.base.errors import StreamHMMError
 
 if find_spec("pyflink") is None:
     raise StreamHMMError(

@@ -11,7 +11,7 @@ from pyflink.datastream import StreamExecutionEnvironment
 from pyflink.java_gateway import get_gateway
 from pyflink.pyflink_gateway_server import find_java_executable
 
-from streamhmm.errors import StreamHMMError
+from streamhmm.base.errors import StreamHMMError
 
 _SETTINGS = {
     # Batch mode sorts by key, and would lose each stream's order.

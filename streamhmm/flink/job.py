@@ -22,13 +22,13 @@ from pyflink.datastream.connectors.file_system import (
 )
 from pyflink.util.exceptions import JavaException
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.engine import Options
-from streamhmm.errors import StreamHMMError
-from streamhmm.files.replaying import Step
 from streamhmm.flink.environment import environment
 from streamhmm.flink.operator import PARCEL, decode_parcels
-from streamhmm.flink.parcels import Router
+from streamhmm.flink.shards import Router
 from streamhmm.model import HMM
+from streamhmm.recording.replay import Step
 
 #: Observations that are sorted into shards at a time.
 ROUND = 1 << 18

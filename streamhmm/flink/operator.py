@@ -17,11 +17,11 @@ from pyflink.datastream import (
 )
 from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
 
+from streamhmm.base.errors import ModelError
 from streamhmm.engine import Engine, Options, Records
-from streamhmm.errors import ModelError
-from streamhmm.files.recording import Change, Event, Message
-from streamhmm.files.recording_playback import decoding_of, play
-from streamhmm.flink.parcels import Router, Table, unpack
+from streamhmm.engine.events import Change, Event, Message
+from streamhmm.engine.playback import decoding_of, play
+from streamhmm.flink.shards import Router, Table, unpack
 from streamhmm.model import HMM
 
 _BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())

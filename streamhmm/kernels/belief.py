@@ -12,6 +12,7 @@ import math
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats
 from streamhmm.kernels.evidence import LEAST_LIKELIHOOD, LN2, split_exp
 from streamhmm.kernels.jit import inline, routine
 from streamhmm.kernels.lanes import (
@@ -41,7 +42,7 @@ from streamhmm.kernels.matrix import (
     tile_range,
     tile_source,
 )
-from streamhmm.kernels.views import Floats, floats
+from streamhmm.kernels.views import floats
 
 FORM, SCALE, VALUES = range(3)
 #: Forms of a belief, so that all zeros is a fresh one. A step also answers with the arithmetic

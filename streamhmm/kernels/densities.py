@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats
 from streamhmm.kernels.evidence import LN2, split_exp
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
@@ -24,7 +25,7 @@ from streamhmm.kernels.lanes import (
     where_above,
 )
 from streamhmm.kernels.lanes import width as lanes_of
-from streamhmm.kernels.views import Floats, aligned_zeros, floats
+from streamhmm.kernels.views import aligned_zeros, floats
 
 LANES = 8
 LAYOUT = Layout(LANES, single=False)

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
     Lanes,
@@ -24,7 +25,7 @@ from streamhmm.kernels.lanes import (
     where_above,
     width,
 )
-from streamhmm.kernels.views import Floats, floats, row_of
+from streamhmm.kernels.views import floats, row_of
 
 #: Smaller likelihoods are rounded up to this in the linear form. See `belief.FLOOR`.
 LEAST_LIKELIHOOD = 2.0**-320

@@ -23,13 +23,28 @@ variable = cast(Callable[[int], int], numba.intp)
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^from streamhmm\.([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
+
+
 @functools.cache
-def _source_digest(module: str) -> str:
-    """Covers the kernel modules that `module` imports too, which Numba's own stamp misses."""
-    source = Path(__file__).with_name(f"{module}.py").read_bytes()
-    imported = re.findall(rb"^from streamhmm\.kernels\.(\w+) import", source, re.MULTILINE)
-    digests = "".join(_source_digest(name.decode()) for name in imported)
-    return hashlib.sha256(source + digests.encode()).hexdigest()
+def _imports(file: Path) -> tuple[Path, ...]:
+    """The package's modules that a file imports, or imports from."""
+    files = []
+    for module, names in _IMPORT.findall(file.read_bytes()):
+        home = _PACKAGE.joinpath(*module.decode().split("."))
+        members = re.findall(r"\w+", names.decode()) if home.is_dir() else ()
+        files += [home.with_suffix(".py"), *(home / f"{member}.py" for member in members)]
+    return tuple(filter(Path.is_file, files))
+
+
+@functools.cache
+def _source_digest(file: Path) -> str:
+    """Of a file and all that it draws on, in any folder. Numba's own stamp sees only the file."""
+    reached = [file]
+    for each in reached:
+        reached += [found for found in _imports(each) if found not in reached]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, reached))).hexdigest()
 
 
 def _announce(function: Callable[..., Any]) -> None:
@@ -47,13 +62,15 @@ class _NoCache(NullCache):  # type: ignore[misc]
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        digest = _source_digest(self._py_func.__module__.rpartition(".")[2])
+        digest = _source_digest(Path(self._py_func.__code__.co_filename))
         return super()._index_key(sig, codegen), digest, bool(numba.config.BOUNDSCHECK)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # The public method first imports Numba's whole compiler and SciPy, which takes 0.3 s.
+        # Looked up outside the `try`, so that a Numba without it is an error and not a slow start.
+        load = self._load_overload
         try:
-            # The public method first imports Numba's whole compiler and SciPy, which takes 0.3 s.
-            compiled = self._load_overload(sig, target_context)
+            compiled = load(sig, target_context)
         except Exception:  # A damaged pickle can raise anything.
             compiled = None
             with contextlib.suppress(OSError):

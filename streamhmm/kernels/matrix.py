@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.jit import inline
 from streamhmm.kernels.lanes import Layout, is_single, width
-from streamhmm.kernels.views import Floats, Integers, aligned_zeros, floats, integers
+from streamhmm.kernels.views import aligned_zeros, floats, integers
 
 #: Smaller transitions are rounded up to this in the linear form. See `belief.FLOOR`.
 LEAST_TRANSITION = 2.0**-390

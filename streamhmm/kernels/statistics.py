@@ -3,6 +3,7 @@
 `weights` is (T, P): a column a state, padded so that P is a multiple of the layout's width.
 """
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.evidence import split_exp
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
@@ -17,7 +18,7 @@ from streamhmm.kernels.lanes import (
     where_above,
     width,
 )
-from streamhmm.kernels.views import Floats, Integers, Rows
+from streamhmm.kernels.views import RowIndices
 
 # Products of smaller weights would be subnormal, which processors handle very slowly.
 _NEGLIGIBLE = 1e-150
@@ -26,7 +27,7 @@ _BLOCK = 64
 
 
 @kernel
-def add_symbol_counts(layout: Layout, symbols: Rows, weights: Floats, counts: Floats) -> None:
+def add_symbol_counts(layout: Layout, symbols: RowIndices, weights: Floats, counts: Floats) -> None:
     """Adds each step's weights to its symbol's row of `counts` (M + 1, P)."""
     padded = weights.shape[1]
     for t in range(len(symbols)):

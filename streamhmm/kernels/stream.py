@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import (
     FORM,
     FRESH,
@@ -28,7 +29,7 @@ from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine, variabl
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.matrix import open_matrix
 from streamhmm.kernels.trellis import all_pass_through, move_pivot, open_trellis
-from streamhmm.kernels.views import Floats, Integers, Rows, floats, integers, row_of, states
+from streamhmm.kernels.views import RowIndices, floats, integers, row_of, states
 from streamhmm.kernels.viterbi import best_ending, best_state, extend
 from streamhmm.kernels.watch import observe
 
@@ -237,7 +238,7 @@ def advance_many(
     events: Floats,
     streams: Floats,
     slots: Integers,
-    rows: Rows,
+    rows: RowIndices,
     offset: int,
     times: Integers,
     posteriors: Floats,

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import (
     FORM,
     FRESH,
@@ -40,7 +41,7 @@ from streamhmm.kernels.lanes import (
     width,
 )
 from streamhmm.kernels.matrix import EXPONENT, MANTISSA, open_matrix, tile_range, tile_source
-from streamhmm.kernels.views import Floats, Integers, Rows, floats, row_of
+from streamhmm.kernels.views import RowIndices, floats, row_of
 
 # Transitions are counted for several steps at once, so that a large table is seldom traversed.
 _QUEUED_STEPS = 8
@@ -65,7 +66,7 @@ def run_forward(
     start: Floats,
     end: Floats,
     table: Floats,
-    rows: Rows,
+    rows: RowIndices,
     belief: Floats,
     scratch: Floats,
     posteriors: Floats | None,
@@ -94,7 +95,7 @@ def run_logs(
     words: Floats,
     origin: Floats,
     table: Floats,
-    rows: Rows,
+    rows: RowIndices,
     belief: Floats,
     scratch: Floats,
     logs: Floats,
@@ -176,7 +177,7 @@ def smooth_sequences(
     start: Floats,
     end: Floats,
     table: Floats,
-    rows: Rows,
+    rows: RowIndices,
     bounds: Integers,
     work: Floats,
     weights: Floats,

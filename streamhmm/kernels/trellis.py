@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.jit import inline, routine
-from streamhmm.kernels.views import Floats, Integers, States, floats, integers, states
+from streamhmm.kernels.views import States, floats, integers, states
 
 
 class Trellis(NamedTuple):

@@ -12,9 +12,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Rows = NDArray[np.int32]
+from streamhmm.base.arrays import Floats
+
+RowIndices = NDArray[np.int32]
 States = NDArray[np.uint16]
 
 

@@ -5,6 +5,7 @@
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.evidence import LN2
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
@@ -20,7 +21,7 @@ from streamhmm.kernels.lanes import (
     width,
 )
 from streamhmm.kernels.matrix import LOG, open_matrix, tile_range, tile_source
-from streamhmm.kernels.views import Floats, Integers, Rows, States, floats, row_of, states
+from streamhmm.kernels.views import RowIndices, States, floats, row_of, states
 
 # Scores are brought back to zero before they are large enough to lose precision.
 _LOWEST_PEAK = -256.0
@@ -113,7 +114,7 @@ def run_viterbi(
     words: Floats,
     start: Floats,
     table: Floats,
-    rows: Rows,
+    rows: RowIndices,
     offset: int,
     scores: Floats,
     back: States,

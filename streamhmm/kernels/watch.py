@@ -6,6 +6,7 @@ distortions of the baseline. docs/alerts.md has the argument for the false-alarm
 
 import math
 
+from streamhmm.base.arrays import Floats
 from streamhmm.kernels.jit import inline, routine
 from streamhmm.kernels.lanes import (
     fma,
@@ -19,7 +20,7 @@ from streamhmm.kernels.lanes import (
     total,
     where_above,
 )
-from streamhmm.kernels.views import Floats, floats
+from streamhmm.kernels.views import floats
 
 # A stream's state is this header and five vectors. The budget rests on SUMMED alone. BEST is the
 # likelihood ratio since the likeliest change point, which the last three describe.

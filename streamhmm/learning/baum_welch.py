@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.rules import Rules
 from streamhmm.learning.statistics import Statistics, expected
@@ -14,7 +15,6 @@ from streamhmm.learning.update import log_prior, update
 from streamhmm.learning.workers import workers
 from streamhmm.model import HMM
 from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE
-from streamhmm.model.parameters import Floats
 
 #: Observations times states in a shard: it fits the cache, and outweighs Python's share.
 _SHARD_CELLS = 1 << 17

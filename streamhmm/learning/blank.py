@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from streamhmm.errors import ModelError
+from streamhmm.base.errors import ModelError
+from streamhmm.emissions.alphabet import Symbol
+from streamhmm.emissions.emission import Encoded
 from streamhmm.kernels.densities import count_unfit
 from streamhmm.learning.corpus import (
     Corpus,
@@ -24,8 +26,6 @@ from streamhmm.learning.rules import Rules, one_of, whole_number
 from streamhmm.learning.statistics import ESTIMATORS
 from streamhmm.learning.update import is_gaussian
 from streamhmm.model import HMM, Alphabet, Categorical, Emission, Multinomial, Poisson, Scores
-from streamhmm.model.alphabet import Symbol
-from streamhmm.model.emission import Encoded
 
 #: Without an initial model every transition is open, and the cost is their number.
 MAX_DENSE_STATES = 2048

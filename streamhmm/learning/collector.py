@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.errors import ModelError
-from streamhmm.model.parameters import Integers
+from streamhmm.base.arrays import Integers
+from streamhmm.base.errors import ModelError
 
 
 class Collector:

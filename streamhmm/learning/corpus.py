@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhmm.errors import ModelError, ObservationError
+from streamhmm.base.arrays import Integers
+from streamhmm.base.errors import ModelError, ObservationError
+from streamhmm.base.missing import is_missing
+from streamhmm.base.wording import brief
+from streamhmm.emissions.emission import Encoded
+from streamhmm.emissions.observations import as_column
 from streamhmm.model import Alphabet, Emission
-from streamhmm.model.cells import as_column, is_missing
-from streamhmm.model.emission import Encoded
-from streamhmm.model.parameters import Integers, brief
 
 
 class Corpus(NamedTuple):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.emissions.emission import Encoded
 from streamhmm.kernels.statistics import add_symbol_counts
 from streamhmm.learning.estimator import Estimator, updated_rows, weighted_logs
 from streamhmm.learning.labels import UNLABELLED
 from streamhmm.learning.moments import feature_pairs, feature_sums, layout_for, ratio
 from streamhmm.learning.rules import Rules
 from streamhmm.model import Categorical, Multinomial, Poisson, Scores
-from streamhmm.model.emission import Encoded
-from streamhmm.model.parameters import Floats, Integers
 
 
 def _totals(values: Floats, weights: Floats, n_states: int) -> Floats:

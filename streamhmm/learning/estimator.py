@@ -5,12 +5,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.emissions.emission import Encoded
 from streamhmm.learning.labels import UNLABELLED
 from streamhmm.learning.moments import zero_weights
 from streamhmm.learning.rules import Rules
 from streamhmm.model import Emission, probabilities_from_counts
-from streamhmm.model.emission import Encoded
-from streamhmm.model.parameters import Floats, Integers
 
 Family = TypeVar("Family", bound=Emission)
 #: A family's sufficient statistics. They can be added together, and multiplied by a number.

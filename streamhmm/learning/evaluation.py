@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhmm.errors import ModelError
+from streamhmm.base.arrays import Integers
+from streamhmm.base.errors import ModelError
 from streamhmm.learning.corpus import Corpus, sequences_for
 from streamhmm.learning.labels import (
     UNLABELLED,
@@ -18,7 +19,6 @@ from streamhmm.learning.labels import (
 from streamhmm.learning.lags import LagScore, Trial, checked_lags, recommend_lag
 from streamhmm.learning.rules import whole_number
 from streamhmm.model import HMM, Unexplained
-from streamhmm.model.parameters import Integers
 from streamhmm.model.sampling import Seed, generator
 
 DEFAULT_LENGTH = 100_000

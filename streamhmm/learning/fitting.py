@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhmm.errors import ModelError
+from streamhmm.base.errors import ModelError
+from streamhmm.emissions.alphabet import Symbol
 from streamhmm.learning.baum_welch import BaumWelch, Climb, Step
 from streamhmm.learning.blank import (
     MAX_DENSE_STATES,
@@ -25,7 +26,6 @@ from streamhmm.learning.statistics import ESTIMATORS
 from streamhmm.learning.update import constrained, prior_statistics, rules_for, scaled_to
 from streamhmm.learning.workers import thread_count
 from streamhmm.model import HMM, Categorical, Emission
-from streamhmm.model.alphabet import Symbol
 from streamhmm.model.sampling import Seed, generator
 
 DEFAULT_RESTARTS = 10

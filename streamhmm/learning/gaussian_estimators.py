@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamhmm.errors import ModelError
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.emissions.distributions import log_of
+from streamhmm.emissions.emission import Encoded
 from streamhmm.kernels.densities import LANES, LAYOUT
 from streamhmm.kernels.statistics import share_weights
 from streamhmm.learning.estimator import Estimator, updated_rows, weighted_logs
 from streamhmm.learning.moments import Moments, measure, ratio, zero_weights
 from streamhmm.learning.rules import Rules
 from streamhmm.model import Gaussian, GaussianMixture
-from streamhmm.model.distributions import log_of
-from streamhmm.model.emission import Encoded
-from streamhmm.model.parameters import Floats, Integers
 
 _FLOOR_OF_SPREAD = 1e-6
 #: With only a few distinct values, the step between them says little about their rounding.

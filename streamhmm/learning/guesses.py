@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.emissions.emission import Encoded
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.gaussian_estimators import GAUSSIAN, locate, mixture_of
 from streamhmm.learning.moments import ratio
@@ -11,8 +13,6 @@ from streamhmm.learning.rules import Rules, Smoothing
 from streamhmm.learning.statistics import counted, imagined
 from streamhmm.learning.update import is_gaussian, update
 from streamhmm.model import HMM, Categorical, Emission, GaussianMixture, Multinomial, Scores
-from streamhmm.model.emission import Encoded
-from streamhmm.model.parameters import Floats, Integers
 
 _SAMPLED_RUNS, _RUN_LENGTH = 128, 128
 _COMMONEST_SYMBOLS = 64

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.emissions.alphabet import Symbol
 from streamhmm.learning.blank import Form, blank_model, overall, rare_symbols
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.estimator import updated_rows, weighted_logs
@@ -15,8 +17,6 @@ from streamhmm.learning.rules import Rules, Smoothing
 from streamhmm.learning.statistics import ESTIMATORS, Statistics, counted
 from streamhmm.learning.update import is_gaussian, leaving, rules_for, scaled_to, update
 from streamhmm.model import HMM, Categorical, GaussianMixture, Multinomial
-from streamhmm.model.alphabet import Symbol
-from streamhmm.model.parameters import Floats, Integers
 from streamhmm.model.sampling import Seed, generator
 
 #: Add-one comes first, and so wins where the held-out data cannot tell them apart.

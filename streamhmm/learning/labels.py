@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from streamhmm.errors import ModelError
+from streamhmm.base.arrays import Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.base.wording import brief, listing
 from streamhmm.learning.corpus import are_alike_arrays, column_of, is_listed
 from streamhmm.model import Alphabet
-from streamhmm.model.parameters import Integers, brief, listing
 
 #: The index of a step whose state is not known.
 UNLABELLED = -1

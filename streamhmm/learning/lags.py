@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError, ObservationError
 from streamhmm.decoding import MAX_LAG, DecoderPool
-from streamhmm.errors import ModelError, ObservationError
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.labels import UNLABELLED
 from streamhmm.learning.rules import whole_number
 from streamhmm.learning.workers import thread_count, workers
 from streamhmm.model import HMM
-from streamhmm.model.parameters import Floats, Integers
 
 _USUAL_LAGS = (0, 1, 2, 4, 8, 16, 32, 64)
 #: Tried in turn for as long as the decisions still differ from offline Viterbi's.

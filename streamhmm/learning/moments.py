@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.statistics import add_moments, add_wide_moments
 from streamhmm.model import Gaussian
-from streamhmm.model.parameters import Floats, Integers
 
 _LAYOUTS = [Layout(width, single=False) for width in (8, 2)]
 

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats
+from streamhmm.base.errors import ModelError, ObservationError
 from streamhmm.decoding import DecoderPool
-from streamhmm.errors import ModelError, ObservationError
+from streamhmm.emissions.emission import Encoded
 from streamhmm.learning.blank import TOO_LARGE, too_large
 from streamhmm.learning.corpus import Corpus, missing_steps
 from streamhmm.learning.moments import ratio
@@ -22,8 +24,6 @@ from streamhmm.learning.update import (
     update,
 )
 from streamhmm.model import HMM
-from streamhmm.model.emission import Encoded
-from streamhmm.model.parameters import Floats
 
 #: Until a state has been seen this often it stays as it is, or it would leap to others' data.
 _LEAST_COUNT = 5.0

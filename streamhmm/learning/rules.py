@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhmm.errors import ModelError
-from streamhmm.model.distributions import checked_smoothing
-from streamhmm.model.parameters import Floats, brief, suggestion
+from streamhmm.base.arrays import Floats
+from streamhmm.base.errors import ModelError
+from streamhmm.base.wording import brief, suggestion
+from streamhmm.emissions.distributions import checked_smoothing
 
 COVARIANCES = ("diagonal", "full", "spherical", "tied")
 FREEZABLE = ("start", "transitions", "emission", "means", "variances", "weights")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.learning import count_estimators as counts
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.estimator import Estimator, Tally
@@ -12,7 +13,6 @@ from streamhmm.learning.gaussian_estimators import GAUSSIAN, MixtureEstimator
 from streamhmm.learning.labels import UNLABELLED
 from streamhmm.model import HMM, Edges
 from streamhmm.model.inference import Expectation
-from streamhmm.model.parameters import Floats, Integers
 
 ESTIMATORS: dict[str, Estimator[Any]] = {
     "categorical": counts.CategoricalEstimator(),

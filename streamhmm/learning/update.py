@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from streamhmm.errors import ModelError
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.emissions.emission import Encoded
 from streamhmm.learning.estimator import updated_rows, weighted_logs
 from streamhmm.learning.gaussian_estimators import default_floor
 from streamhmm.learning.rules import (
@@ -20,8 +22,6 @@ from streamhmm.learning.rules import (
 )
 from streamhmm.learning.statistics import ESTIMATORS, Statistics, imagined
 from streamhmm.model import HMM, Emission, Gaussian, GaussianMixture
-from streamhmm.model.emission import Encoded
-from streamhmm.model.parameters import Floats, Integers
 
 
 def is_gaussian(emission: Emission) -> bool:

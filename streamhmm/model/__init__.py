@@ -1,22 +1,22 @@
 """Models: their parameters, emission families, files and whole-sequence inference."""
 
-from streamhmm.model.alphabet import Alphabet
-from streamhmm.model.categorical import Categorical
-from streamhmm.model.cells import Unexplained
-from streamhmm.model.chain import ChainScorer, MarkovChain
-from streamhmm.model.chain_counter import ChainCounter
-from streamhmm.model.counts import Multinomial, Poisson
-from streamhmm.model.departures import Departures
-from streamhmm.model.distributions import probabilities_from_counts
+from streamhmm.emissions.alphabet import Alphabet
+from streamhmm.emissions.categorical import Categorical
+from streamhmm.emissions.counts import Multinomial, Poisson
+from streamhmm.emissions.distributions import probabilities_from_counts
+from streamhmm.emissions.emission import Emission
+from streamhmm.emissions.gaussian import Gaussian
+from streamhmm.emissions.mixture import GaussianMixture
+from streamhmm.emissions.observations import Unexplained
+from streamhmm.emissions.rivals import Rivals
+from streamhmm.emissions.scores import Scores
+from streamhmm.model.chains.chain import ChainScorer, MarkovChain
+from streamhmm.model.chains.counter import ChainCounter
 from streamhmm.model.edges import Edges
-from streamhmm.model.emission import Emission
-from streamhmm.model.gaussian import Gaussian
 from streamhmm.model.hmm import HMM, AlertRule
 from streamhmm.model.loading import load, load_hmm, model_path
 from streamhmm.model.long_run import LongRun, long_run
-from streamhmm.model.mixture import GaussianMixture
 from streamhmm.model.sampling import Sampler
-from streamhmm.model.scores import Scores
 
 __all__ = [
     "HMM",
@@ -25,7 +25,6 @@ __all__ = [
     "Categorical",
     "ChainCounter",
     "ChainScorer",
-    "Departures",
     "Edges",
     "Emission",
     "Gaussian",
@@ -34,6 +33,7 @@ __all__ = [
     "MarkovChain",
     "Multinomial",
     "Poisson",
+    "Rivals",
     "Sampler",
     "Scores",
     "Unexplained",

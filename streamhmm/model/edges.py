@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhmm.errors import ModelError
-from streamhmm.model.distributions import NOT_A_PROBABILITY, is_probability, rescaling_divisors
-from streamhmm.model.parameters import Floats, Integers, StateError, float_array, read_only
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.emissions.distributions import NOT_A_PROBABILITY, is_probability, rescaling_divisors
+from streamhmm.emissions.parameters import StateError, float_array, read_only
 
 
 class Edges(NamedTuple):

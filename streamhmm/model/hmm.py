@@ -11,23 +11,21 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamhmm.errors import ModelError
-from streamhmm.model.distributions import NOT_A_PROBABILITY, checked_rows, is_probability
-from streamhmm.model.edges import checked_edges
-from streamhmm.model.emission import Emission
-from streamhmm.model.files.text import decode_document, write_document
-from streamhmm.model.parameters import (
-    Floats,
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.base.wording import brief, suggestion
+from streamhmm.emissions.distributions import NOT_A_PROBABILITY, checked_rows, is_probability
+from streamhmm.emissions.emission import Emission
+from streamhmm.emissions.parameters import (
     Immutable,
-    Integers,
     StateError,
-    brief,
     distinct_names,
     float_array,
     read_only,
     require,
-    suggestion,
 )
+from streamhmm.model.edges import checked_edges
+from streamhmm.model.files.text import decode_document, write_document
 from streamhmm.model.sampling import Sampler, Seed, Walker
 
 if TYPE_CHECKING:
@@ -156,7 +154,7 @@ class HMM(Immutable):
         fitted: Any, states: Iterable[Any] | None = None, symbols: Iterable[Any] | None = None
     ) -> "HMM":
         """The same model as a fitted one of hmmlearn's, optionally with names."""
-        from streamhmm.model.hmmlearn_import import emission_of
+        from streamhmm.emissions.hmmlearn_import import emission_of
 
         emission = emission_of(fitted, symbols)
         return HMM(fitted.startprob_, fitted.transmat_, emission, states)

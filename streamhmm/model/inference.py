@@ -7,16 +7,17 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from streamhmm.errors import ObservationError
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ObservationError
+from streamhmm.emissions.categorical import Categorical
+from streamhmm.emissions.emission import Emission, Encoded
+from streamhmm.emissions.observations import Unexplained
 from streamhmm.kernels.belief import belief_size, scratch_size
 from streamhmm.kernels.evidence import row_size, tabulate_logs, tabulate_probabilities
 from streamhmm.kernels.matrix import PackedMatrix, choose_layout, pack_matrix, pack_vector
 from streamhmm.kernels.sweeps import run_forward, run_logs, smooth_sequences, smoothing_work_size
-from streamhmm.kernels.views import Floats, Integers, Rows, aligned_zeros
+from streamhmm.kernels.views import RowIndices, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
-from streamhmm.model.categorical import Categorical
-from streamhmm.model.cells import Unexplained
-from streamhmm.model.emission import Emission, Encoded
 
 IMPOSSIBLE = "it is impossible in every state that the model can reach"
 CANNOT_END = "the model cannot end after it"
@@ -81,7 +82,7 @@ class Inference:
 
     def evidence(
         self, encoded: Encoded, linear: bool = True, extra_columns: int = 0
-    ) -> tuple[Floats, Rows]:
+    ) -> tuple[Floats, RowIndices]:
         """A likelihood table, and each observation's row in it."""
         if not self.emission.width:
             return self._symbol_table, encoded

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from streamhmm.errors import ModelError
-from streamhmm.model.files.chain_format import chain_from_document
+from streamhmm.base.errors import ModelError
+from streamhmm.model.chains.format import chain_from_document
 from streamhmm.model.files.hmm_format import hmm_from_document
 from streamhmm.model.files.text import read_document
 from streamhmm.model.hmm import HMM

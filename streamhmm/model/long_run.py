@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.model.chain import MarkovChain
+from streamhmm.base.arrays import Floats
+from streamhmm.model.chains.chain import MarkovChain
 from streamhmm.model.edges import Edges
 from streamhmm.model.hmm import HMM
-from streamhmm.model.parameters import Floats
 
 _MOST_STATES_FOR_SQUARING = 600
 #: 2**1100 steps are enough for a transition of the least probability that a float can hold.

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.errors import ModelError
-from streamhmm.kernels.sampling import pick_columns, walk
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.base.wording import brief
+from streamhmm.kernels.sampling import walk
 from streamhmm.model.edges import Edges
-from streamhmm.model.parameters import Floats, Integers, brief
 
 if TYPE_CHECKING:
     from streamhmm.model.hmm import HMM
@@ -30,14 +31,6 @@ def checked_length(length: int) -> int:
     if not isinstance(length, int | np.integer) or length < 0:
         raise ModelError(f"the length must be a whole number from 0 up, not {brief(length)}")
     return int(length)
-
-
-def draw_columns(cumulative: Floats, rows: Integers, rng: np.random.Generator) -> Integers:
-    """A column for each of `rows`, from a table of running sums along each row."""
-    rows = np.arange(len(cumulative)).take(rows)  # Checks bounds, which the kernel does not.
-    columns = np.empty(len(rows), np.int64)
-    pick_columns(cumulative.ravel(), cumulative.shape[1], rows, rng.random(len(rows)), columns)
-    return columns
 
 
 class Walker:

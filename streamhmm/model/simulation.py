@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.model.chain import MarkovChain
+from streamhmm.base.arrays import Integers
+from streamhmm.model.chains.chain import MarkovChain
 from streamhmm.model.hmm import HMM
-from streamhmm.model.parameters import Integers
 from streamhmm.model.sampling import Sampler, Seed, generator
 
 _BLOCK_SIZE = 1 << 15

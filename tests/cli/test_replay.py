@@ -10,9 +10,9 @@ import pytest
 
 from streamhmm import load
 from streamhmm.engine import MAX_PAYLOAD_BYTES, Fields, Options
-from streamhmm.files import recording_pace
-from streamhmm.files.recording import Change, Flush, Forget, Message
-from streamhmm.files.recording_writer import Recorder
+from streamhmm.engine.events import Change, Flush, Forget, Message
+from streamhmm.recording import pace as recording_pace
+from streamhmm.recording.recorder import Recorder
 from tests.support.broker import free_port
 from tests.support.cli import run, spawn
 from tests.support.recordings import messages, parts_of, record

@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from streamhmm import evaluate, load
-from streamhmm.daemon.web.layout import FULL_SHARE, NO_SHARE, Layout
-from streamhmm.daemon.web.timelines import MAX_BINS, MAX_TIMELINES, Timelines
+from streamhmm.view.layout import FULL_SHARE, NO_SHARE, Layout
+from streamhmm.view.timelines import MAX_BINS, MAX_TIMELINES, Timelines
 from tests.support.browser import HOSTILE, PHONE, chromium, figure, painted, pointed_at, visit
 from tests.support.cli import run
 from tests.support.recordings import messages, record

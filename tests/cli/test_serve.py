@@ -10,7 +10,7 @@ import pytest
 
 import streamhmm
 from streamhmm.cli.serve import command
-from streamhmm.kernels.text_context import carry_stamps
+from streamhmm.engine.carrying import carry_stamps
 from tests.support.broker import PATIENCE, program, wait_until
 from tests.support.cases import DURBIN_ROLLS, DURBIN_VITERBI
 from tests.support.cli import run

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from streamhmm import load
-from streamhmm.daemon.ledger import Ledger
+from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.store import Entry, Store
 from streamhmm.engine import Options
-from streamhmm.files.recording import Message
+from streamhmm.engine.events import Message
 from tests.support.cli import run
 from tests.support.daemon import ask, distinct, heard, rolls
 
@@ -58,7 +58,7 @@ def names(folder):
 
 def make_store(folder, *streams, lag=32, stopped_cleanly=True):
     with Store(folder) as store:
-        ledger = Ledger(store, load("casino"), Options(lag=lag))
+        ledger = JournalledEngine(store, load("casino"), Options(lag=lag))
         entry = Entry([Message(0.0, stream, b"[6, 6, 6]") for stream in streams])
         ledger.append(entry)
         list(ledger.apply(entry))

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from streamhmm import HMM, Gaussian, MarkovChain, fit, fit_labelled, load
-from streamhmm.cli import training
-from streamhmm.files import source
+from streamhmm.jobs import training
+from streamhmm.readers import source
 from tests.support.broker import PATIENCE, wait_until
 from tests.support.cli import run, spawn
 from tests.support.daemon import finish, rolls, send

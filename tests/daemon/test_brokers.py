@@ -10,8 +10,8 @@ import socket
 import pytest
 
 from streamhmm.daemon import Connection
-from streamhmm.daemon.link import Link
-from streamhmm.daemon.session import back_off
+from streamhmm.daemon.mqtt.link import Link
+from streamhmm.daemon.mqtt.session import back_off
 from tests.support.broker import Broker, wait_until
 from tests.support.daemon import ask, distinct, finish, rolls, send, uninterrupted
 from tests.support.relay import Relay

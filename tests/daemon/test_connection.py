@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon import Connection
-from streamhmm.errors import StreamHMMError
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon import Connection
-from streamhmm.daemon.feed import FeedMessage, publish_feed
-from streamhmm.errors import StreamHMMError
+from streamhmm.daemon.mqtt.feed import FeedMessage, publish_feed
 from tests.support.broker import free_port
 
 

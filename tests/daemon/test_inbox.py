@@ -1,5 +1,5 @@
-from streamhmm.daemon.inbox import Delivery, Inbox
-from streamhmm.daemon.topics import Route
+from streamhmm.daemon.mqtt.inbox import Delivery, Inbox
+from streamhmm.daemon.mqtt.topics import Route
 
 
 def delivery(packet_id, verb=None, size=1):

@@ -1,8 +1,8 @@
 import pytest
 
-from streamhmm.daemon.inbox import Delivery
-from streamhmm.daemon.receipts import NEW_SESSION, WINDOW, Receipts
-from streamhmm.daemon.topics import Route
+from streamhmm.daemon.mqtt.inbox import Delivery
+from streamhmm.daemon.mqtt.receipts import NEW_SESSION, WINDOW, Receipts
+from streamhmm.daemon.mqtt.topics import Route
 
 
 def deliveries(packet_ids, payload=b"6", duplicate=False):

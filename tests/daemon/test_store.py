@@ -4,10 +4,10 @@ import sqlite3
 import pytest
 
 from streamhmm import load
-from streamhmm.daemon.ledger import Ledger
+from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.store import FILE_NAME, Entry, Store, StoreError
 from streamhmm.engine import Options
-from streamhmm.files.recording import Message
+from streamhmm.engine.events import Message
 
 
 def feed(ledger, *streams):
@@ -20,7 +20,7 @@ def feed(ledger, *streams):
 def file(tmp_path):
     """A store with 50 streams in its checkpoint and one entry in its journal."""
     with Store(tmp_path) as store:
-        ledger = Ledger(store, load("casino"), Options())
+        ledger = JournalledEngine(store, load("casino"), Options())
         feed(ledger, *map(str, range(50)))
         ledger.checkpoint()
         feed(ledger, "0")
@@ -29,7 +29,7 @@ def file(tmp_path):
 
 def resume(file):
     with Store(file.parent) as store:
-        ledger = Ledger(store, load("casino"), Options())
+        ledger = JournalledEngine(store, load("casino"), Options())
         for _, entry in ledger.replay_confirmed():
             list(ledger.apply(entry))
         return feed(ledger, "0", "1")
@@ -88,7 +88,7 @@ def test_the_store_does_not_grow_with_the_input(tmp_path):
     sizes = []
     for _ in range(4):
         with Store(tmp_path) as store:
-            ledger = Ledger(store, load("casino"), Options(only=()))
+            ledger = JournalledEngine(store, load("casino"), Options(only=()))
             feed(ledger, *["a", "b"] * 10_000)
             ledger.checkpoint()
         sizes.append(store.size)

@@ -4,9 +4,9 @@ from urllib.parse import unquote
 import pytest
 from paho.mqtt.client import topic_matches_sub
 
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon import Topics, input_topic
-from streamhmm.daemon.topics import Route, escape, overlap
-from streamhmm.errors import StreamHMMError
+from streamhmm.daemon.mqtt.topics import Route, escape, overlap
 
 
 def paths(levels, longest):

@@ -14,10 +14,10 @@ import pytest
 
 from streamhmm import AlertRule
 from streamhmm.engine import Engine, Options
-from streamhmm.files.recording import Change, Flush, Forget, Message
-from streamhmm.files.recording_playback import play
-from streamhmm.files.recording_writer import Recorder
+from streamhmm.engine.events import Change, Flush, Forget, Message
+from streamhmm.engine.playback import play
 from streamhmm.flink.job import logs_in
+from streamhmm.recording.recorder import Recorder
 from tests.support.broker import wait_until
 from tests.support.cli import run, spawn
 from tests.support.flink import (

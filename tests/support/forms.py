@@ -10,7 +10,7 @@ from unittest import mock
 
 from streamhmm import HMM, Categorical, Gaussian, load
 from streamhmm.cli.decode import command as decode
-from streamhmm.files import ReadOptions
+from streamhmm.readers import ReadOptions
 from tests.support.cases import DURBIN_ROLLS
 
 ROLLS = DURBIN_ROLLS[40:80]

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from streamhmm import HMM, Decoder, MarkovChain, Multinomial, Poisson, StreamHMMError, load
+from streamhmm.cli.writers import CsvWriter, TableWriter
 from streamhmm.engine import Engine, Fields, Options
-from streamhmm.files import Reader, ReadOptions
-from streamhmm.files.writers import CsvWriter, TableWriter
 from streamhmm.model import model_path
+from streamhmm.readers import Reader, ReadOptions
 from tests.support.forms import FORMS, MODELS, ROLLS, piped
 
 _MODELS = list(MODELS.values())

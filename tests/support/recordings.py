@@ -4,9 +4,9 @@ import random
 
 from streamhmm import load
 from streamhmm.engine import Engine, Options
-from streamhmm.files.recording import Message
-from streamhmm.files.recording_playback import play
-from streamhmm.files.recording_writer import Recorder
+from streamhmm.engine.events import Message
+from streamhmm.engine.playback import play
+from streamhmm.recording.recorder import Recorder
 
 
 def messages(count, seed=0, start=0.0, interval=0.0):

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from streamhmm.errors import ModelError
+from streamhmm.base.errors import ModelError
+from streamhmm.base.fields import Document, Field
+from streamhmm.base.wording import brief, suggestion
+from streamhmm.emissions.formats import FAMILIES
+from streamhmm.emissions.parameters import StateError
 from streamhmm.model.edges import Edges
-from streamhmm.model.files.emission_formats import FAMILIES
-from streamhmm.model.files.fields import Field
-from streamhmm.model.files.text import FORMAT, Document
+from streamhmm.model.files.text import FORMAT
 from streamhmm.model.hmm import HMM, MAX_STATES, AlertRule
-from streamhmm.model.parameters import StateError, brief, suggestion
 
 _COMMON_KEYS = ("format", "emission", "features", "states", "alert")
 

@@ -14,13 +14,12 @@ from typing import Any
 import msgspec
 import rtoml
 
-from streamhmm.errors import ModelError
-from streamhmm.model.parameters import brief
+from streamhmm.base.errors import ModelError
+from streamhmm.base.fields import Document
+from streamhmm.base.wording import brief
 
 FORMAT = 1
 MAX_FILE_BYTES = 256 << 20
-#: When it is written, an iterator of keys and values may stand for a table.
-Document = dict[str, Any]
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _TOO_LARGE = f"it is larger than a model file's limit of {MAX_FILE_BYTES >> 20} MiB"

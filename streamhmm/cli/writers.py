@@ -1,0 +1,195 @@
+"""Records as JSON Lines, as CSV for spreadsheets, and as a table for people."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, BinaryIO, Protocol
+
+import msgspec
+
+from streamhmm.base.numbers import number_in
+from streamhmm.engine import Record, Records
+from streamhmm.model import HMM
+
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_STAMP = ("epoch", "t", "seq", "time")
+_COLUMNS = {
+    "posterior": (*_STAMP, "obs", "posterior", "log_likelihood"),
+    "decision": (*_STAMP, "state", "state_index", "certain", "revises", "confidence"),
+    "alert": (*_STAMP, "since", "evidence", "reason"),
+    "gap": ("epoch", "t", "missed"),
+    "error": ("n", "file", "line", "seq", "input", "reason"),
+}
+_MOST_STATES_SHOWN = 4
+
+
+class Writer(Protocol):
+    def write(self, records: Records) -> None:
+        """Writes them so that whoever reads the output has them at once."""
+
+    def close(self) -> None: ...
+
+
+class _StreamWriter:
+    def __init__(self, out: BinaryIO) -> None:
+        self._out = out
+
+    def _put(self, data: bytes) -> None:
+        # A pipe may take only part of a write that a signal interrupts.
+        view = memoryview(data)
+        while view:
+            view = view[self._out.write(view) :]
+        self._out.flush()
+
+    def close(self) -> None:
+        self._out.flush()
+
+
+class JsonLinesWriter(_StreamWriter):
+    def write(self, records: Records) -> None:
+        self._put(records.jsonl())
+
+
+class CsvWriter(_StreamWriter):
+    """One row a record, with the columns of all the `types` of record that are wanted."""
+
+    def __init__(self, out: BinaryIO, model: HMM, types: Collection[str]) -> None:
+        super().__init__(out)
+        keys = [key for kind, keys in _COLUMNS.items() if kind in types for key in keys]
+        self._keys = list(dict.fromkeys(["type", "stream", *keys]))
+        self._lay_out(model.states, model.emission.width, model.emission.features)
+
+    def _lay_out(self, states: tuple[str, ...], width: int, names: Sequence[str] | None) -> None:
+        self._states, self._width = states, max(width, 1)
+        features = names or range(1, width + 1)
+        spread = {"posterior": [f"posterior.{state}" for state in states]}
+        if self._width > 1:
+            spread["obs"] = [f"obs.{feature}" for feature in features]
+        self._header = [name for key in self._keys for name in spread.get(key, [key])]
+
+    def write(self, records: Records) -> None:
+        dicts = records.dicts()
+        # A recording may change its model, and then a new header begins.
+        if first := next((record for record in dicts if "posterior" in record), None):
+            states, width = (
+                tuple(first["posterior"]),
+                math.prod(records.blocks[0].encoded.shape[1:]),
+            )
+            if (states, width) != (self._states, self._width):
+                self._lay_out(states, width, None)
+        columns = []
+        for key in self._keys:
+            column = [record.get(key) for record in dicts]
+            if key == "posterior":
+                columns += [[cell and cell[state] for cell in column] for state in self._states]
+            elif key == "obs" and self._width > 1:
+                columns += [[cell and cell[at] for cell in column] for at in range(self._width)]
+            else:
+                columns.append(column)
+        self._put(self._take_header() + csv_text(columns))
+
+    def close(self) -> None:
+        self._put(self._take_header())
+
+    def _take_header(self) -> bytes:
+        header, self._header = self._header, []
+        return csv_text([[name] for name in header])
+
+
+def csv_text(columns: Sequence[list[Any]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    text = io.StringIO()
+    csv.writer(text).writerows(zip(*map(_csv_cells, columns), strict=True))
+    return text.getvalue().encode()
+
+
+def _csv_cells(column: list[Any]) -> Iterable[Any]:
+    kinds = set(map(type, column)) - {type(None)}
+    if kinds <= {int}:
+        return column
+    if kinds == {float}:  # Several times faster than the csv module's repr().
+        return msgspec.json.encode(column)[1:-1].decode().replace("null", "").split(",")
+    if kinds <= {str, bool}:
+        return map({value: _csv_cell(value) for value in set(column)}.__getitem__, column)
+    return map(_csv_cell, column)
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, bool | list):
+        return msgspec.json.encode(value).decode()
+    if isinstance(value, str) and _FORMULA.match(value) and number_in(value) is None:
+        return "'" + value
+    return value
+
+
+def printable(value: Any) -> str:
+    """Text with escapes in place of anything that could steer a terminal."""
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+class TableWriter(_StreamWriter):
+    """Aligned lines. A column widens when it must, since later records are not known yet."""
+
+    def __init__(self, out: BinaryIO) -> None:
+        super().__init__(out)
+        self._widths = {"stream": 7, "t": 6}
+        self._headed = False
+
+    def write(self, records: Records) -> None:
+        rows = list(map(_table_row, records.dicts()))
+        if any(row["time"] for row in rows) and "time" not in self._widths:
+            self._widths["time"], self._headed = 4, False
+        for name, width in self._widths.items():
+            self._widths[name] = max([width, *(len(row[name]) for row in rows)])
+        if rows and not self._headed:
+            rows.insert(0, {name: name for name in rows[0]})
+            self._headed = True
+        self._put("".join(map(self._line, rows)).encode())
+
+    def _line(self, row: dict[str, str]) -> str:
+        cells = [
+            row[name].rjust(width) if name == "t" else row[name].ljust(width)
+            for name, width in self._widths.items()
+        ]
+        return f"{'  '.join(cells)}  {row['record']:<9}  {row['detail']}\n"
+
+
+def _table_row(record: Record) -> dict[str, str]:
+    t = str(record.get("t", ""))
+    return {
+        "stream": printable(record["stream"]),
+        "t": f"{record['epoch']}:{t}" if record.get("epoch") else t,
+        "time": printable(record.get("time", "")),
+        "record": record["type"],
+        "detail": printable(_detail(record)),
+    }
+
+
+def _detail(record: Record) -> str:
+    match record["type"]:
+        case "posterior":
+            shown = list(record["posterior"].items())
+            if len(shown) > _MOST_STATES_SHOWN:
+                shown = sorted(shown, key=lambda item: -item[1])[:_MOST_STATES_SHOWN]
+            seen = "missing" if record["obs"] is None else printable(record["obs"])
+            states = "  ".join(f"{state} {probability:.3f}" for state, probability in shown)
+            return f"{seen:<7}  {states}"
+        case "decision":
+            notes = [flag for flag in ("certain", "revises") if record.get(flag)]
+            if "confidence" in record:
+                notes.append(f"confidence {record['confidence']:.3f}")
+            return str(record["state"]) + (f" ({', '.join(notes)})" if notes else "")
+        case "gap":
+            return f"{record['missed']:,} missed"
+        case "error":
+            return f"{place(record.get('file'), record.get('line'))}: {record['reason']}"
+    return f"{record['reason']} (since t = {record['since']})"
+
+
+def place(file: str | None, line: int | None) -> str:
+    return ", ".join(filter(None, (file, f"line {line}" if line else None))) or "input"

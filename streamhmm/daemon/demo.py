@@ -1,0 +1,183 @@
+"""A casino to watch. Broker, tables and daemon share one process, so none can be left behind."""
+
+import asyncio
+import itertools
+import logging
+import os
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import aiomqtt
+import msgspec
+import numpy as np
+from amqtt.broker import Broker
+from rich.console import Console
+
+from streamhmm.daemon.mqtt.connection import Connection
+from streamhmm.daemon.mqtt.feed import FeedMessage, feed_client, publish_feed
+from streamhmm.daemon.mqtt.topics import Topics, input_topic
+from streamhmm.daemon.service import serve
+from streamhmm.daemon.settings import Settings
+from streamhmm.engine import Options
+from streamhmm.model import HMM, load_hmm
+
+_LOOPBACK = "127.0.0.1"
+_TABLES = [f"table-{number}" for number in range(1, 13)]
+_ROLLS_A_MESSAGE = 5
+_MESSAGES_A_SECOND = 4
+_NIGHT = 2000  # rolls, after which the cheats repeat their tricks
+
+
+class Cheat(NamedTuple):
+    face: int
+    share: float
+    rolls: range
+
+
+_CHEATS = {
+    "table-3": Cheat(6, 0.5, range(40, 160)),
+    "table-7": Cheat(6, 0.5, range(330, 900)),
+    "table-10": Cheat(5, 0.3, range(1200)),  # The model knows only a die that favours sixes.
+}
+
+
+def run_demo(duration: float | None, port: int | None, seed: int) -> None:
+    """Returns after `duration`, SIGINT, SIGTERM or SIGHUP."""
+    logging.getLogger("amqtt").setLevel(logging.CRITICAL)
+    logging.getLogger("transitions").setLevel(logging.CRITICAL)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the daemon takes it over
+    broker_port, page_port = _free_ports()
+    page = (_LOOPBACK, port or page_port)
+    connection = Connection(f"mqtt://{_LOOPBACK}:{broker_port}", mqtt_version="3.1.1")
+    casino = _Casino(connection, "http://{}:{}/".format(*page), duration, seed)
+    with (
+        tempfile.TemporaryDirectory(prefix="streamhmm-demo-") as state,
+        ThreadPoolExecutor() as thread,
+    ):
+        running = thread.submit(asyncio.run, casino.run())
+        try:
+            casino.listening.wait()
+            if not running.done():
+                serve(Settings(casino.load, connection, Path(state), http=page))
+        finally:
+            casino.closing.set()
+        running.result()
+    casino.sum_up()
+
+
+def _free_ports() -> tuple[int, int]:
+    with socket.create_server((_LOOPBACK, 0)) as one, socket.create_server((_LOOPBACK, 0)) as other:
+        return one.getsockname()[1], other.getsockname()[1]
+
+
+class _Casino:
+    """Everything but the daemon, on a thread of its own."""
+
+    def __init__(
+        self, connection: Connection, page: str, duration: float | None, seed: int
+    ) -> None:
+        self.listening = threading.Event()
+        self.closing = threading.Event()
+        self._connection = connection
+        self._page = page
+        self._duration = duration
+        self._random = np.random.default_rng(seed)
+        self._console = Console(highlight=False, soft_wrap=True)
+        self._alerted: dict[str, None] = {}
+        self._loaded = False
+
+    def load(self) -> tuple[HMM, Options]:
+        if self._loaded:  # The daemon reloads on SIGHUP, which here means a closed terminal.
+            self._stop_daemon()
+        self._loaded = True
+        return load_hmm("casino"), Options()
+
+    async def run(self) -> None:
+        try:
+            broker = Broker(
+                {
+                    "listeners": {
+                        "default": {"type": "tcp", "bind": f"{_LOOPBACK}:{self._connection.port}"}
+                    },
+                    "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {}},
+                }
+            )
+            await broker.start()
+        finally:
+            self.listening.set()
+        evening = asyncio.create_task(self._evening())
+        evening.add_done_callback(self._stop_daemon)
+        await asyncio.to_thread(self.closing.wait)
+        evening.cancel()
+        await asyncio.wait([evening])
+        await broker.shutdown()
+        if not evening.cancelled():
+            evening.result()
+
+    def sum_up(self) -> None:
+        verdict = ", ".join(self._alerted) or "none"
+        self._console.print(f"\nStopped. Tables that raised an alert: {verdict}.")
+
+    def _stop_daemon(self, _: object = None) -> None:
+        if not self.closing.is_set():
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    async def _evening(self) -> None:
+        topics = Topics()
+        async with feed_client(self._connection) as client:
+            await client.subscribe([(topics.status, 1), (f"{topics.name}/out/+/alert", 1)])
+            await anext(client.messages)  # online
+            self._console.print(
+                f"\nThe live page: [bold]{self._page}[/]\n"
+                f"{len(_TABLES)} tables publish their rolls to {self._connection.broker}. "
+                "The daemon is not told which of them cheat. Ctrl-C ends the demo.\n"
+            )
+            announcing = asyncio.create_task(self._announce(client, topics.status))
+            try:
+                await publish_feed(self._connection, self._rolls())
+            finally:
+                announcing.cancel()
+
+    def _rolls(self) -> Iterator[FeedMessage]:
+        for turn in itertools.count():
+            at, first = turn / _MESSAGES_A_SECOND, turn * _ROLLS_A_MESSAGE
+            if self._duration is not None and at > self._duration:
+                return
+            for table in _TABLES:
+                rolls = self._random.choice(6, _ROLLS_A_MESSAGE, p=self._die(table, first)) + 1
+                yield FeedMessage(input_topic(table), msgspec.json.encode(rolls.tolist()), at)
+
+    def _die(self, table: str, t: int) -> list[float]:
+        """The chance of each face at roll `t`. Lets the onlooker in on each swap."""
+        cheat, place = _CHEATS.get(table), t % _NIGHT
+        if cheat and place in (cheat.rolls.start, cheat.rolls.stop):
+            trick = f"a die that shows {cheat.face} {cheat.share:.0%} of the time"
+            die = trick if place in cheat.rolls else "a fair die"
+            self._say("dim", "secret", table, t, f"swaps in {die}")
+        if cheat is None or place not in cheat.rolls:
+            return [1 / 6] * 6
+        return [
+            cheat.share if face == cheat.face else (1 - cheat.share) / 5 for face in range(1, 7)
+        ]
+
+    async def _announce(self, client: aiomqtt.Client, status_topic: str) -> None:
+        async for message in client.messages:
+            if message.topic.matches(status_topic):
+                continue
+            for record in msgspec.json.decode(message.payload):
+                table, t = record["stream"], record["t"]
+                if record["type"] == "alert":
+                    self._alerted[table] = None
+                    since = f"since roll {record['since']}"
+                    self._say("bold red", "ALERT", table, t, f"{record['reason']}, {since}")
+                else:
+                    self._say("green", "ended", table, t, "the alert is over")
+
+    def _say(self, style: str, word: str, table: str, t: int, text: str) -> None:
+        self._console.print(f"{word:<7}{table:<9} roll {t:<5} {text}", style=style, markup=False)

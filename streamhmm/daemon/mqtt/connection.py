@@ -1,0 +1,102 @@
+"""Where the broker is and how to reach it, for the daemon and for the commands that feed it."""
+
+import socket
+import ssl
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+from urllib.parse import SplitResult, urlsplit
+
+from paho.mqtt.enums import MQTTProtocolVersion
+
+from streamhmm.base.errors import StreamHMMError
+
+DEFAULT_BROKER = "mqtt://localhost:1883"
+_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+_PROTOCOLS = {"5": MQTTProtocolVersion.MQTTv5, "3.1.1": MQTTProtocolVersion.MQTTv311}
+
+# Without it a QoS 1 round trip waits 40 ms for a delayed TCP acknowledgement.
+NO_DELAY = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Checked when made, so that a mistake is an error at once rather than a reconnect loop."""
+
+    broker: str = DEFAULT_BROKER
+    mqtt_version: str = "5"
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    keepalive: int = 30
+
+    def __post_init__(self) -> None:
+        # Checked first, and the address is not repeated, because it may hold a password.
+        if "@" in self.broker:
+            raise StreamHMMError(
+                "keep credentials out of the broker's address: use --username, with "
+                "--password-file or the STREAMHMM_PASSWORD environment variable"
+            )
+        try:
+            valid = self._url.scheme in _DEFAULT_PORTS and self.host.encode("idna") and self.port
+        except ValueError:
+            valid = False
+        if not valid:
+            raise StreamHMMError(
+                f"{self.broker!r} is not a broker's address: write mqtt://HOST:PORT, "
+                "or start it with mqtts://, ws:// or wss://"
+            )
+        if self.password is not None and self.username is None:
+            raise StreamHMMError("a password needs --username too")
+        if self.key_file and not self.cert_file:
+            raise StreamHMMError("--key-file needs --cert-file too")
+        if self.tls_context is None and (self.ca_file or self.cert_file):
+            raise StreamHMMError(
+                f"certificates were given, but {self.broker} is not encrypted: "
+                "start the address with mqtts:// or wss://"
+            )
+
+    @cached_property
+    def _url(self) -> SplitResult:
+        return urlsplit(self.broker if "://" in self.broker else f"mqtt://{self.broker}")
+
+    @property
+    def host(self) -> str:
+        return self._url.hostname or ""
+
+    @property
+    def port(self) -> int:
+        return _DEFAULT_PORTS[self._url.scheme] if self._url.port is None else self._url.port
+
+    @property
+    def protocol(self) -> MQTTProtocolVersion:
+        return _PROTOCOLS[self.mqtt_version]
+
+    @property
+    def transport(self) -> Literal["tcp", "websockets"]:
+        return "websockets" if self._url.scheme in ("ws", "wss") else "tcp"
+
+    @property
+    def websocket_path(self) -> str:
+        return self._url.path or "/mqtt"
+
+    @cached_property
+    def tls_context(self) -> ssl.SSLContext | None:
+        """Always verifies the broker's certificate and name."""
+        if self._url.scheme not in ("mqtts", "wss"):
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                # The empty password makes an encrypted key an error instead of a prompt.
+                context.load_cert_chain(self.cert_file, self.key_file, password="")
+        except OSError as error:
+            files = ", ".join(str(f) for f in (self.ca_file, self.cert_file, self.key_file) if f)
+            raise StreamHMMError(
+                f"cannot load the certificates in {files}: {error}. They must be PEM files, "
+                "and the key unencrypted"
+            ) from error
+        return context

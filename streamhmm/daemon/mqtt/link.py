@@ -1,0 +1,189 @@
+"""One connection to the broker: paho's client, driven by the asyncio loop."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from streamhmm.daemon.mqtt.connection import NO_DELAY, Connection
+
+_RECEIVE_MAXIMUM = 1000
+_NEVER_EXPIRES = 0xFFFFFFFF
+_PACKETS_A_TURN = 2000
+_MAX_PACKET_BYTES = (1 << 28) - 1
+
+
+class Link:
+    """Nothing is sent until `flush`, and no message is acknowledged but by `acknowledge`.
+
+    A link is never reconnected, so paho never sends anything again behind the outbox's back.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        client_id: str,
+        will: tuple[str, bytes],
+        on_message: Callable[[paho.MQTTMessage], None],
+        on_traffic: Callable[[], None],
+    ) -> None:
+        #: The reason codes of the packets that the broker has answered, by packet id.
+        self.answers: dict[int, ReasonCode] = {}
+        self.accepted: ReasonCode | None = None
+        self.subscribed: list[ReasonCode] | None = None
+        self.closed: ReasonCode | None = None
+        self.closed_by_broker = False
+        self.session_present = False
+        self.receive_maximum = _RECEIVE_MAXIMUM
+        self.max_packet_bytes = _MAX_PACKET_BYTES
+
+        self._connection = connection
+        self._on_message = on_message
+        self._on_traffic = on_traffic
+        self._is_v5 = connection.protocol == MQTTProtocolVersion.MQTTv5
+        self._loop = asyncio.get_running_loop()
+        self._socket: Any = None
+        self._descriptor: int | None = None
+        self._waits_to_write = False
+        self._packets = 0
+
+        self._client = client = paho.Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if self._is_v5 else False,
+            protocol=connection.protocol,
+            transport=connection.transport,
+            reconnect_on_failure=False,
+            manual_ack=True,
+        )
+        client.max_inflight_messages_set(0)  # The outbox keeps count.
+        client.username_pw_set(connection.username, connection.password)
+        client.ws_set_options(connection.websocket_path)
+        if connection.tls_context is not None:
+            client.tls_set_context(connection.tls_context)
+        client.will_set(*will, qos=1, retain=True)
+        client.on_connect = self._connected
+        client.on_disconnect = self._disconnected
+        client.on_message = self._received
+        client.on_subscribe = self._subscribed
+        client.on_unsubscribe = self._unsubscribed
+        client.on_socket_close = lambda *_: self._stop_watching()
+        # With this set paho queues its packets, instead of writing each at once.
+        client.on_socket_register_write = lambda *_: None
+
+    async def open(self) -> None:
+        """Raises OSError if the broker cannot be reached. Its answer arrives in `accepted`."""
+        await asyncio.to_thread(self._connect)
+        self._socket = self._client.socket()
+        self._descriptor = self._socket.fileno()
+        # A duplicate, because paho's WebSocket wrapper takes no socket options.
+        with socket.socket(fileno=socket.dup(self._descriptor)) as duplicate:
+            duplicate.setsockopt(*NO_DELAY)
+        self._loop.add_reader(self._descriptor, self._read)
+        self.flush()
+
+    def _connect(self) -> None:
+        where = self._connection.host, self._connection.port, self._connection.keepalive
+        if not self._is_v5:
+            self._client.connect(*where)
+            return
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.SessionExpiryInterval = _NEVER_EXPIRES
+        properties.ReceiveMaximum = _RECEIVE_MAXIMUM
+        self._client.connect(*where, clean_start=False, properties=properties)
+
+    def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> int:
+        return self._client.publish(topic, payload, qos, retain).mid
+
+    def acknowledge(self, packet_id: int) -> None:
+        self._client.ack(packet_id, 1)
+
+    def subscribe(self, filters: tuple[str, ...]) -> None:
+        # Never at QoS 2, at which a session can stall for good after a crash.
+        live_only = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+        options: Any = live_only if self._is_v5 else 1
+        self._client.subscribe([(pattern, options) for pattern in filters])
+
+    def unsubscribe(self, pattern: str) -> int:
+        return self._client.unsubscribe(pattern)[1] or 0
+
+    def flush(self) -> None:
+        if self._descriptor is None:
+            return
+        # Otherwise paho makes up a reason code and properties for each message at QoS 0, which
+        # costs as much as sending it.
+        self._client.on_publish = None
+        self._client.loop_write()
+        self._client.on_publish = self._published
+        if self._descriptor is not None and self._client.want_write() != self._waits_to_write:
+            self._waits_to_write = not self._waits_to_write
+            if self._waits_to_write:
+                self._loop.add_writer(self._descriptor, self.flush)
+            else:
+                self._loop.remove_writer(self._descriptor)
+
+    def keep_alive(self) -> None:
+        self._client.loop_misc()
+        self.flush()
+
+    def disconnect(self) -> None:
+        """Leaves politely, so that the broker does not publish the will."""
+        self._client.disconnect()
+        self.flush()
+
+    def close(self) -> None:
+        self._stop_watching()
+        if self._socket is not None:
+            self._socket.close()
+
+    def _stop_watching(self) -> None:
+        if self._descriptor is not None:
+            self._loop.remove_reader(self._descriptor)
+            self._loop.remove_writer(self._descriptor)
+            self._descriptor = None
+
+    def _read(self) -> None:
+        limit, before = self._packets + _PACKETS_A_TURN, -1
+        while self._descriptor is not None and before != self._packets < limit:
+            before = self._packets
+            self._client.loop_read()
+        # The loop cannot see what TLS has already decrypted.
+        if self._connection.tls_context and self._descriptor and self._socket.pending():
+            self._loop.call_soon(self._read)
+        self._on_traffic()
+
+    def _connected(
+        self, _client: Any, _data: Any, flags: paho.ConnectFlags, code: ReasonCode, limits: Any
+    ) -> None:
+        self.accepted = code
+        self.session_present = flags.session_present
+        self.receive_maximum = getattr(limits, "ReceiveMaximum", _RECEIVE_MAXIMUM)
+        self.max_packet_bytes = getattr(limits, "MaximumPacketSize", _MAX_PACKET_BYTES)
+
+    def _disconnected(
+        self, _client: Any, _data: Any, flags: paho.DisconnectFlags, code: ReasonCode, _: Any
+    ) -> None:
+        if self.closed is None:
+            self.closed, self.closed_by_broker = code, flags.is_disconnect_packet_from_server
+        self._loop.call_soon(self._on_traffic)
+
+    def _received(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
+        self._packets += 1
+        self._on_message(message)
+
+    def _published(self, _client: Any, _data: Any, packet: int, code: ReasonCode, _: Any) -> None:
+        self._packets += 1
+        self.answers[packet] = code
+
+    def _subscribed(self, _client: Any, _data: Any, _packet: int, codes: Any, _: Any) -> None:
+        self.subscribed = codes
+
+    def _unsubscribed(self, _client: Any, _data: Any, packet: int, _codes: Any, _: Any) -> None:
+        self.answers[packet] = ReasonCode(PacketTypes.UNSUBACK)

@@ -1,0 +1,169 @@
+"""Results on their way to the broker, kept until it is known to have them.
+
+The broker reads a connection in order, so its answer to one packet proves that it has read all
+before it: the results at QoS 0 and our acknowledgements too.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+
+import msgspec
+import structlog
+
+from streamhmm.base.errors import StreamHMMError
+from streamhmm.daemon.metrics import Metrics
+from streamhmm.daemon.mqtt.link import Link
+from streamhmm.daemon.mqtt.receipts import WINDOW
+
+#: A topic, a payload, the QoS and whether to retain it.
+Outgoing = tuple[str, bytes, int, bool]
+
+_MAX_MESSAGES = 16_384
+_MAX_BYTES = 16 << 20
+# Whatever the broker may send again must still be among the receipts.
+_MAX_UNREAD_ACKNOWLEDGEMENTS = WINDOW // 2
+_HEADER_BYTES = 16
+_NEVER_SUBSCRIBED = "streamhmm-no-such-subscription"
+
+log = structlog.get_logger()
+
+
+class PublishRefused(StreamHMMError):
+    def __init__(self, topic: str, reason: str) -> None:
+        super().__init__(
+            f"the broker refused to publish {topic}: {reason}. The result is kept, and will be "
+            "sent again: check the broker's access rules and limits"
+        )
+        self.reason = reason
+
+
+class Outbox:
+    def __init__(self, metrics: Metrics, max_packet_bytes: int | None = None) -> None:
+        #: The last journal entry whose results the broker has in full.
+        self.confirmed_entry = 0
+        self._metrics = metrics
+        self._max_packet_bytes = max_packet_bytes
+        self._link: Link | None = None
+        self._waiting: deque[Outgoing] = deque()
+        self._sent: deque[Outgoing] = deque()
+        self._bytes = 0
+        # Messages are counted from the start of the process, acknowledgements from that of a link.
+        self._confirmed = 0
+        self._acknowledgements = self._acknowledgements_read = 0
+        # A packet id, with how many messages and acknowledgements its answer will prove read.
+        self._awaited: deque[tuple[int, int, int]] = deque()
+        # A journal entry, with the count of messages at its end.
+        self._entry_ends: deque[tuple[int, int]] = deque()
+
+    def __len__(self) -> int:
+        return len(self._waiting) + len(self._sent)
+
+    @property
+    def has_room(self) -> bool:
+        unread = self._acknowledgements - self._acknowledgements_read
+        return (
+            len(self) < _MAX_MESSAGES
+            and self._bytes < _MAX_BYTES
+            and unread < _MAX_UNREAD_ACKNOWLEDGEMENTS
+        )
+
+    @property
+    def settled(self) -> bool:
+        return not self and self._acknowledgements == self._acknowledgements_read
+
+    def attach(self, link: Link | None) -> None:
+        """Whatever the last link left unconfirmed goes first on the next."""
+        self._link = link
+        self._waiting.extendleft(reversed(self._sent))
+        self._sent.clear()
+        self._awaited.clear()
+        self._acknowledgements = self._acknowledgements_read = 0
+
+    def put(self, messages: list[Outgoing]) -> None:
+        self._waiting.extend(messages)
+        self._bytes += sum([len(message[1]) for message in messages])
+
+    def end_entry(self, number: int) -> None:
+        """Says that all the results of a journal entry have been put."""
+        self._entry_ends.append((number, self._confirmed + len(self)))
+        self._confirm_entries()
+
+    def journal_emptied(self) -> None:
+        self._entry_ends.clear()
+        self.confirmed_entry = 0
+
+    def acknowledge(self, link: Link | None, packet_ids: Iterable[int]) -> None:
+        """A packet id means nothing on a later link than the one that it came by."""
+        if link is not None and link is self._link:
+            for packet_id in packet_ids:
+                link.acknowledge(packet_id)
+                self._acknowledgements += 1
+
+    def send(self, only_qos_0: bool = False) -> None:
+        """Sends, in order, as much as the broker will take."""
+        if (link := self._link) is None:
+            return
+        waiting, sent, awaited = self._waiting, self._sent, self._awaited
+        limit = min(link.max_packet_bytes, self._max_packet_bytes or link.max_packet_bytes)
+        limit -= _HEADER_BYTES
+        window = 0 if only_qos_0 else link.receive_maximum
+        # Each message takes one of paho's 65,535 packet ids, so those unconfirmed are limited.
+        while waiting and len(sent) < _MAX_MESSAGES:
+            topic, payload, qos, retain = waiting[0]
+            if qos and len(awaited) >= window:
+                break
+            # A character takes at most four bytes, which saves encoding most topics.
+            if len(payload) + 4 * len(topic) > limit and len(payload) + len(topic.encode()) > limit:
+                self._split_first()
+                continue
+            packet_id = link.publish(topic, payload, qos, retain)
+            sent.append(waiting.popleft())
+            if qos:
+                awaited.append((packet_id, len(sent) + self._confirmed, self._acknowledgements))
+        link.flush()
+
+    def ask_for_proof(self) -> None:
+        """Provokes an answer, if none is due that would confirm what was sent."""
+        if self._link is not None and not self._awaited and not self.settled:
+            packet_id = self._link.unsubscribe(_NEVER_SUBSCRIBED)
+            count = len(self._sent) + self._confirmed
+            self._awaited.append((packet_id, count, self._acknowledgements))
+            self._link.flush()
+
+    def collect_answers(self) -> None:
+        if self._link is None:
+            return
+        answers, awaited = self._link.answers, self._awaited
+        while awaited and awaited[0][0] in answers:
+            packet_id, count, acknowledgements = awaited[0]
+            if (answer := answers[packet_id]).is_failure:
+                raise PublishRefused(self._sent[count - self._confirmed - 1][0], str(answer))
+            del answers[awaited.popleft()[0]]
+            self._acknowledgements_read = acknowledgements
+            while self._confirmed < count:
+                self._bytes -= len(self._sent.popleft()[1])
+                self._confirmed += 1
+        self._confirm_entries()
+
+    def _confirm_entries(self) -> None:
+        while self._entry_ends and self._entry_ends[0][1] <= self._confirmed:
+            self.confirmed_entry = self._entry_ends.popleft()[0]
+
+    def _split_first(self) -> None:
+        """Halves a list of records, since a broker disconnects a client that exceeds its limit."""
+        topic, payload, qos, retain = self._waiting.popleft()
+        is_list = payload.startswith(b"[")
+        records = msgspec.json.decode(payload, type=list[msgspec.Raw]) if is_list else []
+        halves = []
+        if middle := len(records) // 2:
+            halves = [msgspec.json.encode(half) for half in (records[middle:], records[:middle])]
+        else:
+            self._metrics.lost_messages.labels("too_large").inc()
+            log.error("a record is larger than the broker takes, and is dropped", topic=topic)
+        self._waiting.extendleft((topic, half, qos, retain) for half in halves)
+        self._bytes += sum(map(len, halves)) - len(payload)
+        place = self._confirmed + len(self._sent)
+        self._entry_ends = deque(
+            (number, end + len(halves) - 1 if end > place else end)
+            for number, end in self._entry_ends
+        )

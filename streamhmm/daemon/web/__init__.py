@@ -1,5 +1,0 @@
-"""The live page, the report that draws the same timelines from a log, and the demo."""
-
-from streamhmm.daemon.web.page import LivePage
-
-__all__ = ["LivePage"]

@@ -1,0 +1,1 @@
+"""Emission families: the distribution of an observation in each state."""

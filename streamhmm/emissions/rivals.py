@@ -1,0 +1,121 @@
+"""Fixed distortions of a baseline distribution, which alerts weigh the evidence for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.base.arrays import Floats
+from streamhmm.base.wording import listing
+
+#: Factors on the odds of a group of symbols, and the share of the weight that each gets.
+_ODDS_FACTORS = np.array([5 / 3, 1.2, 0.5])
+_ODDS_SHARES = np.array([0.7, 0.15, 0.15])
+#: Symbols beyond this many are watched in groups.
+_MOST_GROUPS = 16
+
+
+class Rivals:
+    """K distortions with prior `weights` that sum to 1. This base has none."""
+
+    weights: Floats = np.zeros(0)
+
+    def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
+        """Two (T, K) arrays: log(distorted / baseline likelihood), and a number to average.
+
+        The ratio has mean 1 under the baseline. Its log is 0 where the observation is missing or
+        the baseline cannot emit it. The number is NaN where the observation is missing.
+        """
+        return np.zeros((len(encoded), 0)), np.zeros((len(encoded), 0))
+
+    def describe(self, k: int, mean_statistic: float) -> str:
+        """In plain words, what was seen when distortion `k`'s number averaged `mean_statistic`."""
+        raise IndexError(k)
+
+
+class OddsRivals(Rivals):
+    """Each group of symbols becomes more or less likely against all the others."""
+
+    def __init__(self, probabilities: Floats, names: Sequence[str]) -> None:
+        self._names = names
+        self._probabilities = probabilities
+        self.groups = _groups(probabilities)
+        masses = [probabilities[group].sum() for group in self.groups]
+        self._expected = np.repeat(masses, len(_ODDS_FACTORS))
+        factors = np.tile(_ODDS_FACTORS, len(self.groups))
+        self.weights = np.tile(_ODDS_SHARES, len(self.groups)) / len(self.groups)
+        #: A draw's log ratio is `log_outside`, plus `log_factors` if it falls in the group.
+        self.log_factors = np.log(factors)
+        self.log_outside = -np.log1p((factors - 1) * self._expected)
+
+    def describe(self, k: int, mean_statistic: float) -> str:
+        names = [self._names[index] for index in self.groups[k // len(_ODDS_FACTORS)]]
+        subject = listing(names, 3) if len(names) == 1 else f"one of {listing(names, 3)}"
+        seen, expected = _percent(mean_statistic), _percent(self._expected[k])
+        return f"{subject} came up {seen} of the time, expected {expected}"
+
+    def by_rival(self, by_group: Floats) -> Floats:
+        """Repeats each group's column for each of its distortions."""
+        return np.repeat(by_group, len(_ODDS_FACTORS), axis=1)
+
+
+class SymbolRivals(OddsRivals):
+    """For observations that are single symbols."""
+
+    def __init__(self, probabilities: Floats, names: Sequence[str]) -> None:
+        super().__init__(probabilities, names)
+        count = len(self.groups)
+        # A table row for each group, then one for symbols outside them all and one for missing.
+        self._rows = np.append(np.full(len(probabilities), count), count + 1)
+        for row, group in enumerate(self.groups):
+            self._rows[group] = row
+        self._statistics = self.by_rival(np.eye(count + 2, count))
+        self._log_ratios = self._statistics * self.log_factors + self.log_outside
+        self._log_ratios[count:] = 0.0
+        self._statistics[-1] = np.nan
+
+    def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
+        rows = self._rows[encoded]
+        return self._log_ratios[rows], self._statistics[rows]
+
+
+class TallyRivals(OddsRivals):
+    """For observations that count how often each symbol came up."""
+
+    def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
+        present = ~np.isnan(encoded)
+        counts = np.where(present, encoded, 0.0)
+        hits, draws = self._totals(counts)
+        masses, mass = self._totals(present * self._probabilities)
+        with np.errstate(invalid="ignore"):
+            expected = masses / mass
+            logs = hits * self.log_factors - draws * np.log1p(np.expm1(self.log_factors) * expected)
+            # Where some counts are missing, the excess among the rest stands for that among all.
+            shares = hits / draws - expected + self._expected
+        logs[(draws[:, 0] == 0) | counts[:, self._probabilities == 0].any(axis=1)] = 0.0
+        return logs, shares
+
+    def _totals(self, cells: Floats) -> tuple[Floats, Floats]:
+        """Of each group and of all. `cumsum` adds in one order, whatever the shape."""
+        sums = np.stack([cells[:, group].cumsum(axis=1)[:, -1] for group in self.groups], axis=1)
+        return self.by_rival(sums), sums.cumsum(axis=1)[:, -1:]
+
+
+def _groups(probabilities: Floats) -> list[NDArray[np.intp]]:
+    """Each possible symbol alone; or, of many, runs of about equal mass from the commonest down."""
+    possible = np.flatnonzero(probabilities)
+    if len(possible) <= _MOST_GROUPS:
+        return list(possible[:, None])
+    rest = possible[np.argsort(-probabilities[possible], kind="stable")]
+    groups = []
+    for remaining in range(_MOST_GROUPS, 1, -1):
+        mass = np.cumsum(probabilities[rest])
+        size = min(int(np.searchsorted(mass, mass[-1] / remaining)) + 1, len(rest) - remaining + 1)
+        groups.append(rest[:size])
+        rest = rest[size:]
+    return [*groups, rest]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if 0.095 <= share < 0.99 or share in (0, 1) else f"{100 * share:.3g}%"

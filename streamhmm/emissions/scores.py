@@ -1,0 +1,62 @@
+"""Emissions whose log-likelihoods the user works out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.base.wording import brief
+from streamhmm.emissions.emission import Encoded
+from streamhmm.emissions.rivals import Rivals
+from streamhmm.emissions.vectors import Domain, VectorEmission
+
+#: How many standard deviations set the true state's signal apart in `Scores.sample`.
+_STAND_IN_SEPARATION = 2.0
+
+
+class Scores(VectorEmission):
+    """An observation is one log-likelihood for each state, from the user's own classifier.
+
+    -inf rules a state out. Scores compare only with each other, so all or none may be missing.
+    """
+
+    kind = "scores"
+    domain = Domain(-np.inf, 1e100, False, "a log-likelihood: a number up to 1e100, or -inf")
+
+    def __init__(self, n_states: int, *, features: Iterable[str] | None = None) -> None:
+        if not isinstance(n_states, int | np.integer) or n_states < 1:
+            raise ModelError(f"Scores takes the number of states, not {brief(n_states)}")
+        super().__init__(int(n_states), int(n_states), features)
+
+    @property
+    def n_parameters(self) -> int:
+        return 0
+
+    def encode_leniently(self, values: Any) -> tuple[Encoded, dict[int, str]]:
+        encoded, reasons = super().encode_leniently(values)
+        missing = np.isnan(encoded)
+        if missing.any():
+            partial = np.asarray(missing.any(axis=1) & ~missing.all(axis=1))
+            reason = "some states have no score; give all or none, with -inf to rule one out"
+            reasons |= dict.fromkeys(np.flatnonzero(partial).tolist(), reason)
+            reasons = dict(sorted(reasons.items()))
+            encoded = np.where(partial[:, None], np.nan, encoded)
+        return encoded, reasons
+
+    def _log_likelihoods(self, xs: Floats) -> Floats:
+        return np.where(np.isnan(xs), 0.0, xs)
+
+    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+        """The scores of a stand-in classifier, which sees one noisy signal for each state.
+
+        They exercise a pipeline, and say nothing of how good the user's own classifier is.
+        """
+        signals = rng.standard_normal((len(path), self.n_states))
+        signals[np.arange(len(path)), path] += _STAND_IN_SEPARATION
+        return self._as_given(_STAND_IN_SEPARATION * (signals - _STAND_IN_SEPARATION / 2))
+
+    def rivals(self, baseline: int) -> Rivals:
+        return Rivals()

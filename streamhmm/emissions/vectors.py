@@ -1,0 +1,230 @@
+"""What the families share whose observation is a number or a vector of numbers."""
+
+import contextlib
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.base.arrays import Floats
+from streamhmm.base.errors import ModelError, ObservationError
+from streamhmm.base.missing import MISSING_TEXTS, is_missing
+from streamhmm.base.numbers import number_in
+from streamhmm.base.wording import brief, listing
+from streamhmm.emissions.emission import Emission, Encoded
+from streamhmm.emissions.observations import Unexplained, as_column
+from streamhmm.emissions.parameters import distinct_names
+from streamhmm.kernels.densities import LANES, count_unfit, layout_for
+
+_PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
+_NAN_FOR_MISSING: dict[Any, Any] = dict.fromkeys(MISSING_TEXTS, math.nan)
+
+
+class Domain(NamedTuple):
+    """The numbers that a family takes."""
+
+    low: float
+    high: float
+    whole: bool
+    name: str
+
+
+READINGS = Domain(-sys.float_info.max, sys.float_info.max, False, "a finite number")
+COUNTS = Domain(0.0, 2.0**53, True, "a count: a whole number from 0 to 2^53")
+
+
+def encode_numbers(
+    values: Any, width: int, features: Sequence[str] | None = None, domain: Domain = READINGS
+) -> tuple[Floats, dict[int, str]]:
+    """(T, width) numbers with NaN for missing, and the reason for each row that is rejected."""
+    if isinstance(values, str):
+        raise ObservationError(f"expected a list or array of numbers, not the text {brief(values)}")
+    if features and hasattr(values, "columns") and set(features) <= set(values.columns):
+        values = values[list(features)]
+    column = as_column(values)
+    numbers = _common_numbers(column, width)
+    reasons: dict[int, str] = {}
+    if numbers is None:
+        numbers = np.full((len(column), width), np.nan)
+        for position, value in enumerate(column):
+            try:
+                numbers[position] = _row(value, width, features)
+            except ValueError as error:
+                reasons[position] = str(error)
+    if count_unfit(numbers, domain.low, domain.high, domain.whole):
+        unfit = (numbers < domain.low) | (numbers > domain.high)
+        unfit |= domain.whole & (np.floor(numbers) < numbers)
+        rows = np.asarray(unfit.any(axis=1))
+        for position in np.flatnonzero(rows).tolist():
+            wrong = numbers[position][unfit[position]]
+            reason = f"{wrong[0]:.15g} is not {domain.name}"
+            reasons[position] = Unexplained(reason) if np.isfinite(wrong).all() else reason
+        numbers = np.where(rows[:, None], np.nan, numbers)
+        reasons = dict(sorted(reasons.items()))
+    return np.ascontiguousarray(numbers), reasons
+
+
+def _common_numbers(column: list[Any] | NDArray[Any], width: int) -> Floats | None:
+    """The numbers, if the column is regular enough to read at C speed."""
+    if isinstance(column, np.ndarray):
+        if column.shape[1:] != (width,) and not (column.ndim == width == 1):
+            return None
+        if column.dtype.kind in "iuf":
+            numbers = np.ascontiguousarray(column, np.float64).reshape(-1, width)
+            return numbers if numbers.flags.carray else numbers.copy()
+        if column.dtype.kind not in "OUT":
+            return None
+        column = column.tolist()
+    cells, kinds = column, set(map(type, column))
+    if kinds <= {list, tuple} and set(map(len, column)) <= {width}:
+        cells = list(chain.from_iterable(column))
+        kinds = set(map(type, cells))
+    elif width > 1:
+        return None
+    with contextlib.suppress(ValueError, OverflowError):
+        if kinds <= _PLAIN_NUMBERS:
+            return np.fromiter(cells, np.float64, len(cells)).reshape(-1, width)
+        if kinds == {str} and _is_plain("".join(cells)):
+            texts: Any = map(_NAN_FOR_MISSING.get, cells, cells)
+            parsed = map(float, texts)
+            return np.fromiter(parsed, np.float64, len(cells)).reshape(-1, width)
+    return None
+
+
+def _is_plain(text: str) -> bool:
+    """Python's `float` would also take 1_0, which no log means as ten."""
+    return "_" not in text
+
+
+def _row(value: Any, width: int, features: Sequence[str] | None) -> list[float]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping) and features:
+        if lacking := [name for name in features if name not in value]:
+            raise ValueError(f"{brief(value)} lacks {listing(lacking)}; use null for no reading")
+        value = [value[name] for name in features]
+    if is_missing(value):
+        return [math.nan] * width
+    cells = value if isinstance(value, list | tuple) else [value]
+    if len(cells) != width:
+        wanted = "one number" if width == 1 else f"{width} numbers"
+        names = f" ({listing(features)})" if features else ""
+        raise ValueError(f"expected {wanted}{names}, not {brief(value)}")
+    return [_number(cell) for cell in cells]
+
+
+def _number(cell: Any) -> float:
+    if is_missing(cell):
+        return math.nan
+    if _is_plain(cell) if isinstance(cell, str) else _is_number(cell):
+        with contextlib.suppress(ValueError, OverflowError):
+            return float(cell)
+    has_comma = isinstance(cell, str) and number_in(cell.strip().replace(",", ".")) is not None
+    remedy = "; write a decimal with a point, and no other separator" if has_comma else ""
+    raise ValueError(f"{brief(cell)} is not a number{remedy}")
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool | np.timedelta64)
+
+
+class Density:
+    """A kernel, with the packed parameters of some states."""
+
+    def __init__(self, kernel: Callable[..., None], packed: Floats, n_states: int) -> None:
+        self._kernel, self.packed, self._n_states = kernel, packed, n_states
+
+    def __call__(self, xs: Floats) -> Floats:
+        cells, table = spacious_table(len(xs), self._n_states)
+        self._kernel(layout_for(self._n_states), self.packed, self._n_states, xs, cells)
+        return table
+
+
+def spacious_table(count: int, n_states: int) -> tuple[Floats, Floats]:
+    """Flat cells with room for the kernels to spill into, and the table that they hold."""
+    cells = np.empty(count * n_states + LANES)
+    return cells, np.ndarray((count, n_states), np.float64, cells)
+
+
+class Marginals:
+    """Log-likelihoods for a family that needs other parameters when some features are missing."""
+
+    _MOST_KEPT_BYTES = 32 << 20
+
+    def __init__(self, density_of: Callable[[NDArray[np.bool_]], Density], width: int) -> None:
+        self._density_of = density_of
+        self._complete = density_of(np.ones(width, np.bool_))
+        self._kept: dict[bytes, Density] = {}
+
+    def __call__(self, xs: Floats) -> Floats:
+        logs = self._complete(xs)
+        missing = np.isnan(xs)
+        if not missing.any():
+            return logs
+        rows = np.flatnonzero(missing.any(axis=1))
+        patterns = missing[rows].view(f"V{xs.shape[1]}").ravel()
+        order = np.argsort(patterns)
+        changes = np.flatnonzero(patterns[order[1:]] != patterns[order[:-1]]) + 1
+        for alike in np.split(rows[order], changes):
+            present = ~missing[alike[0]]
+            part = np.ascontiguousarray(xs[alike][:, present])
+            logs[alike] = self._marginal(present)(part) if part.size else 0.0
+        return logs
+
+    def _marginal(self, present: NDArray[np.bool_]) -> Density:
+        density = self._kept.get(present.tobytes())
+        if density is None:
+            if len(self._kept) * self._complete.packed.nbytes > self._MOST_KEPT_BYTES:
+                self._kept.clear()
+            density = self._kept[present.tobytes()] = self._density_of(present)
+        return density
+
+
+class VectorEmission(Emission):
+    """A family whose observation is `width` numbers, any of which may be missing."""
+
+    domain: ClassVar[Domain] = READINGS
+
+    def __init__(self, n_states: int, width: int, features: Iterable[str] | None) -> None:
+        self.n_states = n_states
+        self.width = width
+        self.features = None if features is None else distinct_names(features, width, "features")
+
+    def encode_leniently(self, values: Any) -> tuple[Encoded, dict[int, str]]:
+        return encode_numbers(values, self.width, self.features, self.domain)
+
+    def present(self, encoded: Encoded) -> list[Any]:
+        finite = np.isfinite(encoded)
+        if finite.all():
+            return list(self._as_given(encoded).tolist())
+        cells = self._as_given(np.where(finite, encoded, 0.0)).astype(object)
+        cells[~finite.reshape(cells.shape)] = None
+        cells[np.isinf(encoded).reshape(cells.shape)] = "-inf"  # JSON has no number for it.
+        values = list(cells.tolist())
+        for position in np.flatnonzero(np.isnan(encoded).all(axis=1)).tolist():
+            values[position] = None
+        return values
+
+    def log_likelihoods(self, encoded: Encoded) -> Floats:
+        if encoded.shape[1:] != (self.width,):  # The kernels check no bounds.
+            raise ModelError(f"expected encoded rows of {self.width} numbers; use `encode` first")
+        return self._log_likelihoods(encoded)
+
+    def _log_likelihoods(self, xs: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _as_given(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """As users write them: counts are integers, and a lone number is not a vector."""
+        typed = rows.astype(np.int64) if self.domain.whole else rows
+        return typed[:, 0] if self.width == 1 else typed
+
+    def _feature_names(self) -> Sequence[str]:
+        noun = "count" if self.domain.whole else "reading"
+        numbered = [f"{noun} {index + 1}" for index in range(self.width)]
+        return self.features or (numbered if self.width > 1 else [f"the {noun}"])

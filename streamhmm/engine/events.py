@@ -1,0 +1,45 @@
+"""Everything that can happen to an engine. Journals and recordings are lists of these."""
+
+from typing import Any
+
+import msgspec
+
+
+class Message(msgspec.Struct, frozen=True, tag="message", tag_field="event", gc=False):
+    """A payload, with the stream that its topic named. `at` is in seconds since 1970."""
+
+    at: float
+    stream: str | None
+    payload: bytes
+
+
+class Flush(msgspec.Struct, frozen=True, tag="flush", tag_field="event"):
+    """The end of one stream's sequence, or of all when `stream` is None."""
+
+    at: float
+    stream: str | None
+    ended: bool = True
+
+
+class Forget(msgspec.Struct, frozen=True, tag="forget", tag_field="event"):
+    at: float
+    stream: str
+
+
+class Change(msgspec.Struct, frozen=True, tag="change", tag_field="event"):
+    """A new model, as a JSON model file, or new options."""
+
+    at: float
+    model: bytes
+    options: dict[str, Any]
+
+
+class State(msgspec.Struct, frozen=True, tag="state", tag_field="event"):
+    """One stream, as the engine exports it."""
+
+    at: float
+    stream: str
+    state: bytes
+
+
+Event = Message | Flush | Forget | Change | State

@@ -1,0 +1,175 @@
+"""Input sorted into shards: fixed groups of streams, each of which is one key to Flink.
+
+A key for each stream would leave nothing to batch when there are many quiet streams.
+"""
+
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+
+from streamhmm.base.errors import SnapshotError
+from streamhmm.engine import Batch, Options, Parser, Rejection, stream_of
+from streamhmm.engine.events import Change, Event, Flush, Forget, Message, State
+from streamhmm.engine.playback import decoding_of
+from streamhmm.model import HMM
+from streamhmm.recording.replay import Messages, Step
+
+#: Saved state depends on this number. It also caps the useful parallelism.
+SHARDS = 128
+_FORMAT = 1
+
+
+class Table(msgspec.Struct, tag="table", tag_field="event"):
+    """Rows that were parsed to find their streams."""
+
+    file: str | None
+    #: JSON with NaN, huge numbers and lone surrogates, since input may hold any of them.
+    rows: str
+
+    def batch(self) -> Batch:
+        columns = map(list, zip(*json.loads(self.rows), strict=True))
+        values, *optional, lists, rejections = columns
+        streams, times, seqs, runs, lines, contents = (
+            None if column.count(None) == len(column) else column for column in optional
+        )
+        rejected = {row: Rejection(*found) for row, found in enumerate(rejections) if found}
+        if contents is not None:
+            contents = [
+                value if c is None else c for value, c in zip(values, contents, strict=True)
+            ]
+        return Batch(
+            values,
+            streams,
+            times,
+            seqs,
+            runs,
+            lines,
+            self.file,
+            rejected,
+            contents,
+            np.array(lists),
+        )
+
+
+class _OpenTable(msgspec.Struct):
+    file: str | None
+    rows: list[tuple[Any, ...]]
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(tuple[int, list[Event | Table]]).decode
+
+
+def unpack(parcel: bytes) -> list[Event | Table]:
+    version, items = _decode(parcel)
+    if version > _FORMAT:
+        raise SnapshotError(f"the job's input was saved in format {version}: upgrade streamhmm")
+    return items
+
+
+@lru_cache(maxsize=1 << 16)
+def _shard_of_text(name: str) -> int:
+    return zlib.crc32(stream_of(name).encode()) % SHARDS
+
+
+def shard_of(stream: Any) -> int:
+    return _shard_of_text(stream if type(stream) is str else stream_of(stream))
+
+
+class Router:
+    """Collects input, and hands it over as one parcel for each shard, in its original order."""
+
+    def __init__(self, model: HMM, options: Options) -> None:
+        self._parser = _parser(model, options)
+        self._items: defaultdict[int, list[Event | _OpenTable]] = defaultdict(list)
+        self._lists = 0
+        #: About how many observations have been collected.
+        self.size = 0
+
+    def add(self, step: Step) -> None:
+        if isinstance(step, Batch):
+            self._add_batch(step)
+        elif not isinstance(step, Messages):
+            self._add_request(step)
+        elif step.lines is None:
+            for message in step.messages:
+                self._add_message(message)
+        else:
+            payloads = [message.payload for message in step.messages]
+            streams = [message.stream for message in step.messages]
+            self._add_batch(self._parser.payloads(payloads, streams, step.lines, step.file))
+
+    def route(self, message: Message) -> list[tuple[int, bytes]]:
+        """One message's parcels, at once."""
+        if stream := message.stream or self._parser.stream(message.payload):
+            return [(_shard_of_text(stream), _encode((_FORMAT, (message,))))]
+        self._add_message(message)
+        return list(self.parcels())
+
+    def parcels(self) -> Iterator[tuple[int, bytes]]:
+        collected, self._items, self.size = self._items, defaultdict(list), 0
+        for shard, items in collected.items():
+            yield shard, _encode((_FORMAT, list(map(_closed, items))))
+
+    def _add_message(self, message: Message) -> None:
+        if stream := message.stream or self._parser.stream(message.payload):
+            self._items[_shard_of_text(stream)].append(message)
+            self.size += 1 + len(message.payload) // 64
+        else:  # A list, whose messages may belong to several streams.
+            self._add_batch(self._parser.payloads([message.payload]))
+
+    def _add_request(self, event: Flush | Forget | Change | State) -> None:
+        if isinstance(event, Change):
+            self._parser = _parser(*decoding_of(event))
+        stream = None if isinstance(event, Change) else event.stream
+        for shard in range(SHARDS) if stream is None else [shard_of(stream)]:
+            self._items[shard].append(event)
+            self.size += 16
+
+    def _add_batch(self, batch: Batch) -> None:
+        count = len(batch)
+        streams = batch.streams if isinstance(batch.streams, list) else [batch.streams] * count
+        lists: Iterable[int] = repeat(-1)
+        if batch.lists is not None and count:  # Numbered afresh, as batches are joined.
+            lists = np.where(batch.lists < 0, -1, batch.lists + self._lists).tolist()
+            self._lists += int(batch.lists.max()) + 1
+        columns = batch.values, streams, batch.times, batch.seqs, batch.runs, batch.lines
+        rows = zip(
+            *map(_cells, (*columns, batch.contents)),
+            lists,
+            map(batch.rejected.get, range(count)),
+            strict=False,
+        )
+        tables: dict[int, list[tuple[Any, ...]]] = defaultdict(list)
+        for shard, row in zip(map(shard_of, streams), rows, strict=True):
+            tables[shard].append(row)
+        for shard, table in tables.items():
+            items = self._items[shard]
+            if items and isinstance(items[-1], _OpenTable) and items[-1].file == batch.file:
+                items[-1].rows += table
+            else:
+                items.append(_OpenTable(batch.file, table))
+        self.size += count
+
+
+def _parser(model: HMM, options: Options) -> Parser:
+    return Parser(options.fields, model.emission.width, model.emission.features)
+
+
+def _cells(column: Any) -> Iterable[Any]:
+    if column is None:
+        return repeat(None)
+    return cast("list[Any]", column.tolist() if isinstance(column, np.ndarray) else column)
+
+
+def _closed(item: Event | _OpenTable) -> Event | Table:
+    if isinstance(item, _OpenTable):
+        return Table(item.file, json.dumps(item.rows, separators=(",", ":"), default=str))
+    return item

@@ -1,0 +1,1 @@
+"""What `score`, `train` and `check` do, callable from Python."""

@@ -1,0 +1,125 @@
+"""Reads FASTA, and other text in which each character is an observation."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamhmm.engine import MAX_NAME_LENGTH, Batch
+from streamhmm.readers.options import ReadOptions
+from streamhmm.readers.source import FAULT, Source
+from streamhmm.readers.splitting import code_points
+from streamhmm.readers.vocabulary import Vocabulary
+
+#: Stands in for a comment or a title: white space that leaves its line not blank.
+_REMARK = "\x1e\n"
+_BLANK_LINE = re.compile(r"\n[ \t]*+(?=\n)")
+
+
+def read_characters(
+    source: Source, vocabulary: Vocabulary, options: ReadOptions
+) -> Iterator[Batch]:
+    return _CharacterParser(source, vocabulary, options).read()
+
+
+class _CharacterParser:
+    """Never waits for the end of a line of observations, so a line may have any length."""
+
+    def __init__(self, source: Source, vocabulary: Vocabulary, options: ReadOptions) -> None:
+        self._source, self._vocabulary, self._options = source, vocabulary, options
+        marks = "".join(mark for mark in "#;>" if not vocabulary.declares(mark))
+        self._remark = re.compile(rf"\n(?=[{marks}])" if marks else "(?!)")
+        self._ignored = [ord(mark) for mark in ',"' if not vocabulary.declares(mark)]
+        self._stream: str | None = None
+        self._names: Counter[str] = Counter()
+        self._at_line_start = True
+
+    def read(self) -> Iterator[Batch]:
+        source = self._source
+        while source.pending or source.read():
+            first, opened_line = source.line, self._at_line_start
+            parts: list[tuple[str | None, str]] = []
+            refusals: list[Batch] = []
+            # Many short records make one batch, but nothing is held while more input is awaited.
+            while source.pending and not (parts and self._may_wait()):
+                before = "\n" * self._at_line_start
+                remark = self._remark.search(before + source.pending)
+                if length := remark.end() - len(before) if remark else len(source.pending):
+                    text = source.take(length)[1]
+                    self._at_line_start = text.endswith("\n")
+                else:
+                    refusals += self._open_record(source.line, self._take_remark())
+                    text = _REMARK
+                parts.append((self._stream, text))
+            yield from refusals
+            if parts:
+                yield self._observations(first, opened_line, parts)
+
+    def _may_wait(self) -> bool:
+        return self._at_line_start and "\n" not in self._source.pending
+
+    def _take_remark(self) -> str:
+        """The start of a comment or of a record's title. The rest of its line is dropped."""
+        while "\n" not in self._source.pending and len(self._source.pending) <= MAX_NAME_LENGTH:
+            if not self._source.read():
+                break
+        text = self._source.pending[: MAX_NAME_LENGTH + 2].partition("\n")[0]
+        self._source.skip_line()
+        return text
+
+    def _open_record(self, line: int, title: str) -> Iterator[Batch]:
+        if not title.startswith(">"):
+            return
+        name = next(iter(title[1:].split()), "unnamed")
+        if reason := self._source.fault(name):
+            yield Batch.refusing(line, title, reason)
+            name = FAULT.sub("?", name)
+        self._names[name] += 1
+        self._stream = name if self._names[name] == 1 else f"{name} ({self._names[name]})"
+
+    def _observations(
+        self, first: int, opened_line: bool, parts: list[tuple[str | None, str]]
+    ) -> Batch:
+        streams, texts = zip(*parts, strict=True)
+        text = "".join(texts)
+        if self._stream is not None and self._vocabulary.modelless:
+            text = text.upper() if text.isascii() else text
+        points = code_points(text)
+        characters = points.view("U1")
+        kept = ~(np.strings.isspace(characters) | np.isin(points, self._ignored))
+        lines = first + np.cumsum(points == ord("\n"))[kept]
+        rows = Batch(characters[kept], streams=self._stream, lines=lines)
+        if len(set(streams)) > 1:
+            rows.streams = np.repeat(np.array(streams, object), list(map(len, texts)))[
+                kept
+            ].tolist()
+        codes = {code.strip().upper() for code in self._options.missing}
+        if codes or self._vocabulary.modelless or "\0" in text or self._source.fault(text):
+            values = [chr(point) for point in points[kept].tolist()]
+            rows.values = [None if value.upper() in codes else value for value in values]
+            if self._source.fault(text):
+                for row, value in enumerate(values):
+                    if reason := self._source.fault(value):
+                        rows.reject(row, "\ufffd", reason)
+        if self._options.split_on_blank:
+            before = "\n" * opened_line
+            blanks = [match.end() - len(before) for match in _BLANK_LINE.finditer(before + text)]
+            rows.breaks = np.cumsum(kept)[blanks].tolist()
+        return rows
+
+
+def each_character(rows: Batch) -> Batch:
+    """For --chars with a column or field: one row for each character of each value."""
+    parts = [
+        list("".join(value.split())) or [value] if isinstance(value, str) else [value]
+        for value in rows.values
+    ]
+    sizes = list(map(len, parts))
+    origins, starts = np.repeat(np.arange(len(parts)), sizes).tolist(), np.cumsum([0, *sizes])
+    spread = Batch([value for part in parts for value in part], breaks=starts[rows.breaks].tolist())
+    for name in ("streams", "times", "runs", "lines", "labels"):
+        if (column := getattr(rows, name)) is not None:
+            setattr(spread, name, [column[origin] for origin in origins])
+    spread.rejected = {int(starts[row]): rejection for row, rejection in rows.rejected.items()}
+    return spread

@@ -1,0 +1,49 @@
+"""What the user has said about the input, and the error for input that cannot be read at all."""
+
+from dataclasses import dataclass
+
+from streamhmm.base.errors import StreamHMMError
+from streamhmm.engine import Fields
+
+
+class InputError(StreamHMMError):
+    """A whole file is unreadable or ambiguous. The message names the flag that settles it."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """A column is given by its name, by its number from 1, or as the path of a JSON field."""
+
+    columns: tuple[str, ...] = ()
+    stream_column: str | None = None
+    time_column: str | None = None
+    seq_column: str | None = None
+    label_column: str | None = None
+    missing: tuple[str, ...] = ()
+    chars: bool = False
+    encoding: str = "utf-8"
+    format: str = "auto"
+    header: bool | None = None
+    decimal: str | None = None
+    split_on_blank: bool = False
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns given for everything but the observation."""
+        given = {
+            "stream": self.stream_column,
+            "time": self.time_column,
+            "seq": self.seq_column,
+            "label": self.label_column,
+        }
+        return {role: column for role, column in given.items() if column is not None}
+
+    @property
+    def named(self) -> list[str]:
+        """Every column given."""
+        return [*self.columns, *self.roles.values()]
+
+    @property
+    def fields(self) -> Fields:
+        paths = {role: path for role, path in self.roles.items() if role != "label"}
+        return Fields(obs=tuple(self.columns), **paths)

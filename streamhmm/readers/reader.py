@@ -1,0 +1,301 @@
+"""The one reader of observations: it tells a file's form and yields its rows."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, takewhile
+
+import msgspec
+
+from streamhmm.engine import Batch, Parser, mask_missing
+from streamhmm.engine.batch import quote
+from streamhmm.model import Alphabet, Emission
+from streamhmm.readers.characters import each_character, read_characters
+from streamhmm.readers.columns import choose_columns, unlike_columns
+from streamhmm.readers.json_text import read_json
+from streamhmm.readers.layout import SAMPLE_LINES, TextLayout, find_layout
+from streamhmm.readers.lines import LineParser, opens_json
+from streamhmm.readers.options import InputError, ReadOptions
+from streamhmm.readers.source import BLOCK_BYTES, FAULT, MAX_LINE, UNDECODABLE, Source
+from streamhmm.readers.table import TableParser
+from streamhmm.readers.vocabulary import Vocabulary
+
+_RUN_OF_SYMBOLS = re.compile(r"\d{8,}|[^\W\d]{30,}")
+_FEW_LINES = 8
+_MESSAGE = re.compile(r'\s*\{\s*"[^"]+"\s*:')
+
+
+class Reader:
+    """Yields `Batch` of bounded size from each path in turn, or from standard input.
+
+    `emission`, and any `rivals` that the same values are for, settle what the input leaves open.
+    Without a model, `numeric` says whether observations are numbers or symbols. `notify` is told
+    of each guess that drops text. The values have --missing applied.
+    """
+
+    def __init__(
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        options: ReadOptions | None = None,
+        emission: Emission | Alphabet | None = None,
+        *,
+        numeric: bool = False,
+        rivals: Sequence[Emission | Alphabet] = (),
+        notify: Callable[[str], None] | None = None,
+    ) -> None:
+        self.paths = [os.fspath(path) for path in paths] or ["-"]
+        self.options = options or ReadOptions()
+        self.notify = notify
+        readers = [] if emission is None else [emission, *rivals]
+        self._vocabulary = self._models_vocabulary = Vocabulary(
+            readers, numeric, self.options.missing
+        )
+        #: The names of the observation's columns, if the input has given them.
+        self.columns: tuple[str, ...] | None = None
+        #: The file being read, and the bytes in those before it.
+        self.source: Source | None = None
+        self.bytes_before = 0
+        for path in self.paths:
+            if path != "-":
+                os.stat(path)  # A misspelt name must not wait for the files before it.
+
+    def __iter__(self) -> Iterator[Batch]:
+        for source in self.sources():
+            yield from self.rows(source)
+
+    def sources(self) -> Iterator[Source]:
+        for path in self.paths:
+            with Source(path, self.options.encoding) as self.source:
+                yield self.source
+            self.bytes_before += self.source.position
+            self.source.position = 0
+
+    def rows(self, source: Source) -> Iterator[Batch]:
+        """The rows of one source, of which nothing has been taken yet."""
+        options = self.options
+        for rows in self._parse(source):
+            if len(rows) or rows.breaks:
+                if options.chars and options.named:
+                    rows = each_character(rows)
+                rows.values = mask_missing(rows.values, options.missing)
+                rows.file = source.file
+                yield rows
+
+    def first_line(self, source: Source, whole: bool = True) -> str:
+        """The first line that is not blank or a comment, or much of it. It stays in the source."""
+        while True:
+            *lines, rest = source.pending.split("\n")
+            above = list(takewhile(self._is_blank_or_comment, lines))
+            # The line just above stays, since a comment there may be the header.
+            source.take(sum(len(line) + 1 for line in above[:-1]))
+            if len(above) < len(lines):
+                return lines[len(above)].strip()
+            begun = not self._is_blank_or_comment(rest)
+            if len(rest) > BLOCK_BYTES or (begun and not whole):
+                return rest.strip() or rest
+            if not source.read():
+                return rest.strip() if begun else ""
+
+    def _is_blank_or_comment(self, line: str) -> bool:
+        return not line.strip() or self._vocabulary.is_comment(line)
+
+    def _parse(self, source: Source) -> Iterator[Batch]:
+        self._vocabulary = self._models_vocabulary
+        options, vocabulary = self.options, self._vocabulary
+        characters = options.format == "fasta" or (options.chars and not options.named)
+        line = self.first_line(source, whole=not characters)
+        if not line:
+            return
+        if not source.live and (reason := source.fault(line)) and UNDECODABLE in line:
+            raise InputError(f"{source.name}: {_binary_hint(line) or reason}")
+        if characters or (options.format == "auto" and self._opens_fasta(line)):
+            yield from read_characters(source, vocabulary, options)
+            return
+        messages = Parser(
+            options.fields, self._width(source), vocabulary.features, options.label_column
+        )
+        parser: LineParser | TableParser
+        if options.format in ("json", "jsonl") or (
+            options.format == "auto"
+            and (opens_json(line, vocabulary) or _opens_document(source, line))
+        ):
+            self.columns = options.columns or None
+            if options.format == "json" or (options.format == "auto" and _spans_lines(line)):
+                yield from read_json(source, messages)
+            parser = LineParser(None, messages, vocabulary, options)
+        else:
+            parser = self._text_parser(source, messages)
+        for first, text in source.blocks(parser.divide if isinstance(parser, LineParser) else None):
+            if source.fault(text):
+                yield from self._parse_around_faults(source, parser, first, text)
+            else:
+                yield from parser.parse(first, text)
+        yield from parser.finish()
+
+    def _opens_fasta(self, line: str) -> bool:
+        vocabulary = self._vocabulary
+        if vocabulary.numeric or self.options.named or vocabulary.declares(line[0]):
+            return False
+        return line.startswith(">") and (len(line) > 1 or not vocabulary.open)
+
+    def _width(self, source: Source) -> int:
+        """The parser's width. With no model, lines that are lists of one length are vectors."""
+        if self._vocabulary.cells is not None:
+            return self._vocabulary.cells if self._vocabulary.numeric else 0
+        lines = [line for line in self._sample(source)[0] if line.startswith("[")]
+        widths = {line.count(",") + 1 for line in lines}
+        return widths.pop() if len(lines) > 1 and len(widths) == 1 else 1
+
+    def _sample(self, source: Source) -> tuple[list[str], bool]:
+        """The first lines, and whether they are all that is worth waiting for."""
+        patient = not source.live or self._vocabulary.modelless
+        while True:
+            *lines, rest = source.pending.split("\n")
+            enough = BLOCK_BYTES if len(lines) > _FEW_LINES else 2 * MAX_LINE
+            complete = source.exhausted or len(source.pending) > enough
+            if complete or not patient:
+                if source.exhausted or (complete and len(rest) > MAX_LINE):
+                    lines.append(rest if len(rest) <= MAX_LINE else rest[:BLOCK_BYTES])
+                return lines, complete
+            source.read()
+
+    def _text_parser(self, source: Source, messages: Parser) -> LineParser | TableParser:
+        lines: list[str] = []
+        try:
+            while True:
+                lines, complete = self._sample(source)
+                self._vocabulary = self._vocabulary.given(lines)
+                if self.options.format == "auto" and any(map(_MESSAGE.match, lines[:30])):
+                    return LineParser(None, messages, self._vocabulary, self.options)
+                if layout := find_layout(
+                    lines, complete, _is_csv(source), self._vocabulary, self.options
+                ):
+                    break
+                source.read()
+            parser = self._parser_for(layout, source, messages)
+        except InputError as error:
+            # A header that could not be decoded is the likelier cause.
+            fault = next(filter(None, map(source.fault, lines[:5])), None)
+            raise InputError(f"{source.name}: {fault or error}") from None
+        source.blank_out({index for index, _ in layout.skipped})
+        doubtful = layout.width == 1 or not layout.names or len(layout.skipped) > 1
+        if layout.header and doubtful and not layout.confirmed and self.options.header is None:
+            index, header = layout.header
+            self._tell(
+                f"{source.name}: took line {source.line + index} ({quote(header.strip(), 60)}) "
+                "as the header; if it is data, give --no-header"
+            )
+        return parser
+
+    def _parser_for(
+        self, layout: TextLayout, source: Source, messages: Parser
+    ) -> LineParser | TableParser:
+        options, vocabulary = self.options, self._vocabulary
+        if not self._is_table(layout, source):
+            if layout.names and layout.width == 1:
+                choose_columns(layout, vocabulary, options)
+                self.columns = (layout.names[0],)
+            self._refuse_runs_of_symbols(layout)
+            return LineParser(layout, messages, vocabulary, options)
+        columns = choose_columns(layout, vocabulary, options)
+        if layout.names:
+            self.columns = tuple(layout.names[index] for index in columns.observation)
+        if columns.guessed:
+            chosen = self.columns or [str(index + 1) for index in columns.observation]
+            self._tell(
+                f"{source.name}: reading columns {', '.join(chosen)}; --column chooses others"
+            )
+        return TableParser(layout, columns, vocabulary, options)
+
+    def _is_table(self, layout: TextLayout, source: Source) -> bool:
+        options, vocabulary = self.options, self._vocabulary
+        if options.format in ("tokens", "lines"):
+            return False
+        if layout.names:
+            return layout.width > 1
+        if options.named:
+            # A pipe may mix bare values with the JSON messages that the names are for.
+            by_name = not any(map(str.isdecimal, options.named))
+            return layout.width > 1 or not ((by_name and source.live) or options.named == ["1"])
+        if layout.width == 1:
+            return False
+        if options.format != "auto":
+            return True
+        if (vocabulary.cells or 1) > 1:
+            # Lines may turn to JSON, but a long table is worth reading faster.
+            long = len(layout.rows) == SAMPLE_LINES and layout.width == vocabulary.cells
+            return long or layout.delimiter not in (",", " ")
+        unlike = unlike_columns(layout, vocabulary)
+        regular = len(layout.rows) > 1 and len(set(map(len, layout.rows))) == 1
+        tabular = _is_csv(source) or layout.delimiter == "\t"
+        if vocabulary.cells is None and (unlike or (regular and tabular)):
+            return True
+        if unlike or (vocabulary.numeric and regular and (tabular or vocabulary.modelless)):
+            raise InputError(
+                f"each line holds {layout.width} values and there is no header: choose a column "
+                "with --column N, or give --format tokens if every value is an observation"
+                + (", or --format csv if each line is one" if vocabulary.cells is None else "")
+            )
+        return False
+
+    def _refuse_runs_of_symbols(self, layout: TextLayout) -> None:
+        """With no model to reject it, 1534662666 would pass as one symbol."""
+        vocabulary = self._vocabulary
+        if vocabulary.modelless and not vocabulary.numeric and self.options.format == "auto":
+            words = [word for row in layout.rows for word in row]
+            runs = [word for word in words if _RUN_OF_SYMBOLS.fullmatch(word)]
+            if runs and len(set(runs)) >= 0.5 * len(words) and not self.options.chars:
+                raise InputError(
+                    f"{quote(runs[0], 20)} looks like a run of symbols: give --chars if each "
+                    "character is an observation, or --format tokens if it is one symbol"
+                )
+
+    def _parse_around_faults(
+        self, source: Source, parser: LineParser | TableParser, first: int, text: str
+    ) -> Iterator[Batch]:
+        numbered = enumerate(text.removesuffix("\n").split("\n"), first)
+        for faulty, group in groupby(numbered, lambda item: bool(source.fault(item[1]))):
+            run = list(group)
+            if not faulty:
+                yield from parser.parse(run[0][0], "".join(f"{line}\n" for _, line in run))
+                continue
+            yield from parser.finish()
+            run = [(number, line) for number, line in run if not self._vocabulary.is_comment(line)]
+            rows = Batch([None] * len(run), lines=[number for number, _ in run])
+            for row, (_, line) in enumerate(run):
+                rows.reject(row, FAULT.sub("\ufffd", line), str(source.fault(line)))
+            yield rows
+
+    def _tell(self, message: str) -> None:
+        if self.notify:
+            self.notify(message)
+
+
+def _is_csv(source: Source) -> bool:
+    return source.path.lower().endswith((".csv", ".csv.gz"))
+
+
+def _opens_document(source: Source, line: str) -> bool:
+    """Whether a lone bracket begins indented JSON, rather than being a word."""
+    return line in ("[", "{") and bool(
+        re.match(r'\s*[\[{]\n(?:[ \t]+\S|[\[{"].*[:,]|[\w.+-]+,\n)', source.pending)
+    )
+
+
+def _spans_lines(line: str) -> bool:
+    """Whether JSON that begins with this line is more than a message a line."""
+    if line.startswith("{"):
+        return line == "{"
+    if len(line) >= BLOCK_BYTES // 2:
+        return True
+    try:
+        msgspec.json.decode(line.encode(errors="replace"), type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return not line.endswith("]") or line.count("[") > line.count("]")
+    return False
+
+
+def _binary_hint(line: str) -> str | None:
+    if line.startswith("PK\x03\x04"):
+        return "this is a workbook or a ZIP archive: save the sheet as CSV, or unpack it"
+    return None

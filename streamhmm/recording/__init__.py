@@ -1,0 +1,1 @@
+"""Recordings and captures: what a daemon was sent, read back as the engine's events."""

@@ -1,0 +1,62 @@
+"""Releases the steps of a replay at a multiple of the pace at which they were logged."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+
+from streamhmm.base.times import seconds
+from streamhmm.engine import Batch, Engine
+from streamhmm.engine.events import Change, State
+from streamhmm.readers.options import InputError
+from streamhmm.recording.replay import Messages, Step, part_of
+
+_LONGEST_SLEEP = 3600.0
+
+
+class Pace:
+    """What has no time, or an earlier one than what came before, follows at once."""
+
+    def __init__(self, speed: float) -> None:
+        self._speed = speed
+        self._origin: tuple[float, float] | None = None
+
+    def release(self, steps: Iterable[Step], engine: Engine) -> Iterator[Step]:
+        for step in steps:
+            if isinstance(step, Messages) and math.isnan(step.messages[0].at):
+                step = step.parse(engine)  # The payloads may carry times of their own.
+            if isinstance(step, Messages):
+                for rows in self._when_due([message.at for message in step.messages]):
+                    yield Messages(step.messages[rows], step.lines and step.lines[rows], step.file)
+            elif isinstance(step, Batch):
+                for rows in self._when_due(self._times(step)):
+                    yield part_of(step, rows)
+            else:
+                if not isinstance(step, State | Change) and not math.isnan(step.at):
+                    list(self._when_due([step.at]))
+                yield step
+
+    def _times(self, batch: Batch) -> list[float | None]:
+        given = batch.times or [None] * len(batch)
+        times = list(map(seconds, given))
+        if self._origin is None and len(batch) > len(batch.rejected) and set(times) == {None}:
+            example = next((each for each in given if each is not None), None)
+            raise InputError(
+                "--speed needs times, and the log has none: name them with --time-column"
+                if example is None
+                else f"--speed needs times in ISO 8601 or since 1970, not {str(example)[:64]!r}"
+            )
+        return times
+
+    def _when_due(self, times: list[float | None]) -> Iterator[slice]:
+        start = 0
+        for row, logged in enumerate(times):
+            if logged is None:
+                continue
+            self._origin = first, began = self._origin or (logged, time.monotonic())
+            due = began + (logged - first) / self._speed
+            if due > time.monotonic() and row > start:
+                yield slice(start, row)
+                start = row
+            while (wait := due - time.monotonic()) > 0:
+                time.sleep(min(wait, _LONGEST_SLEEP))
+        yield slice(start, len(times))

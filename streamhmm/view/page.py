@@ -1,0 +1,149 @@
+"""The live page's routes. Browsers poll, so a slow one has nothing queued for it."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import filterfalse
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+
+from streamhmm.engine import Records
+from streamhmm.model import HMM
+from streamhmm.view.board import MAX_STREAMS, Board
+from streamhmm.view.incidents import Incidents
+from streamhmm.view.layout import STATIC, Layout
+
+ROWS_A_PAGE = 50
+_MAX_CLOSED_EPISODES = 2000
+_RATE_SECONDS = 5
+_REST = 19  # after each answer, in units of its own cost: browsers get 5% of the loop at most
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+_FILES = {
+    "/": "index.html",
+    **{f"/static/{name}": name for name in ("style.css", "timeline.js", "streams.js", "live.js")},
+}
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class LivePage:
+    """`link` says whether the broker is connected, and its address."""
+
+    def __init__(
+        self, model: HMM, lag: int, name: str, link: Callable[[], tuple[bool, str]]
+    ) -> None:
+        self._name = name
+        self._link = link
+        self._incidents = Incidents(MAX_STREAMS, _MAX_CLOSED_EPISODES)
+        self._observations = 0
+        self._totals: deque[tuple[int, int]] = deque(maxlen=_RATE_SECONDS + 1)
+        self._second = -1
+        self._started = time.monotonic()
+        self._turn = asyncio.Lock()
+        self._rested = 0.0
+        self.change(model, lag)
+
+    def mount(self, app: web.Application) -> None:
+        for route, name in _FILES.items():
+            app.router.add_get(route, _file_handler(STATIC / name))
+        app.router.add_get("/api/view", self._answer)
+
+    def change(self, model: HMM, lag: int) -> None:
+        """Timelines of another model cannot be continued, so they start afresh."""
+        self._lag = lag
+        self._layout = Layout(model)
+        self._board = Board(self._layout, lag)
+
+    def observe(self, records: Records) -> None:
+        now = time.monotonic()
+        if int(now) != self._second:
+            self._second = int(now)
+            self._totals.append((self._second, self._observations))
+        self._observations += records.observations
+        for block in records.blocks:
+            self._board.add(block, now)
+        if records.events:
+            self._incidents.add(records.events)
+            for event in records.events:
+                if event["type"] == "alert":
+                    self._board.favour(event["stream"], now)
+
+    def forget(self, stream: str) -> None:
+        self._board.forget(stream)
+        self._incidents.open.pop(stream, None)
+
+    def restore_alerts(self, payloads: Iterable[bytes]) -> None:
+        self._incidents.add(map(msgspec.json.decode, payloads))
+
+    def view(self, search: str = "", page: int = 0, stream: str | None = None) -> dict[str, object]:
+        """One page of the streams whose names contain `search`, and one stream's timeline."""
+        now = time.monotonic()
+        alerting = self._incidents.open
+        names = [*reversed(alerting), *filterfalse(alerting.__contains__, self._board.names())]
+        wanted = search.lower()
+        found = [name for name in names if wanted in name.lower()] if wanted else names
+        page = max(min(page, (len(found) - 1) // ROWS_A_PAGE), 0)
+        shown = found[page * ROWS_A_PAGE :][:ROWS_A_PAGE]
+        if stream is None and shown:
+            stream = shown[0]
+        connected, broker = self._link()
+        return {
+            "name": self._name,
+            "connected": connected,
+            "broker": broker,
+            "rate": self._rate(now),
+            "observations": self._observations,
+            "rejected": self._incidents.rejected,
+            "missed": self._incidents.missed,
+            "rejections": list(self._incidents.rejections),
+            "streams": len(names),
+            "overflowed": self._board.overflowed,
+            "alerts": len(alerting),
+            "lag": self._lag,
+            "layout": self._layout.describe(),
+            "found": len(found),
+            "offset": page * ROWS_A_PAGE,
+            "rows": [self._row(name, now) for name in shown],
+            "detail": None if stream is None else self._detail(stream, now),
+        }
+
+    def _row(self, stream: str, now: float) -> dict[str, object]:
+        return self._board.row(stream, now) | {"alert": self._incidents.open.get(stream)}
+
+    def _detail(self, stream: str, now: float) -> dict[str, object]:
+        return self._row(stream, now) | {
+            "timeline": self._board.timeline(stream, now),
+            "episodes": [each for each in self._incidents.episodes() if each.stream == stream],
+        }
+
+    def _rate(self, now: float) -> float:
+        since = int(now) - _RATE_SECONDS
+        before = next((total for at, total in self._totals if at >= since), self._observations)
+        return (self._observations - before) / max(now - max(since, self._started), 1)
+
+    async def _answer(self, request: web.Request) -> web.Response:
+        query = request.query
+        page = query.get("page", "0")
+        if not (page.isdecimal() and len(page) < 10):
+            raise web.HTTPBadRequest(text="page must be a whole number")
+        async with self._turn:
+            await asyncio.sleep(self._rested - time.monotonic())
+            before = time.thread_time()
+            view = self.view(query.get("search", ""), int(page), query.get("stream"))
+            body = msgspec.json.encode(view)
+            self._rested = time.monotonic() + _REST * (time.thread_time() - before)
+        return web.Response(body=body, content_type="application/json", headers=_HEADERS)
+
+
+def _file_handler(path: Path) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        return web.FileResponse(path, headers=_HEADERS)
+
+    return handle
