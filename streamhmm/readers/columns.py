@@ -6,7 +6,7 @@ from itertools import pairwise
 from streamhmm.engine.batch import quote
 from streamhmm.readers.layout import TextLayout, name_key, row_numbers
 from streamhmm.readers.numbers import as_number, is_number
-from streamhmm.readers.options import InputError, ReadOptions
+from streamhmm.readers.options import InputError, ReadOptions, column_number
 from streamhmm.readers.vocabulary import Vocabulary
 
 #: Fewer rows than this may rise or keep apart by chance.
@@ -127,14 +127,13 @@ def _find(layout: TextLayout, column: str) -> int:
     matches = [index for index, name in enumerate(names) if name == column] or [
         index for index, name in enumerate(names) if name_key(name) == name_key(column)
     ]
-    numbered = column.isdecimal() and len(column) < 10 and 1 <= int(column) <= layout.width
     if len(matches) == 1:
         return matches[0]
     if matches:
         numbers = " or ".join(str(index + 1) for index in matches)
         raise InputError(f"several columns are named {column!r}: give its number, {numbers}")
-    if numbered:
-        return int(column) - 1
+    if (number := column_number(column)) and number <= layout.width:
+        return number - 1
     raise InputError(f"there is no column {column!r}; {_found(layout)}")
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import accumulate, islice, repeat
 
 from streamhmm.engine import Batch, Parser
-from streamhmm.readers.lines import rows_of
 from streamhmm.readers.options import InputError
 from streamhmm.readers.source import FAULT, MAX_LINE, TOO_LONG, UNDECODABLE, Source
 
@@ -32,7 +31,7 @@ def read_json(source: Source, parser: Parser) -> Iterator[Batch]:
         except _BrokenError as error:
             reason = str(error)
         if elements:
-            yield rows_of(parser.payloads(elements, lines=lines))
+            yield parser.payloads(elements, lines=lines)
         if reason is not None:
             line, content = source.line, source.pending[:200].partition("\n")[0]
             reason = source.fault(content) or reason

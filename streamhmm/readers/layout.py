@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import compress
 
 from streamhmm.readers.numbers import is_number
-from streamhmm.readers.options import InputError, ReadOptions
+from streamhmm.readers.options import InputError, ReadOptions, column_number
 from streamhmm.readers.source import FAULT
 from streamhmm.readers.splitting import WHITESPACE, is_empty_row, split
 from streamhmm.readers.vocabulary import Vocabulary
@@ -18,7 +18,7 @@ _MOST_LINES_HELD = 5
 _DELIMITERS = ("\t", ";", ",", "|")
 _DELIMITERS_OF_FORMAT = {"tsv": ("\t",), "csv": (";", ","), "lines": ()}
 _DELIMITER_HINT = re.compile(r'"?sep=([^"\r\n])"?')  # Excel's.
-_SPLIT_NUMBER = re.compile(r",[+-]?\d+,\d+(,|$)")
+_SPLIT_NUMBER = re.compile(r",[+-]?\d+,\d+(,|$)", re.ASCII)
 
 Line = tuple[int, str]
 
@@ -122,7 +122,7 @@ class _Survey:
 
     def _wanted_names(self) -> set[str]:
         options = self._options
-        names = [name for name in options.named if not name.isdecimal()]
+        names = [name for name in options.named if not column_number(name)]
         return set(map(name_key, [*names, *(() if options.columns else self._vocabulary.features)]))
 
     def _likeliest_delimiter(self) -> str | None:
@@ -140,7 +140,7 @@ class _Survey:
         return _DELIMITERS_OF_FORMAT.get(self._options.format, (*_DELIMITERS, *spaces))
 
     def _data_rows(self) -> list[bool]:
-        chosen = [int(c) - 1 for c in self._options.columns if re.fullmatch(r"[1-9]\d{0,8}", c)]
+        chosen = [number - 1 for number in map(column_number, self._options.columns) if number]
         words = self._delimiter in (None, WHITESPACE) and not self._options.named
         recurring: set[str] = set()
         if self._vocabulary.open:
@@ -207,7 +207,7 @@ class _Survey:
         options, vocabulary = self._options, self._vocabulary
         if self._delimiter != "," or not vocabulary.numeric or (vocabulary.cells or 1) > 1:
             return False
-        if options.decimal == "." or options.roles or any(map(str.isdecimal, options.columns)):
+        if options.decimal == "." or options.roles or any(map(column_number, options.columns)):
             return False
         first = self._is_data.index(True) if any(self._is_data) else len(self._rows)
         if (first and len(self._rows[first - 1]) > 1) or (not first and options.format == "csv"):

@@ -59,13 +59,15 @@ class LineParser:
             return
         count = text.count("\n")
         if text[0] == "{" and text.count("\n{") == count - 1:
-            yield self._messages(text.encode().split(b"\n")[:-1], range(first, first + count))
+            yield self._parser.payloads(
+                text.encode().split(b"\n")[:-1], lines=range(first, first + count)
+            )
             return
         numbered = enumerate(text.removesuffix("\n").split("\n"), first)
         for is_json, run in groupby(numbered, lambda item: self._is_json(item[1])):
             numbers, lines = zip(*run, strict=True)
             if is_json:
-                yield self._messages([line.encode() for line in lines], numbers)
+                yield self._parser.payloads([line.encode() for line in lines], lines=numbers)
             else:
                 yield self._tokens(lines, numbers)
 
@@ -107,9 +109,6 @@ class LineParser:
             wanted = self._options.format in ("json", "jsonl")
             return wanted and bool(text) and not text.startswith("#")
         return opens_json(text, self._vocabulary)
-
-    def _messages(self, payloads: list[bytes], lines: Any) -> Batch:
-        return rows_of(self._parser.payloads(payloads, lines=lines))
 
     def _tokens(self, lines: tuple[str, ...], numbers: tuple[int, ...]) -> Batch:
         tokens: list[str] = []
@@ -203,12 +202,8 @@ def opens_json(text: str, vocabulary: Vocabulary) -> bool:
     if not text.startswith(("{", "[")):
         return False
     if vocabulary.open:  # Running text may hold brackets.
-        return bool(re.match(r'\{\s*"|\[\s*([\[{"]|-?\d[\d.]*\s*(,|\]$)|null)', text))
+        return bool(re.match(r'\{\s*"|\[\s*([\[{"]|-?[0-9][0-9.]*\s*(,|\]$)|null)', text))
     return not vocabulary.declares(text.split(maxsplit=1)[0])
-
-
-def rows_of(batch: Batch) -> Batch:
-    return Batch(**vars(batch))
 
 
 def _ambiguous_comma(token: str) -> str:

@@ -1,4 +1,7 @@
-"""Numbers as spreadsheets write them: with decimal commas, and with thousands marked."""
+"""Numbers as spreadsheets write them: with decimal commas, and with thousands marked.
+
+They are only recognised and rewritten here: base/numbers.py reads the result.
+"""
 
 import re
 from collections.abc import Iterable
@@ -6,6 +9,8 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from streamhmm.base.numbers import float_in
 
 _PLAIN = re.compile(r"[+\-\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(
@@ -24,7 +29,8 @@ def is_number(cell: str) -> bool:
 
 def as_number(cell: str) -> float | None:
     """Good enough to compare columns by, whichever the decimal mark is."""
-    return float(cell.replace(",", ".").replace("\u2212", "-")) if _PLAIN.fullmatch(cell) else None
+    plain = _PLAIN.fullmatch(cell)
+    return float_in(cell.replace(",", ".").replace("\u2212", "-")) if plain else None
 
 
 def as_floats(cells: list[str]) -> NDArray[np.float64] | None:
@@ -50,7 +56,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def standardise(cells: list[str], mark: str | None) -> tuple[list[str], dict[int, str]]:
-    """The cells as Python spells numbers, and by position why any is ambiguous."""
+    """The cells in the plain grammar, and by position why any is ambiguous."""
     together = "".join(cells)
     if not _UNUSUAL.search(together) and (mark != "," or "." not in together):
         return cells, {}

@@ -1,5 +1,6 @@
 """What the user has said about the input, and the error for input that cannot be read at all."""
 
+import re
 from dataclasses import dataclass
 
 from streamhmm.base.errors import StreamHMMError
@@ -8,6 +9,11 @@ from streamhmm.engine import Fields
 
 class InputError(StreamHMMError):
     """A whole file is unreadable or ambiguous. The message names the flag that settles it."""
+
+
+def column_number(column: str) -> int | None:
+    """The number, from 1, by which a column is given. None for a name."""
+    return int(column) if re.fullmatch("[0-9]{1,9}", column) else None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from streamhmm.readers.columns import choose_columns, unlike_columns
 from streamhmm.readers.json_text import read_json
 from streamhmm.readers.layout import SAMPLE_LINES, TextLayout, find_layout
 from streamhmm.readers.lines import LineParser, opens_json
-from streamhmm.readers.options import InputError, ReadOptions
+from streamhmm.readers.options import InputError, ReadOptions, column_number
 from streamhmm.readers.source import BLOCK_BYTES, FAULT, MAX_LINE, UNDECODABLE, Source
 from streamhmm.readers.table import TableParser
 from streamhmm.readers.vocabulary import Vocabulary
@@ -215,7 +215,7 @@ class Reader:
             return layout.width > 1
         if options.named:
             # A pipe may mix bare values with the JSON messages that the names are for.
-            by_name = not any(map(str.isdecimal, options.named))
+            by_name = not any(map(column_number, options.named))
             return layout.width > 1 or not ((by_name and source.live) or options.named == ["1"])
         if layout.width == 1:
             return False

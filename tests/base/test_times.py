@@ -19,6 +19,8 @@ def test_every_spelling_of_a_moment(time):
     assert seconds(time) == 1798880400.5
 
 
-@pytest.mark.parametrize("time", [None, True, "", "noon", "02/01/2027", "nan", 10**400, [1]])
+@pytest.mark.parametrize(
+    "time", [None, True, "", "noon", "02/01/2027", "nan", 10**400, [1], "1_0", "\u0661\u0660"]
+)
 def test_anything_else_is_no_time(time):
     assert seconds(time) is None
