@@ -13,6 +13,7 @@ from streamhmm.emissions.distributions import checked_rows, draw_columns, log_of
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.parameters import distinct_names, float_array, read_only
 from streamhmm.emissions.rivals import Rivals, SymbolRivals
+from streamhmm.emissions.tables import describe_row
 
 
 class Categorical(Emission):
@@ -23,6 +24,7 @@ class Categorical(Emission):
     """
 
     kind = "categorical"
+    symbolic = True
 
     def __init__(
         self,
@@ -42,11 +44,6 @@ class Categorical(Emission):
         self.width = 0
 
     @property
-    def codes(self) -> dict[Any, int]:
-        """Common spellings and their codes. Look up no bool here, since True equals 1."""
-        return self.alphabet.codes
-
-    @property
     def n_parameters(self) -> int:
         return int(np.count_nonzero(self.table)) - self.n_states
 
@@ -64,6 +61,16 @@ class Categorical(Emission):
 
     def rivals(self, baseline: int) -> Rivals:
         return SymbolRivals(self.table[baseline], self.alphabet.spellings)
+
+    def missing(self, encoded: Encoded) -> NDArray[np.bool_]:
+        return np.asarray(encoded == self.alphabet.missing)
+
+    def describe(self, state: int) -> str:
+        return describe_row(self.table[state], self.alphabet)
+
+    def facts(self) -> dict[str, Any]:
+        never = np.flatnonzero(self.table.max(axis=0) == 0)
+        return {"symbols": self.symbols, "never_emitted": [self.symbols[i] for i in never]}
 
     @cached_property
     def _logs_by_code(self) -> Floats:

@@ -15,6 +15,7 @@ from streamhmm.emissions.distributions import checked_rows, log_of
 from streamhmm.emissions.feature_rivals import rate_rivals
 from streamhmm.emissions.parameters import float_array, read_only, require
 from streamhmm.emissions.rivals import Rivals, TallyRivals
+from streamhmm.emissions.tables import describe_row
 from streamhmm.emissions.vectors import COUNTS, Density, Marginals, VectorEmission
 from streamhmm.kernels.densities import LOG_OF_ZERO, multinomial, pack_by_state, poisson
 
@@ -51,6 +52,9 @@ class Poisson(VectorEmission):
 
     def rivals(self, baseline: int) -> Rivals:
         return rate_rivals(self.rates[baseline], self._feature_names())
+
+    def describe(self, state: int) -> str:
+        return self._by_feature([f"{rate:.5g} on average" for rate in self.rates[state]])
 
     @cached_property
     def _density(self) -> Density:
@@ -100,6 +104,9 @@ class Multinomial(VectorEmission):
 
     def rivals(self, baseline: int) -> Rivals:
         return TallyRivals(self.table[baseline], self.alphabet.spellings)
+
+    def describe(self, state: int) -> str:
+        return describe_row(self.table[state], self.alphabet)
 
     @cached_property
     def _marginals(self) -> Marginals:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.observations import strictly
 from streamhmm.emissions.parameters import Immutable
 from streamhmm.emissions.rivals import Rivals
@@ -21,6 +23,13 @@ class Emission(Immutable, ABC):
 
     #: The family's name in a model file.
     kind: ClassVar[str]
+    #: Whether an observation is one symbol of `alphabet`, whose probability in each state is in
+    #: `table`. Decoders then work out each symbol's evidence once. Otherwise it is numbers.
+    symbolic: ClassVar[bool] = False
+    #: Whether `sample` draws what the model expects to see, and not a stand-in for it.
+    generative: ClassVar[bool] = True
+    alphabet: Alphabet
+    table: Floats
     n_states: int
     #: The names of the columns that an observation is read from, if the model gives them.
     features: tuple[str, ...] | None
@@ -58,6 +67,33 @@ class Emission(Immutable, ABC):
     @abstractmethod
     def n_parameters(self) -> int:
         """The number of free parameters, as AIC and BIC count them."""
+
+    @property
+    def codes(self) -> dict[Any, int]:
+        """Common spellings of symbols, and their codes. Look up no bool, since True equals 1."""
+        return self.alphabet.codes if self.symbolic else {}
+
+    @abstractmethod
+    def missing(self, encoded: Encoded) -> NDArray[np.bool_]:
+        """Which observations hold no evidence at all."""
+
+    @abstractmethod
+    def describe(self, state: int) -> str:
+        """What a state emits, in a few words."""
+
+    def facts(self) -> dict[str, Any]:
+        """What `check` reports about the observations."""
+        return {"width": self.width, "features": self.features}
+
+    @classmethod
+    def encode_without_model(cls, values: Any, width: int) -> tuple[Encoded, dict[int, str]]:
+        """`encode_leniently` for `width` numbers a step, before there are any parameters."""
+        raise ModelError(f"{cls.kind} observations are not numbers")
+
+    @classmethod
+    def untrainable(cls, encoded: Encoded) -> dict[int, str]:
+        """The positions that can be decoded but not learnt from, and why."""
+        return {}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} emission of {self.n_states} states>"

@@ -10,15 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
+from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.parameters import float_array, read_only, require
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.vectors import Density, Marginals, VectorEmission
-from streamhmm.kernels.densities import diagonal_gaussian, full_gaussian, pack_by_state
+from streamhmm.kernels.densities import count_unfit, diagonal_gaussian, full_gaussian, pack_by_state
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 #: Below this eigenvalue of a correlation matrix, rounding would decide the density.
 _LEAST_EIGENVALUE = 1e-14
+#: In training, the square of a larger reading could overflow.
+_LARGEST_READING = 1e140
 
 
 class Gaussian(VectorEmission):
@@ -75,6 +78,17 @@ class Gaussian(VectorEmission):
         names = self._feature_names()
         return reading_rivals(np.ones(1), self.means[state], self.variances[state], names)
 
+    def describe(self, state: int) -> str:
+        return self._by_feature(describe_readings(self.means[state], self.variances[state]))
+
+    @classmethod
+    def untrainable(cls, encoded: Encoded) -> dict[int, str]:
+        if not count_unfit(encoded, -_LARGEST_READING, _LARGEST_READING, False):
+            return {}
+        positions = np.flatnonzero((np.abs(encoded) > _LARGEST_READING).any(axis=1))
+        reason = f"it is too large to train on: the limit is {_LARGEST_READING:g}"
+        return dict.fromkeys(positions.tolist(), reason)
+
     @cached_property
     def _density(self) -> Callable[[Floats], Floats]:
         if self.covariances is not None:
@@ -94,6 +108,10 @@ class Gaussian(VectorEmission):
         rows, columns = np.tril_indices(deviations.shape[1])
         parameters = np.hstack([normalisers, self.means[:, present], whitening[:, rows, columns]])
         return Density(full_gaussian, pack_by_state(parameters), self.n_states)
+
+
+def describe_readings(means: Floats, variances: Floats) -> list[str]:
+    return [f"{m:.5g} (sd {sd:.2g})" for m, sd in zip(means, np.sqrt(variances), strict=True)]
 
 
 def _require_positive(variances: Floats) -> None:

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.distributions import checked_rows, draw_columns, log_of
+from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.feature_rivals import reading_rivals
-from streamhmm.emissions.gaussian import Gaussian
+from streamhmm.emissions.gaussian import Gaussian, describe_readings
 from streamhmm.emissions.parameters import StateError, float_array, read_only
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.vectors import VectorEmission, spacious_table
@@ -78,3 +79,13 @@ class GaussianMixture(VectorEmission):
         used = baseline, self.weights[baseline] > 0
         names = self._feature_names()
         return reading_rivals(self.weights[used], self.means[used], self.variances[used], names)
+
+    def describe(self, state: int) -> str:
+        weights, means = self.weights[state], self.means[state]
+        centres = weights @ means
+        variances = weights @ (self.variances[state] + (means - centres) ** 2)
+        return self._by_feature(describe_readings(centres, variances))
+
+    @classmethod
+    def untrainable(cls, encoded: Encoded) -> dict[int, str]:
+        return Gaussian.untrainable(encoded)

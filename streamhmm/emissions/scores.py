@@ -24,6 +24,7 @@ class Scores(VectorEmission):
     """
 
     kind = "scores"
+    generative = False
     domain = Domain(-np.inf, 1e100, False, "a log-likelihood: a number up to 1e100, or -inf")
 
     def __init__(self, n_states: int, *, features: Iterable[str] | None = None) -> None:
@@ -60,3 +61,10 @@ class Scores(VectorEmission):
 
     def rivals(self, baseline: int) -> Rivals:
         return Rivals()
+
+    def describe(self, state: int) -> str:
+        return "your classifier's scores"
+
+    @classmethod
+    def encode_without_model(cls, values: Any, width: int) -> tuple[Encoded, dict[int, str]]:
+        return cls(width).encode_leniently(values)

@@ -23,6 +23,7 @@ from streamhmm.emissions.parameters import distinct_names
 from streamhmm.kernels.densities import LANES, count_unfit, layout_for
 
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
+_MOST_DESCRIBED = 4
 _NAN_FOR_MISSING: dict[Any, Any] = dict.fromkeys(MISSING_TEXTS, math.nan)
 
 
@@ -216,8 +217,21 @@ class VectorEmission(Emission):
             raise ModelError(f"expected encoded rows of {self.width} numbers; use `encode` first")
         return self._log_likelihoods(encoded)
 
+    def missing(self, encoded: Encoded) -> NDArray[np.bool_]:
+        return np.asarray(np.isnan(encoded).all(axis=1))
+
+    @classmethod
+    def encode_without_model(cls, values: Any, width: int) -> tuple[Encoded, dict[int, str]]:
+        return encode_numbers(values, width, None, cls.domain)
+
     def _log_likelihoods(self, xs: Floats) -> Floats:
         raise NotImplementedError
+
+    def _by_feature(self, parts: list[str]) -> str:
+        """A description, from one for each feature."""
+        if self.features:
+            parts = [f"{name} {part}" for name, part in zip(self.features, parts, strict=True)]
+        return ", ".join(parts[:_MOST_DESCRIBED]) + ", ..." * (len(parts) > _MOST_DESCRIBED)
 
     def _as_given(self, rows: NDArray[Any]) -> NDArray[Any]:
         """As users write them: counts are integers, and a lone number is not a vector."""

@@ -5,6 +5,7 @@ from streamhmm.learning.fitting import Candidate, FitResult, fit
 from streamhmm.learning.labelled import fit_labelled
 from streamhmm.learning.lags import LagScore, recommend_lag
 from streamhmm.learning.online import OnlineEM
+from streamhmm.learning.rules import Smoothing
 
 __all__ = [
     "CalibrationBin",
@@ -13,6 +14,7 @@ __all__ = [
     "FitResult",
     "LagScore",
     "OnlineEM",
+    "Smoothing",
     "evaluate",
     "fit",
     "fit_labelled",

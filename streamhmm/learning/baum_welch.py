@@ -23,7 +23,7 @@ _LEAST_SHARD = 2048
 _HEATS = (25, 50, 100, 200)
 
 
-class Step(NamedTuple):
+class EMProgress(NamedTuple):
     """Where training stands, for a progress display."""
 
     n_states: int
@@ -35,7 +35,7 @@ class Step(NamedTuple):
 
 
 @dataclass
-class Climb:
+class EMRun:
     """One run of EM."""
 
     model: HMM
@@ -53,45 +53,45 @@ class BaumWelch:
     iterations: int
     tolerance: float
     threads: int
-    progress: Callable[[Step], None] | None = None
+    progress: Callable[[EMProgress], None] | None = None
     prior: Statistics | None = None
 
-    def best_of(self, models: Sequence[HMM]) -> Climb:
-        climbs = [Climb(model) for model in models]
+    def best_of(self, models: Sequence[HMM]) -> EMRun:
+        runs = [EMRun(model) for model in models]
         n, shards = models[0].n_states, self._shards(models[0])
         work = n * len(self.corpus.encoded) // len(shards)
-        with workers(self.threads, len(climbs) * len(shards), work) as mapper:
+        with workers(self.threads, len(runs) * len(shards), work) as mapper:
             for iteration in range(1, self.iterations + 1):
-                running = [climb for climb in climbs if not climb.converged]
+                running = [run for run in runs if not run.converged]
                 if not running:
                     break
-                parts = mapper(_expect, product([climb.model for climb in running], shards))
-                for climb in running:
+                parts = mapper(_expect, product([run.model for run in running], shards))
+                for run in running:
                     log_likelihoods, statistics = next(parts)
                     found = [log_likelihoods]
                     for log_likelihoods, more in islice(parts, len(shards) - 1):
                         found.append(log_likelihoods)
                         statistics += more
-                    self._advance(climb, np.concatenate(found), statistics)
-                climbs.sort(key=lambda climb: -climb.history[-1])
+                    self._advance(run, np.concatenate(found), statistics)
+                runs.sort(key=lambda run: -run.history[-1])
                 if iteration in _HEATS:
-                    del climbs[max(2, -(-len(climbs) // 2)) :]
+                    del runs[max(2, -(-len(runs) // 2)) :]
                 if self.progress:
-                    done = max(iteration / self.iterations, min(map(self._nearness, climbs)))
-                    self.progress(Step(n, iteration, climbs[0].history[-1], done))
-        return climbs[0]
+                    done = max(iteration / self.iterations, min(map(self._nearness, runs)))
+                    self.progress(EMProgress(n, iteration, runs[0].history[-1], done))
+        return runs[0]
 
     def log_likelihood(self, model: HMM) -> float:
         """By the forward pass alone."""
         score, encoded = model.inference.score_encoded, self.corpus.encoded
         return sum((score(encoded[span]) for span in self.corpus.spans()), 0.0)
 
-    def _nearness(self, climb: Climb) -> float:
+    def _nearness(self, run: EMRun) -> float:
         """Gains shrink about geometrically, so their logarithm shows the way to the tolerance."""
         goal = self.tolerance * len(self.corpus.encoded)
-        gains = np.abs(np.diff(climb.history))
-        if climb.converged or not (goal and len(gains)):
-            return float(climb.converged)
+        gains = np.abs(np.diff(run.history))
+        if run.converged or not (goal and len(gains)):
+            return float(run.converged)
         return float(np.log(gains.max() / gains[-1]) / np.log(2 * gains.max() / goal))
 
     def _shards(self, model: HMM) -> list[Corpus]:
@@ -99,18 +99,18 @@ class BaumWelch:
         symbols = len(getattr(model.emission, "symbols", ()))
         return self.corpus.shards(max(_SHARD_CELLS // model.n_states, _LEAST_SHARD, 4 * symbols))
 
-    def _advance(self, climb: Climb, log_likelihoods: Floats, statistics: Statistics) -> None:
+    def _advance(self, run: EMRun, log_likelihoods: Floats, statistics: Statistics) -> None:
         log_likelihood = float(log_likelihoods.sum())
         if log_likelihood == -np.inf:
-            raise _impossible(climb.model, self.corpus, int(log_likelihoods.argmin()))
-        climb.history.append(log_likelihood + log_prior(climb.model, self.rules, self.prior))
-        gain = climb.history[-1] - climb.history[-2] if len(climb.history) > 1 else np.inf
+            raise _impossible(run.model, self.corpus, int(log_likelihoods.argmin()))
+        run.history.append(log_likelihood + log_prior(run.model, self.rules, self.prior))
+        gain = run.history[-1] - run.history[-2] if len(run.history) > 1 else np.inf
         if abs(gain) < self.tolerance * len(self.corpus.encoded):
-            climb.converged, climb.log_likelihood = True, log_likelihood
+            run.converged, run.log_likelihood = True, log_likelihood
             return
         if self.prior is not None:
             statistics += self.prior
-        climb.model = update(climb.model, statistics, self.rules)
+        run.model = update(run.model, statistics, self.rules)
 
 
 def _expect(task: tuple[HMM, Corpus]) -> tuple[Floats, Statistics]:
@@ -125,3 +125,6 @@ def _impossible(model: HMM, corpus: Corpus, index: int) -> Exception:
     reason = IMPOSSIBLE if first + possible < last else CANNOT_END
     remedy = "; zeros in the initial model stay zero, so give it a small probability there"
     return corpus.error(min(first + possible, last - 1), reason + remedy)
+
+
+Step = EMProgress

@@ -28,7 +28,7 @@ class TableEstimator(Estimator[Categorical | Multinomial]):
         table = updated_rows(emission.table, tally, rules.smoothing.emission, rules)
         return with_table(emission, table)
 
-    def imagine(self, emission: Categorical | Multinomial) -> Floats:
+    def pseudo_counts(self, emission: Categorical | Multinomial) -> Floats:
         return emission.table * (emission.trials if isinstance(emission, Multinomial) else 1)
 
     def log_likelihood(self, emission: Categorical | Multinomial, tally: Floats) -> float:
@@ -98,7 +98,7 @@ class PoissonEstimator(Estimator[Poisson]):
         moves = (counts > rules.least_count) & (emission.rates > 0)
         return Poisson(np.where(moves, rates, emission.rates), features=emission.features)
 
-    def imagine(self, emission: Poisson) -> Floats:
+    def pseudo_counts(self, emission: Poisson) -> Floats:
         return np.stack([np.ones_like(emission.rates), emission.rates])
 
     def log_likelihood(self, emission: Poisson, tally: Floats) -> float:
@@ -120,7 +120,7 @@ class ScoresEstimator(Estimator[Scores]):
     def estimate(self, emission: Scores, tally: float, rules: Rules) -> Scores:
         return emission
 
-    def imagine(self, emission: Scores) -> float:
+    def pseudo_counts(self, emission: Scores) -> float:
         return 0.0
 
     def log_likelihood(self, emission: Scores, tally: float) -> float:

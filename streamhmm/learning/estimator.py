@@ -29,7 +29,7 @@ class Estimator(ABC, Generic[Family]):
         """The likeliest parameters that the rules allow."""
 
     @abstractmethod
-    def imagine(self, emission: Family) -> Tally:
+    def pseudo_counts(self, emission: Family) -> Tally:
         """The tally that one observation from each state is expected to give."""
 
     @abstractmethod

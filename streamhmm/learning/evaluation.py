@@ -16,7 +16,7 @@ from streamhmm.learning.labels import (
     joined_labels,
     renumbered,
 )
-from streamhmm.learning.lags import LagScore, Trial, checked_lags, recommend_lag
+from streamhmm.learning.lags import LagScore, LagSweep, checked_lags, recommend_lag
 from streamhmm.learning.rules import whole_number
 from streamhmm.model import HMM, Unexplained
 from streamhmm.model.sampling import Seed, generator
@@ -92,14 +92,14 @@ def evaluate(
         raise ModelError("give sequences and their labels, or neither, to evaluate by simulation")
     if sequences is None:
         corpus, path = _simulate(model, whole_number(length, "length", 1), seed)
-        return assess(Trial(model, corpus), path, lag, lags, False, threads, simulated=True)
+        return assess(LagSweep(model, corpus), path, lag, lags, False, threads, simulated=True)
     listed, single = sequences_for(sequences, model.emission)
     given = joined_labels(labels, listed, single)
-    return assess(_trial_of(model, listed), given, lag, lags, match, threads)
+    return assess(_lag_sweep(model, listed), given, lag, lags, match, threads)
 
 
 def assess(
-    trial: Trial,
+    decoded: LagSweep,
     labels: Any,
     lag: int,
     lags: Iterable[int] | None,
@@ -109,30 +109,30 @@ def assess(
 ) -> Evaluation:
     """`evaluate` for data that is encoded already, with the labels of all sequences end to end."""
     (lag,) = checked_lags([lag])
-    names, truth, classes, matched = _classes(trial, labels, match, simulated)
+    names, truth, classes, matched = _classes(decoded, labels, match, simulated)
     wanted = None if lags is None else checked_lags([*checked_lags(lags), lag])
-    sweep = trial.sweep(truth, classes, wanted, threads)
+    sweep = decoded.sweep(truth, classes, wanted, threads)
     if lag not in (score.lag for score in sweep):
-        sweep = sorted([*sweep, *trial.sweep(truth, classes, [lag])])
+        sweep = sorted([*sweep, *decoded.sweep(truth, classes, [lag])])
     chosen = next(score for score in sweep if score.lag == lag)
     totals = np.bincount(truth[truth != UNLABELLED], minlength=len(names))
-    count, accepted = int(totals.sum()), truth[trial.accepted]
-    calibration = _calibration(trial, accepted, classes)
+    count, accepted = int(totals.sum()), truth[decoded.accepted]
+    calibration = _calibration(decoded, accepted, classes)
     gaps = sum(each.observations * abs(each.confidence - each.accuracy) for each in calibration)
-    meanings = dict(zip(trial.model.states, (names[index] for index in classes), strict=True))
+    meanings = dict(zip(decoded.model.states, (names[index] for index in classes), strict=True))
     return Evaluation(
         simulated=simulated,
         observations=count,
-        rejected=int((~trial.accepted).sum()),
+        rejected=int((~decoded.accepted).sum()),
         lag=lag,
         accuracy=chosen.accuracy,
         baseline=int(totals.max()) / count,
         commonest=names[totals.argmax()],
-        offline_accuracy=int((classes[trial.offline] == accepted).sum()) / count,
+        offline_accuracy=int((classes[decoded.offline] == accepted).sum()) / count,
         noticed=chosen.noticed,
         delay=chosen.delay,
         classes=names,
-        confusion=_coincidences(accepted, classes[trial.decisions(lag)], len(names), len(names)),
+        confusion=_coincidences(accepted, classes[decoded.decisions(lag)], len(names), len(names)),
         matches=meanings if matched else None,
         calibration=calibration,
         calibration_error=gaps / max(sum(each.observations for each in calibration), 1),
@@ -153,7 +153,7 @@ def _simulate(model: HMM, length: int, seed: Seed) -> tuple[Corpus, Integers]:
     return Corpus.of(pieces), np.concatenate(paths)
 
 
-def _trial_of(model: HMM, sequences: list[Any]) -> Trial:
+def _lag_sweep(model: HMM, sequences: list[Any]) -> LagSweep:
     """As in scoring, what the model cannot explain counts against it, and is not an error."""
     outcomes = [model.emission.encode_leniently(sequence) for sequence in sequences]
     corpus = Corpus.of([encoded for encoded, _ in outcomes])
@@ -163,14 +163,14 @@ def _trial_of(model: HMM, sequences: list[Any]) -> Trial:
             if not isinstance(reason, Unexplained):
                 raise corpus.error(first + position, reason)
             accepted[first + position] = False
-    return Trial(model, corpus, accepted)
+    return LagSweep(model, corpus, accepted)
 
 
 def _classes(
-    trial: Trial, labels: Any, match: bool | None, are_indices: bool
+    decoded: LagSweep, labels: Any, match: bool | None, are_indices: bool
 ) -> tuple[tuple[str, ...], Integers, Integers, bool]:
     """The classes' names, the class of each label and of each state, and if those were matched."""
-    states = trial.model.states
+    states = decoded.model.states
     identity = np.arange(len(states))
     if len(states) > _MOST_CLASSES:
         raise ModelError(f"a confusion matrix is limited to {_MOST_CLASSES:,} states")
@@ -185,7 +185,7 @@ def _classes(
     if strangers and None not in numbers:
         indices, strangers = numbers, False
     if match or (match is None and strangers):
-        seen = _coincidences(truth[trial.accepted], trial.offline, len(names), len(states))
+        seen = _coincidences(truth[decoded.accepted], decoded.offline, len(names), len(states))
         return names, truth, seen.argmax(axis=0), True
     extra = [name for name, index in zip(names, indices, strict=True) if index is None]
     every = (*states, *extra)
@@ -200,11 +200,11 @@ def _coincidences(truth: Integers, decided: Integers, rows: int, columns: int) -
     return np.bincount(cells, minlength=rows * columns).reshape(rows, columns)
 
 
-def _calibration(trial: Trial, truth: Integers, classes: Integers) -> list[CalibrationBin]:
+def _calibration(decoded: LagSweep, truth: Integers, classes: Integers) -> list[CalibrationBin]:
     order = np.argsort(classes, kind="stable")
     present, firsts = np.unique(classes[order], return_index=True)
     confidence, guess = np.empty(len(truth)), np.empty(len(truth), np.int64)
-    for part, _, posteriors in trial.filtered(trial.corpus):
+    for part, _, posteriors in decoded.filtered(decoded.corpus):
         by_class = np.add.reduceat(posteriors[:, order], firsts, axis=1)
         confidence[part], guess[part] = by_class.max(axis=1), present[by_class.argmax(axis=1)]
     known = truth != UNLABELLED

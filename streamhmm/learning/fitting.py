@@ -10,17 +10,17 @@ import numpy as np
 
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.alphabet import Symbol
-from streamhmm.learning.baum_welch import BaumWelch, Climb, Step
-from streamhmm.learning.blank import (
-    MAX_DENSE_STATES,
-    Form,
-    blank_model,
-    overall,
-    require_evidence,
-    without_rare_symbols,
-)
+from streamhmm.learning.baum_welch import BaumWelch, EMProgress, EMRun
 from streamhmm.learning.corpus import encode_sequences, missing_steps, sequences_for
 from streamhmm.learning.guesses import first_guess
+from streamhmm.learning.initial import (
+    MAX_DENSE_STATES,
+    EmissionSpec,
+    overall,
+    require_evidence,
+    uniform_model,
+    without_rare_symbols,
+)
 from streamhmm.learning.rules import Smoothing, number, one_of, whole_number
 from streamhmm.learning.statistics import ESTIMATORS
 from streamhmm.learning.update import constrained, prior_statistics, rules_for, scaled_to
@@ -45,14 +45,14 @@ class Candidate(NamedTuple):
 class FitResult:
     """A trained model, and how training went."""
 
-    def __init__(self, trainer: BaumWelch, climb: Climb, n_parameters: int) -> None:
-        self._trainer, self._climb = trainer, climb
-        self.model = climb.model
+    def __init__(self, trainer: BaumWelch, run: EMRun, n_parameters: int) -> None:
+        self._trainer, self._run = trainer, run
+        self.model = run.model
         #: The objective before each update: the log-likelihood, plus the terms of smoothing and
         #: of the prior. It never falls.
-        self.history = climb.history
+        self.history = run.history
         #: True only if the objective stopped rising, and not if the iterations ran out.
-        self.converged = climb.converged
+        self.converged = run.converged
         #: Counted before training, since a probability that fell to zero was still estimated.
         self.n_parameters = n_parameters
         self._rivals: list[Candidate] = []
@@ -60,7 +60,7 @@ class FitResult:
     @cached_property
     def log_likelihood(self) -> float:
         """Of the training data under `model`. Unless EM converged, it takes one more pass."""
-        known = self._climb.log_likelihood
+        known = self._run.log_likelihood
         return self._trainer.log_likelihood(self.model) if known is None else known
 
     @property
@@ -106,7 +106,7 @@ def fit(
     prior: HMM | None = None,
     prior_weight: float = 10.0,
     threads: int | None = None,
-    progress: Callable[[Step], None] | None = None,
+    progress: Callable[[EMProgress], None] | None = None,
 ) -> FitResult:
     """Baum-Welch on one sequence or a list of them.
 
@@ -122,7 +122,7 @@ def fit(
         if frozen or prior is not None:
             raise ModelError("frozen parts and a prior need an initial model to refer to")
         sizes = _checked_sizes(n_states)
-        form = Form(emission or "categorical", symbols, unknown, features, components)
+        form = EmissionSpec(emission or "categorical", symbols, unknown, features, components)
         family, corpus = form.read(form.sequences(sequences)[0])
         if isinstance(family, Categorical) and unknown is not None and symbols is None:
             family, corpus = without_rare_symbols(family, corpus)
@@ -181,15 +181,15 @@ def _search(
         )
     entropy = int(generator(seed).integers(2**63))
     for n in sizes:
-        blank = blank_model(emission, n, end)
+        blank = uniform_model(emission, n, end)
         alike = emission.kind == "scores" or (n == 1 and emission.kind != "gaussian-mixture")
         guesses = [
             first_guess(blank, corpus, rules, restart, np.random.default_rng([entropy, n, restart]))
             for restart in range(1 if alike else restarts)
         ]
-        climb = trainer.best_of(guesses)
-        climb.model = _in_order(climb.model)
-        yield FitResult(trainer, climb, _free_parameters(blank, trainer))
+        run = trainer.best_of(guesses)
+        run.model = _in_order(run.model)
+        yield FitResult(trainer, run, _free_parameters(blank, trainer))
 
 
 def _choose(results: Iterable[FitResult], criterion: str) -> FitResult:

@@ -108,7 +108,7 @@ class GaussianEstimator(Estimator[Gaussian]):
                 spreads = np.maximum(spreads, floor.max() if spherical else floor)
         return gaussian_of(means, spreads, emission.features)
 
-    def imagine(self, emission: Gaussian) -> Moments:
+    def pseudo_counts(self, emission: Gaussian) -> Moments:
         ones = np.ones_like(emission.means)
         return Moments(ones[:, 0], ones, emission.means, spreads_of(emission))
 
@@ -136,7 +136,7 @@ class GaussianEstimator(Estimator[Gaussian]):
         elif rules.covariance and emission.covariances is None:
             matrices = emission.variances[:, :, None] * np.eye(emission.width)
             shaped = gaussian_of(emission.means, matrices, emission.features)
-        allowed = self.estimate(shaped, self.imagine(shaped), replace(rules, least_count=0.0))
+        allowed = self.estimate(shaped, self.pseudo_counts(shaped), replace(rules, least_count=0.0))
         return emission if np.array_equal(spreads_of(allowed), spreads_of(emission)) else allowed
 
 
@@ -161,7 +161,7 @@ class MixtureEstimator(Estimator[GaussianMixture]):
         size = max(_SHARES_AT_ONCE // components.n_states, 1024)
         shares = zero_weights(min(size, len(encoded)), components.n_states)
         tile = np.zeros(LANES * log_weights.shape[1])
-        tally = self.imagine(emission) * 0.0
+        tally = self.pseudo_counts(emission) * 0.0
         for offset in range(0, len(encoded), size):
             values = encoded[offset : offset + size]
             logs, part = components.log_likelihoods(values), shares[: len(values)]
@@ -181,8 +181,8 @@ class MixtureEstimator(Estimator[GaussianMixture]):
         components = GAUSSIAN.estimate(emission.components, tally, rules)
         return mixture_of(weights, components, emission.features)
 
-    def imagine(self, emission: GaussianMixture) -> Moments:
-        one, shares = GAUSSIAN.imagine(emission.components), emission.weights.ravel()
+    def pseudo_counts(self, emission: GaussianMixture) -> Moments:
+        one, shares = GAUSSIAN.pseudo_counts(emission.components), emission.weights.ravel()
         return Moments(shares, (one.weights.T * shares).T, one.means, (one.scatter.T * shares).T)
 
     def log_likelihood(self, emission: GaussianMixture, tally: Moments) -> float:

@@ -10,7 +10,7 @@ from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.gaussian_estimators import GAUSSIAN, locate, mixture_of
 from streamhmm.learning.moments import ratio
 from streamhmm.learning.rules import Rules, Smoothing
-from streamhmm.learning.statistics import counted, imagined
+from streamhmm.learning.statistics import counted, pseudo_statistics
 from streamhmm.learning.update import is_gaussian, update
 from streamhmm.model import HMM, Categorical, Emission, GaussianMixture, Multinomial, Scores
 
@@ -42,7 +42,9 @@ def first_guess(
     statistics = counted(blank, Corpus.of([sample]), path)
     # Hard clusters overstate how much the states differ, and EM is slow to leave a near-zero.
     doubt = 1.0 if emission.width else 0.3 * len(sample) / n
-    statistics += replace(imagined(blank) * 0.0, tally=imagined(blank).tally * doubt)
+    statistics += replace(
+        pseudo_statistics(blank) * 0.0, tally=pseudo_statistics(blank).tally * doubt
+    )
     smoothing = Smoothing(0.0, (1 + 0.1 * len(sample) / n) / n, 0.0)
     guess = update(
         blank, statistics, replace(rules, smoothing=smoothing, frozen=frozenset({"start"}))

@@ -8,10 +8,10 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.emissions.alphabet import Symbol
-from streamhmm.learning.blank import Form, blank_model, overall, rare_symbols
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.estimator import updated_rows, weighted_logs
 from streamhmm.learning.guesses import spread_components
+from streamhmm.learning.initial import EmissionSpec, overall, rare_symbols, uniform_model
 from streamhmm.learning.labels import UNLABELLED, joined_labels, path_of
 from streamhmm.learning.rules import Rules, Smoothing
 from streamhmm.learning.statistics import ESTIMATORS, Statistics, counted
@@ -49,7 +49,7 @@ def fit_labelled(
     symbol for all that were never seen, which is counted as often as those seen once. `states`
     default to the labels in sorted order. docs/training.md describes every option.
     """
-    form = Form(emission, symbols, unknown, features, components)
+    form = EmissionSpec(emission, symbols, unknown, features, components)
     data = LabelledData(sequences, labels, form, states, end, covariance, variance_floor)
     return data.model(data.held_out_smoothing() if smoothing == "auto" else smoothing, seed)
 
@@ -59,7 +59,7 @@ class LabelledData:
         self,
         sequences: Any,
         labels: Any,
-        form: Form,
+        form: EmissionSpec,
         states: Iterable[Any] | None = None,
         end: bool = False,
         covariance: str | None = None,
@@ -72,7 +72,7 @@ class LabelledData:
         names, self.path = path_of(joined_labels(labels, listed, single), states)
         rules = rules_for(reader, 0.0, (), covariance, variance_floor)
         self._rules = scaled_to(rules, reader, self.corpus.encoded)
-        self._blank = blank_model(overall(reader, self.corpus.encoded, self._rules), names, end)
+        self._blank = uniform_model(overall(reader, self.corpus.encoded, self._rules), names, end)
 
     def model(self, smoothing: Any, seed: Seed = 0) -> HMM:
         rules = replace(self._rules, smoothing=Smoothing.of(smoothing))

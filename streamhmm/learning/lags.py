@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.base.errors import ModelError, ObservationError
+from streamhmm.base.errors import ModelError
 from streamhmm.decoding import MAX_LAG, DecoderPool
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.labels import UNLABELLED
@@ -48,7 +48,7 @@ def checked_lags(lags: Iterable[int]) -> list[int]:
     return sorted({whole_number(lag, "a lag", 0, MAX_LAG) for lag in lags})
 
 
-class Trial:
+class LagSweep:
     """A model and the observations that its decoder accepts."""
 
     def __init__(self, model: HMM, corpus: Corpus, accepted: Any = None) -> None:
@@ -63,7 +63,8 @@ class Trial:
         self.corpus = corpus.only(possible)
         if not possible.any():
             raise ModelError("the model cannot explain any of the observations")
-        self.offline = np.concatenate([self._best_path(span) for span in self.corpus.spans()])
+        sequences = (self.corpus.encoded[span] for span in self.corpus.spans())
+        self.offline = np.concatenate([model.inference.best_path(xs)[0] for xs in sequences])
 
     def filtered(self, corpus: Corpus) -> Iterable[tuple[slice, Integers, Floats]]:
         """Stretches of the data, with the decoder's `t` and posteriors for each."""
@@ -129,9 +130,5 @@ class Trial:
                 pool.advance(np.full(part.stop - first, pool.slot("")), corpus.encoded[part]),
             )
 
-    def _best_path(self, span: slice) -> Integers:
-        encoded, inference = self.corpus.encoded[span], self.model.inference
-        try:
-            return inference.viterbi_encoded(encoded)[0]
-        except ObservationError:  # No path can end here, and a flush then does without.
-            return inference.viterbi_encoded(encoded, ended=False)[0]
+
+Trial = LagSweep

@@ -10,8 +10,8 @@ from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError, ObservationError
 from streamhmm.decoding import DecoderPool
 from streamhmm.emissions.emission import Encoded
-from streamhmm.learning.blank import TOO_LARGE, too_large
 from streamhmm.learning.corpus import Corpus, missing_steps
+from streamhmm.learning.initial import TOO_LARGE, too_large
 from streamhmm.learning.moments import ratio
 from streamhmm.learning.rules import Rules, Smoothing, number, whole_number
 from streamhmm.learning.statistics import Statistics, expected

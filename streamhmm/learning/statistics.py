@@ -84,8 +84,8 @@ def counted(model: HMM, corpus: Corpus, path: Integers) -> Statistics:
     )
 
 
-def imagined(model: HMM) -> Statistics:
+def pseudo_statistics(model: HMM) -> Statistics:
     """What one start, and one observation and one step from each state, are expected to give."""
     end = np.zeros(model.n_states) if model.end is None else model.end
-    tally = ESTIMATORS[model.emission.kind].imagine(model.emission)
+    tally = ESTIMATORS[model.emission.kind].pseudo_counts(model.emission)
     return Statistics(model.start, model.edges, end, tally)

@@ -20,7 +20,7 @@ from streamhmm.learning.rules import (
     number,
     one_of,
 )
-from streamhmm.learning.statistics import ESTIMATORS, Statistics, imagined
+from streamhmm.learning.statistics import ESTIMATORS, Statistics, pseudo_statistics
 from streamhmm.model import HMM, Emission, Gaussian, GaussianMixture
 
 
@@ -83,7 +83,7 @@ def prior_statistics(prior: HMM, weight: float, model: HMM, rules: Rules) -> Sta
             "the prior must be an HMM like the one being trained: "
             "the same number of states, family, symbols and form of covariance"
         )
-    return imagined(prior) * number(weight, "prior_weight", 0)
+    return pseudo_statistics(prior) * number(weight, "prior_weight", 0)
 
 
 def leaving(model: HMM, statistics: Statistics) -> tuple[Integers, Floats, Floats]:

@@ -1,15 +1,15 @@
 """Whole-sequence algorithms, on a model packed for the kernels."""
 
+import contextlib
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
-from streamhmm.emissions.categorical import Categorical
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained
 from streamhmm.kernels.belief import belief_size, scratch_size
@@ -58,7 +58,7 @@ class Inference:
         self.start = pack_vector(self.layout, start)
         self.ones = pack_vector(self.layout, np.ones(self.n_states))
         self.end = self.ones if end is None else pack_vector(self.layout, end)
-        cached = _BLOCK_WORDS // self.padded if emission.width else 2 * _BLOCK_WORDS
+        cached = _BLOCK_WORDS // self.padded if not emission.symbolic else 2 * _BLOCK_WORDS
         self.block = max(16, min(cached, _BLOCK_WORK // len(self.matrix)))
 
     @cached_property
@@ -68,9 +68,7 @@ class Inference:
 
     def tabulate_symbols(self, extra_columns: int = 0) -> Floats:
         """The evidence of each symbol, and last that of a missing one."""
-        probabilities = np.vstack(
-            [cast(Categorical, self.emission).table.T, np.ones(self.n_states)]
-        )
+        probabilities = np.vstack([self.emission.table.T, np.ones(self.n_states)])
         columns = row_size(self.padded) + extra_columns
         table = aligned_zeros(len(probabilities) * columns).reshape(-1, columns)
         tabulate_probabilities(probabilities, self.padded, table)
@@ -84,7 +82,7 @@ class Inference:
         self, encoded: Encoded, linear: bool = True, extra_columns: int = 0
     ) -> tuple[Floats, RowIndices]:
         """A likelihood table, and each observation's row in it."""
-        if not self.emission.width:
+        if self.emission.symbolic:
             return self._symbol_table, encoded
         table = np.empty((len(encoded), row_size(self.padded) + extra_columns))
         for offset in range(0, len(encoded), self.block):
@@ -248,6 +246,16 @@ class Inference:
 
     def viterbi(self, observations: Any) -> tuple[Integers, float]:
         return self.viterbi_encoded(self.emission.encode(observations))
+
+    def best_path(self, encoded: Encoded, ended: bool = True) -> tuple[Integers, bool]:
+        """The path that a flush commits, and whether the end probabilities had a say in it.
+
+        They have none if no state that could be reached can end.
+        """
+        if ended:
+            with contextlib.suppress(ObservationError):
+                return self.viterbi_encoded(encoded)[0], True
+        return self.viterbi_encoded(encoded, ended=False)[0], False
 
     def viterbi_encoded(self, encoded: Encoded, ended: bool = True) -> tuple[Integers, float]:
         path = np.empty(len(encoded), np.int64)

@@ -16,7 +16,7 @@ _BLOCK_SIZE = 1 << 15
 _LEAST_STEPS_IN_A_BLOCK = 8
 
 
-class Block(NamedTuple):
+class Simulated(NamedTuple):
     """Columns of observations, in order of `t` and then of stream."""
 
     streams: list[str]
@@ -27,12 +27,12 @@ class Block(NamedTuple):
     #: Whether each observation is the last of its stream.
     ends: list[bool]
 
-    def steps(self) -> Iterator["Block"]:
+    def steps(self) -> Iterator["Simulated"]:
         """A block for each `t`."""
         first = 0
         for _, alike in groupby(self.t):
             part = slice(first, first := first + len(list(alike)))
-            yield Block._make(column and column[part] for column in self)
+            yield Simulated._make(column and column[part] for column in self)
 
 
 class _ChainSampler:
@@ -49,7 +49,7 @@ class _ChainSampler:
 
 def simulate(
     model: HMM | MarkovChain, streams: Sequence[str], length: int | None, seed: Seed = None
-) -> Iterator[Block]:
+) -> Iterator[Simulated]:
     """Each stream runs until the model ends it, or for `length` observations if that is given."""
     live = {
         stream: Sampler(model, rng) if isinstance(model, HMM) else _ChainSampler(model, rng)
@@ -71,10 +71,13 @@ def simulate(
             if live[stream].ended or first + steps == length:
                 ends[last] = True
                 del live[stream]
-        yield Block(
+        yield Simulated(
             owners[order].tolist(),
             t[order].tolist(),
             np.concatenate(values)[order].tolist(),
             None if names is None else names[np.concatenate(paths)[order]].tolist(),
             ends[order].tolist(),
         )
+
+
+Block = Simulated

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamhmm import HMM, Categorical, ModelError, evaluate, fit_labelled
-from streamhmm.learning.blank import Form
+from streamhmm.learning.initial import EmissionSpec
 from streamhmm.learning.labelled import LabelledData
 from tests.support.learning import STICKY, assert_alike, draws
 from tests.support.models import FAMILIES, random_model
@@ -109,6 +109,7 @@ def test_held_out_smoothing_is_small_for_sharp_data_and_large_for_flat():
     labels = rng.integers(4, size=600)
     sharp, flat = labels * 10 + rng.integers(10, size=600), rng.integers(40, size=600)
     chosen = [
-        LabelledData(xs, labels, Form("categorical")).held_out_smoothing() for xs in (sharp, flat)
+        LabelledData(xs, labels, EmissionSpec("categorical")).held_out_smoothing()
+        for xs in (sharp, flat)
     ]
     assert chosen[0].emission < 0.01 < 1 < chosen[1].emission
