@@ -1,18 +1,21 @@
 """Live decoding of one stream or many."""
 
-from streamhmm.decoding.compiled import MAX_LAG
-from streamhmm.decoding.decoder import Decoder
-from streamhmm.decoding.pool import DecoderPool
-from streamhmm.decoding.results import Alert, Decision, Update, Updates
-from streamhmm.kernels.stream import DECISION as DECISION_DTYPE
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "DECISION_DTYPE",
-    "MAX_LAG",
-    "Alert",
-    "Decision",
-    "Decoder",
-    "DecoderPool",
-    "Update",
-    "Updates",
-]
+from streamhmm.base.lazy import export_lazily
+
+if TYPE_CHECKING:
+    from streamhmm.decoding.decoder import *  # noqa: F403
+    from streamhmm.decoding.options import *  # noqa: F403
+    from streamhmm.decoding.pool import *  # noqa: F403
+    from streamhmm.decoding.results import *  # noqa: F403
+
+export_lazily(
+    __name__,
+    {
+        "decoder": "Decoder",
+        "options": "MAX_LAG DecoderOptions",
+        "pool": "DecoderPool",
+        "results": "Alert Decision Update Updates",
+    },
+)

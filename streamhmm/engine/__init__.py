@@ -1,45 +1,38 @@
-"""Messages in, records out, with no sockets, files or clock."""
+"""Events in, records out, with no sockets, files or clock."""
 
-from streamhmm.engine.batch import Batch, Rejection, mask_missing
-from streamhmm.engine.block import Block, Record
-from streamhmm.engine.checked import stream_of
-from streamhmm.engine.engine import Engine
-from streamhmm.engine.limits import (
-    MAX_DEPTH,
-    MAX_NAME_LENGTH,
-    MAX_PAYLOAD_BYTES,
-    MAX_PAYLOAD_OBSERVATIONS,
-    MAX_TIME_LENGTH,
+from typing import TYPE_CHECKING
+
+from streamhmm.base.lazy import export_lazily
+
+if TYPE_CHECKING:
+    from streamhmm.engine.batch import *  # noqa: F403
+    from streamhmm.engine.block import *  # noqa: F403
+    from streamhmm.engine.checked import *  # noqa: F403
+    from streamhmm.engine.engine import *  # noqa: F403
+    from streamhmm.engine.limits import *  # noqa: F403
+    from streamhmm.engine.options import *  # noqa: F403
+    from streamhmm.engine.parser import *  # noqa: F403
+    from streamhmm.engine.record_types import *  # noqa: F403
+    from streamhmm.engine.records import *  # noqa: F403
+    from streamhmm.engine.saved import *  # noqa: F403
+    from streamhmm.engine.sequencer import *  # noqa: F403
+    from streamhmm.engine.streams import *  # noqa: F403
+
+export_lazily(
+    __name__,
+    {
+        "batch": "Batch Rejection mask_missing",
+        "block": "Block Record",
+        "checked": "stream_of",
+        "engine": "Engine",
+        "limits": "MAX_DEPTH MAX_NAME_LENGTH MAX_PAYLOAD_BYTES "
+        "MAX_PAYLOAD_OBSERVATIONS MAX_TIME_LENGTH",
+        "options": "DEFAULT_STREAM Fields Options",
+        "parser": "Parser",
+        "record_types": "RECORD_TYPES",
+        "records": "Answer Records",
+        "saved": "is_forgotten",
+        "sequencer": "Sequencer",
+        "streams": "Archive StreamTable",
+    },
 )
-from streamhmm.engine.options import DEFAULT_STREAM, RECORD_TYPES, Fields, Options
-from streamhmm.engine.parser import Parser
-from streamhmm.engine.records import Answer, Records
-from streamhmm.engine.saved import is_forgotten
-from streamhmm.engine.sequencer import Sequencer
-from streamhmm.engine.streams import Archive, StreamTable
-
-__all__ = [
-    "DEFAULT_STREAM",
-    "MAX_DEPTH",
-    "MAX_NAME_LENGTH",
-    "MAX_PAYLOAD_BYTES",
-    "MAX_PAYLOAD_OBSERVATIONS",
-    "MAX_TIME_LENGTH",
-    "RECORD_TYPES",
-    "Answer",
-    "Archive",
-    "Batch",
-    "Block",
-    "Engine",
-    "Fields",
-    "Options",
-    "Parser",
-    "Record",
-    "Records",
-    "Rejection",
-    "Sequencer",
-    "StreamTable",
-    "is_forgotten",
-    "mask_missing",
-    "stream_of",
-]

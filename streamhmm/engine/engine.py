@@ -13,8 +13,9 @@ from streamhmm.engine.checked import CheckedBatch
 from streamhmm.engine.numbering import Break, review
 from streamhmm.engine.options import Options
 from streamhmm.engine.parser import Parser
+from streamhmm.engine.record_types import type_bits
 from streamhmm.engine.records import Records, gather
-from streamhmm.engine.renderer import Renderer, kind_bits
+from streamhmm.engine.renderer import Renderer
 from streamhmm.engine.stepper import Stepper
 from streamhmm.engine.streams import Archive, StreamTable, make_pool
 from streamhmm.model import HMM, Categorical
@@ -80,7 +81,7 @@ class Engine:
         self.parser = Parser(options.fields, model.emission.width, model.emission.features)
         self.streams.limit = options.max_streams
         self._renderer = Renderer(model, options.confidence)
-        self._wanted = kind_bits(options.only)
+        self._wanted = type_bits(options.only)
 
     def _records(self, blocks: Iterable[Block]) -> Iterator[Records]:
         for group in gather(blocks, self._stepper.block_rows):

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.engine.block import Block, Record
-from streamhmm.engine.renderer import KIND_NAMES, Renderer
-from streamhmm.engine.splicing import KINDS, STATE, reorder_lines
+from streamhmm.engine.record_types import N_TYPES, RECORD_TYPES, STATE
+from streamhmm.engine.renderer import Renderer
+from streamhmm.engine.splicing import reorder_lines
 
 #: A stream, the last level of the topic, and the payload.
 Answer = tuple[str, str, bytes]
@@ -57,7 +58,7 @@ class Records:
             text, tags = self._renderer.render(block, self._wanted)
             streams = block.streams
             messages += [
-                (streams[tag // KINDS], KIND_NAMES[tag % KINDS], line)
+                (streams[tag // N_TYPES], RECORD_TYPES[tag % N_TYPES], line)
                 for tag, line in zip(tags.tolist(), text.split(b"\n"), strict=False)
             ]
         return messages
@@ -68,9 +69,9 @@ class Records:
         for block in self.blocks:
             text, tags = self._renderer.render(block, self._wanted)
             texts.append(text)
-            row = tags // KINDS
+            row = tags // N_TYPES
             lists = np.full(len(row), -1) if block.lists is None else block.lists[row]
-            keys.append((lists << 32 | block.slots[row]) * KINDS + tags % KINDS)
+            keys.append((lists << 32 | block.slots[row]) * N_TYPES + tags % N_TYPES)
             rows.append(row + offset)
             offset += len(block.t)
         streams = list(chain.from_iterable(block.streams for block in self.blocks))
@@ -80,13 +81,13 @@ class Records:
         lines, starts = _reordered(texts, order)
         messages = []
         for start, stop, first in _groups(key[order], order):
-            kind = key.item(first) % KINDS
+            record_type = key.item(first) % N_TYPES
             end = starts.item(stop) - 1
-            if kind == STATE or key.item(first) < 0:
+            if record_type == STATE or key.item(first) < 0:
                 payload = bytes(lines[starts.item(stop - 1) : end])
             else:
                 payload = b"".join((b"[", lines[starts.item(start) : end], b"]"))
-            messages.append((streams[row.item(first)], KIND_NAMES[kind], payload))
+            messages.append((streams[row.item(first)], RECORD_TYPES[record_type], payload))
         return messages
 
 

@@ -1,6 +1,5 @@
 """A block as JSON Lines: the one source of every form of output."""
 
-from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -8,25 +7,19 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.engine import splicing as text
+from streamhmm.engine import splicing
 from streamhmm.engine.block import Block
 from streamhmm.engine.checked import is_one_stream
+from streamhmm.engine.record_types import N_TYPES, POSTERIOR
 from streamhmm.model import HMM
 
 _encoder = msgspec.json.Encoder()
 
-#: Each kind of line's entry in `Options.only`, which is also the last level of its topic.
-KIND_NAMES = ("gap", "posterior", "decision", "state", "alert", "error")
-
 
 class Lines(NamedTuple):
     text: bytes
-    #: For each line, `text.KINDS` times its row plus its kind.
+    #: One for each line: see `record_types`.
     tags: NDArray[np.int64]
-
-
-def kind_bits(names: Iterable[str]) -> int:
-    return sum(1 << KIND_NAMES.index(name) for name in set(names))
 
 
 class Renderer:
@@ -40,7 +33,7 @@ class Renderer:
             b',"state":%s,"state_index":%d,"certain":' % (name, index)
             for index, name in enumerate(names)
         ]
-        words = [*text.WORDS, *keys, *labels]
+        words = [*splicing.WORDS, *keys, *labels]
         self._words = np.frombuffer(bytearray().join(words), np.uint8)
         self._bounds = np.array([0, *accumulate(map(len, words))], np.int64)
         # First guesses, which spare most blocks a second pass.
@@ -48,7 +41,7 @@ class Renderer:
         self._decision_bytes = 160 + max(map(len, labels))
 
     def render(self, block: Block, wanted: int) -> Lines:
-        """`wanted` is from `kind_bits`."""
+        """`wanted` is from `type_bits`."""
         sections = self._sections(block, wanted)
         pieces = np.frombuffer(bytearray().join(sections), np.uint8)
         ends = np.array(list(accumulate(map(len, sections))), np.int64)
@@ -57,7 +50,7 @@ class Renderer:
         size += (len(block.decisions) + 1) * self._decision_bytes
         while True:
             out = np.empty(size, np.uint8)
-            size, count = text.render(
+            size, count = splicing.render(
                 out,
                 lines,
                 self._words,
@@ -81,7 +74,7 @@ class Renderer:
     def _sections(self, block: Block, wanted: int) -> list[bytes]:
         names = block.streams[:1] if is_one_stream(block.streams) else block.streams
         sections = [_encoder.encode_lines(names), b"", b"", b"", b""]
-        if wanted >> text.POSTERIOR & 1 and block.observations:
+        if wanted >> POSTERIOR & 1 and block.observations:
             encoded, posteriors, likelihoods = (
                 block.encoded,
                 block.posteriors,
@@ -103,7 +96,7 @@ class Renderer:
 
 
 def _with_events(block: Block, wanted: int, out: memoryview, lines: NDArray[np.int64]) -> Lines:
-    events = [(tag, event) for tag, event in block.events if wanted >> tag % text.KINDS & 1]
+    events = [(tag, event) for tag, event in block.events if wanted >> tag % N_TYPES & 1]
     tags = [tag for tag, _ in events]
     places = np.searchsorted(lines[0], tags)
     parts: list[bytes | memoryview] = []

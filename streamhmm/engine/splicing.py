@@ -9,13 +9,10 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Integers
+from streamhmm.engine.record_types import DECISION, N_TYPES, POSTERIOR, STATE
 from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine
 
 Text = NDArray[np.uint8]
-
-# A line's tag is KINDS * row + kind. Tags order the kinds that one row can give.
-GAP, POSTERIOR, DECISION, STATE, ALERT, ERROR = range(6)
-KINDS = 8
 
 #: The fixed words. After them come each state's key in a posterior, then its label in a decision.
 WORDS = (
@@ -147,7 +144,7 @@ def render(
 
     `text` holds five sections of lines, which end at `sections`: stream names (the last serves all
     later rows), observations, probabilities, log-likelihoods and confidences. `wanted` has a bit
-    for each kind. `lines` receives each line's tag and end.
+    for each type. `lines` receives each line's tag and end.
     """
     n_states = (bounds.size - 1 - _KEYS) // 2
     name, name_end = 0, -1
@@ -168,14 +165,14 @@ def render(
             at = _put_word(out, at, words, bounds, _LOG_LIKELIHOOD)
             at, likelihood = _put_line(out, at, text, likelihood)
             at = _put_word(out, at, words, bounds, _END)
-            lines[0, count], lines[1, count] = KINDS * row + POSTERIOR, at
+            lines[0, count], lines[1, count] = N_TYPES * row + POSTERIOR, at
             count += 1
 
         while index < decisions.size and decisions[index]["position"] == row:
             decision = decisions[index]
             confidence_end = _find(text, confidence, text.size, 10)
-            for kind in range(DECISION, STATE + changes[index]):
-                if not wanted >> kind & 1:
+            for record_type in range(DECISION, STATE + changes[index]):
+                if not wanted >> record_type & 1:
                     continue
                 at = _put(out, _put_word(out, at, words, bounds, _DECISION), text, name, name_end)
                 at = _put_position(
@@ -189,7 +186,7 @@ def render(
                     at = _put_word(out, at, words, bounds, _CONFIDENCE)
                     at = _put(out, at, text, confidence, confidence_end)
                 at = _put_word(out, at, words, bounds, _END)
-                lines[0, count], lines[1, count] = KINDS * row + kind, at
+                lines[0, count], lines[1, count] = N_TYPES * row + record_type, at
                 count += 1
             confidence = confidence_end + 1
             index += 1

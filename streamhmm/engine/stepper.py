@@ -14,7 +14,7 @@ from streamhmm.engine.checked import CheckedBatch
 from streamhmm.engine.limits import MAX_REASON
 from streamhmm.engine.offline import Sequences
 from streamhmm.engine.options import Options
-from streamhmm.engine.splicing import ALERT, ERROR, GAP, KINDS
+from streamhmm.engine.record_types import ALERT, ERROR, GAP, N_TYPES
 from streamhmm.engine.stamps import Stamps, unpack
 from streamhmm.engine.streams import StreamTable
 from streamhmm.kernels.stream import DECISION
@@ -72,7 +72,7 @@ class Stepper:
             if start + row in rows.repeats:
                 block.repeats += 1
             else:
-                block.events.append((KINDS * row + ERROR, self._error(rows, start + row)))
+                block.events.append((N_TYPES * row + ERROR, self._error(rows, start + row)))
         if updates.alerts:
             block.events.sort(key=lambda event: event[0])
         if self._offline is not None:
@@ -173,13 +173,13 @@ def _spread(column: NDArray[Any], rows: NDArray[np.intp], count: int, rest: floa
     return spread
 
 
-def _head(kind: str, block: Block, row: int, t: int) -> Record:
+def _head(record_type: str, block: Block, row: int, t: int) -> Record:
     epoch = block.epochs.item(row)
-    return {"type": kind, "stream": block.streams[row], "epoch": epoch, "t": int(t)}
+    return {"type": record_type, "stream": block.streams[row], "epoch": epoch, "t": int(t)}
 
 
 def _add_alert(block: Block, row: int, alert: Alert) -> None:
     record = _head(alert.type, block, row, alert.t) | unpack(block.stamps[row])
     evidence = min(float(alert.evidence), sys.float_info.max)  # JSON has no infinity.
     record |= {"since": int(alert.since), "evidence": evidence, "reason": alert.reason}
-    block.events.append((KINDS * row + ALERT, record))
+    block.events.append((N_TYPES * row + ALERT, record))

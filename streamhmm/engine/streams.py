@@ -267,11 +267,4 @@ class StreamTable:
 def make_pool(model: HMM, options: Options) -> DecoderPool:
     if options.offline:  # The pool then gives only the posteriors and alerts.
         return DecoderPool(model, lag=0, alerts=options.alerts)
-    return DecoderPool(
-        model,
-        lag=options.lag,
-        early=options.early,
-        legal_path=options.legal_path,
-        confidence=options.confidence,
-        alerts=options.alerts,
-    )
+    return DecoderPool(model, **options.for_decoder)
