@@ -1,64 +1,51 @@
 """What a model and a decoder's options fix for every stream: its layout and its tables."""
 
-import operator
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError
 from streamhmm.decoding.alerts import Watch
+from streamhmm.decoding.options import DecoderOptions
 from streamhmm.emissions.emission import Encoded
-from streamhmm.kernels.belief import belief_size, scratch_size
 from streamhmm.kernels.evidence import row_size
-from streamhmm.kernels.stream import BELIEF, SETTINGS
-from streamhmm.kernels.trellis import trellis_size
 from streamhmm.kernels.views import RowIndices
-from streamhmm.kernels.watch import watch_size
+from streamhmm.kernels.words import settings_for, stream_dtype
 from streamhmm.model import HMM
 
-MAX_LAG = 1_000_000
 MAX_STREAM_BYTES = 1 << 30
 
 
 class CompiledDecoder:
-    def __init__(
-        self, model: HMM, lag: int, early: bool, legal_path: bool, confidence: bool, alerts: bool
-    ) -> None:
+    def __init__(self, model: HMM, options: DecoderOptions) -> None:
         if not isinstance(model, HMM):
             raise ModelError(f"a decoder needs an HMM, not {type(model).__name__}")
-        if not hasattr(lag, "__index__") or not 0 <= lag <= MAX_LAG:
-            raise ModelError(f"the lag must be a whole number from 0 to {MAX_LAG:,}, not {lag!r}")
         self.model, self.inference = model, model.inference
-        self.lag = operator.index(lag)
-        self.early, self.legal_path = bool(early), bool(legal_path)
-        self.confidence = bool(confidence)
-        self.watch = Watch(model, model.alert) if alerts and model.alert else None
+        self.watch = Watch(model, model.alert) if options.alerts and model.alert else None
+        self.options = msgspec.structs.replace(options, alerts=self.watch is not None)
+        self.named_options = msgspec.structs.asdict(self.options)
 
-        padded, ring = self.inference.padded, self.lag + 1
         self._watch_lanes = self.watch.lanes if self.watch else 0
-        self.belief = slice(BELIEF, BELIEF + belief_size(padded))
-        self.watched = slice(self.belief.stop, self.belief.stop + watch_size(self._watch_lanes))
-        trellis = trellis_size(padded, ring)
-        self.trellises = [self.watched.stop + i * trellis for i in range(1 + self.legal_path)]
-        history = self.trellises[-1] + trellis
-        self.words = history + self.confidence * ring * (belief_size(padded) + row_size(padded))
-        if 8 * self.words > MAX_STREAM_BYTES:
+        padded, ring, trellises = self.inference.padded, options.lag + 1, 1 + options.legal_path
+        # Measured on short rings, since NumPy cannot describe a record of gigabytes.
+        one, two = (
+            stream_dtype(padded, places, self._watch_lanes, trellises, options.confidence).itemsize
+            for places in (1, 2)
+        )
+        if (size := one + (two - one) * options.lag) > MAX_STREAM_BYTES:
             raise ModelError(
-                f"a lag of {lag:,} with {model.n_states:,} states needs {self.words >> 17:,} MB a "
-                f"stream, and the limit is {MAX_STREAM_BYTES >> 20:,} MB: choose a shorter lag"
+                f"a lag of {options.lag:,} with {model.n_states:,} states needs {size >> 20:,} MB "
+                f"a stream, and the limit is {MAX_STREAM_BYTES >> 20:,} MB: choose a shorter lag"
             )
-
+        self.stream_dtype = stream_dtype(
+            padded, ring, self._watch_lanes, trellises, options.confidence
+        )
         rule = (self.watch.baseline, self.watch.budget) if self.watch else (0, 0.0)
-        places = self.trellises[0], self.trellises[-1], history
-        self.settings = np.array([(lag, self.early, self._watch_lanes, *rule, *places)], SETTINGS)
-        self.backward = self.inference.transposed.words if self.confidence else None
-        self.edges = np.concatenate([self.inference.start, self.inference.ones])
-        self.work_size = 2 * belief_size(padded) + scratch_size(padded) + padded
-
-    @property
-    def options(self) -> tuple[int, bool, bool, bool, bool]:
-        return self.lag, self.early, self.legal_path, self.confidence, self.watch is not None
+        self.settings = settings_for(self.stream_dtype, options.lag, options.early, *rule)
+        self.backward = self.inference.transposed.words if options.confidence else None
+        self.origins = np.concatenate([self.inference.start, self.inference.ones])
 
     @cached_property
     def symbol_table(self) -> Floats:
@@ -71,17 +58,17 @@ class CompiledDecoder:
     @cached_property
     def may_reject(self) -> bool:
         """False if no well-formed observation can ever be impossible."""
-        if self.model.emission.width:
+        if not self.model.emission.symbolic:
             return True
         continuing = len(np.unique(self.model.edges.sources)) == self.model.n_states
         return not (continuing and self.symbol_table[:, : self.model.n_states].all())
 
     def evidence(self, encoded: Encoded) -> tuple[Floats, RowIndices]:
         """The likelihood table, with the watch's columns after it, and each observation's row."""
-        if not self.model.emission.width:
+        if self.model.emission.symbolic:
             return self.symbol_table, encoded
         table, rows = self.inference.evidence(encoded, extra_columns=3 * self._watch_lanes)
         if self.watch:
-            missing = np.asarray(np.isnan(encoded).all(axis=1))
+            missing = self.model.emission.missing(encoded)
             self.watch.fill(encoded, missing, table[:, row_size(self.inference.padded) :])
         return table, rows

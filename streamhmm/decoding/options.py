@@ -1,7 +1,9 @@
 """A decoder's options, each declared once: the classes, flags and snapshots all read this."""
 
+import inspect
 import operator
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -9,6 +11,7 @@ from msgspec import Meta
 from streamhmm.base.errors import ModelError
 
 MAX_LAG = 1_000_000
+Init = TypeVar("Init", bound=Callable[..., None])
 
 
 class DecoderOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,3 +42,13 @@ DEFAULTS = {field.name: field.default for field in _FIELDS}
 DESCRIPTIONS: dict[str, str] = {
     field.name: field.type.__metadata__[0].description for field in _FIELDS
 }
+
+
+def takes_options(init: Init) -> Init:
+    """Shows `help()` the options that an `__init__(self, model, ...)` passes on."""
+    shown: Any = init
+    own = list(inspect.signature(init).parameters.values())[:2]
+    options = [inspect.Parameter(name, own[0].kind, default=DEFAULTS[name]) for name in DEFAULTS]
+    shown.__signature__ = inspect.Signature(own + options)
+    shown.__doc__ = "\n".join(f"{name}: {meaning}" for name, meaning in DESCRIPTIONS.items())
+    return init

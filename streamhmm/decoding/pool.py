@@ -7,8 +7,9 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
-from streamhmm.decoding import snapshots
+from streamhmm.decoding import saving
 from streamhmm.decoding.compiled import CompiledDecoder
+from streamhmm.decoding.options import DecoderOptions, takes_options
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
 from streamhmm.decoding.stream_array import StreamArray
 from streamhmm.emissions.emission import Encoded
@@ -16,33 +17,30 @@ from streamhmm.model import HMM
 
 
 class DecoderPool:
-    """A `Decoder` for each key, opened on first use, with the same options and results."""
+    """A `Decoder` for each key, opened on first use, with the same options and results.
 
-    def __init__(
-        self,
-        model: HMM,
-        lag: int = 32,
-        early: bool = False,
-        legal_path: bool = False,
-        confidence: bool = False,
-        alerts: bool = True,
-    ) -> None:
+    A key is anything hashable. Each method is the `Decoder`'s, with the key first. The streams lie
+    in one array, so `update_many` takes any mix of them in one call of the kernel.
+    """
+
+    @takes_options
+    def __init__(self, model: HMM, *options: Any, **named: Any) -> None:
         # Slot 0 is never given out. It stays fresh, and answers for keys that are not open.
-        self._bank = StreamArray(CompiledDecoder(model, lag, early, legal_path, confidence, alerts))
+        self._streams = StreamArray(CompiledDecoder(model, DecoderOptions(*options, **named)))
         self._slots: dict[Hashable, int] = {}
         self._free: list[int] = []
 
     @property
     def model(self) -> HMM:
-        return self._bank.plan.model
+        return self._streams.compiled.model
 
     @property
     def lag(self) -> int:
-        return self._bank.plan.lag
+        return self._streams.compiled.options.lag
 
     @property
     def bytes_per_stream(self) -> int:
-        return 8 * self._bank.plan.words
+        return int(self._streams.compiled.stream_dtype.itemsize)
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -58,8 +56,8 @@ class DecoderPool:
         slot = self._slots.get(key)
         if slot is None:
             slot = self._free.pop() if self._free else len(self._slots) + 1
-            if slot == len(self._bank.streams):
-                self._bank.grow()
+            if slot == len(self._streams.words):
+                self._streams.grow()
             self._slots[key] = slot
         return slot
 
@@ -89,7 +87,7 @@ class DecoderPool:
     def update(self, key: Hashable, observation: Any) -> Update:
         known = key in self._slots
         try:
-            return self._bank.update(observation, self.slot(key))
+            return self._streams.update(observation, self.slot(key))
         except ObservationError:
             if not known:
                 self.forget(key)
@@ -105,7 +103,7 @@ class DecoderPool:
         try:
             slots = self.slots(keys)
             _check_lengths(slots, encoded)
-            return self._bank.advance_or_raise(slots, encoded)
+            return self._streams.advance_or_raise(slots, encoded)
         except ObservationError:
             for key in list(self._slots)[known:]:
                 self.forget(key)
@@ -117,44 +115,45 @@ class DecoderPool:
         An impossible observation does not raise. It changes nothing, and its `t` is -1.
         """
         _check_lengths(slots, encoded)
-        return self._bank.advance(slots, encoded)
+        return self._streams.advance(slots, encoded)
 
     def flush(self, key: Hashable, ended: bool = True) -> list[Decision]:
-        return self._bank.flush(self._slots.get(key, 0), ended)
+        return self._streams.flush(self._slots.get(key, 0), ended)
 
     def forget(self, key: Hashable) -> None:
         """Drops a stream and its pending decisions, so that another can have its memory."""
         if slot := self._slots.pop(key, 0):
-            self._bank.streams[slot] = 0.0
+            self._streams.words[slot] = 0.0
             self._free.append(slot)
 
     def count(self, key: Hashable) -> int:
-        return self._bank.count(self._slots.get(key, 0))
+        return self._streams.count(self._slots.get(key, 0))
 
     def log_posterior(self, key: Hashable) -> Floats:
-        return self._bank.log_posterior(self._slots.get(key, 0))
+        return self._streams.log_posterior(self._slots.get(key, 0))
 
     def log_likelihood(self, key: Hashable, ended: bool = True) -> float:
-        return self._bank.log_likelihood(self._slots.get(key, 0), ended)
+        return self._streams.log_likelihood(self._slots.get(key, 0), ended)
 
     def forecast(self, key: Hashable, steps: int = 1) -> Floats:
-        return self._bank.forecast(self._slots.get(key, 0), steps)
+        return self._streams.forecast(self._slots.get(key, 0), steps)
 
     def closing_alert(self, key: Hashable) -> Alert | None:
-        return self._bank.open_episode(self._slots.get(key, 0))
+        return self._streams.open_episode(self._slots.get(key, 0))
 
     def snapshot(self, key: Hashable) -> bytes:
         """The same bytes as a `Decoder` would give."""
-        return snapshots.pack(self._bank.plan, self._bank.streams[self._slots.get(key, 0)])
+        return self._streams.save(self._slots.get(key, 0))
 
     def restore(self, key: Hashable, snapshot: bytes) -> None:
-        words = snapshots.unpack(self._bank.plan, snapshot)
+        """Replaces the key's stream with a snapshot of this model and these options."""
+        words = self._streams.words_of(saving.read(self.model, snapshot))
         slot = self.slot(key)
-        self._bank.streams[slot] = words
+        self._streams.words[slot] = words
 
     def __reduce__(self) -> tuple[Any, ...]:
         streams = [(key, self.snapshot(key)) for key in self]
-        return type(self), (self.model, *self._bank.plan.options), streams
+        return type(self), (self.model, *self._streams.compiled.named_options.values()), streams
 
     def __setstate__(self, streams: list[tuple[Hashable, bytes]]) -> None:
         for key, snapshot in streams:

@@ -1,80 +1,110 @@
-"""A stream's working state as versioned bytes.
+"""A stream's state as it is stored: by name and meaning, with nothing of the kernels' layout.
 
-Little-endian: a header, the stream's words as the kernels hold them, and a CRC-32 of both.
+The bytes are "SHMS", the format as a little-endian uint32, a `Snapshot` as a MessagePack map, and a
+CRC-32 of all that. An array is its little-endian bytes, row by row, over the model's real states:
+float64, but uint16 for back-pointers. A field that is absent has its default, so one can be added.
 """
 
-import struct
 import zlib
+from typing import Annotated, Any
 
-import numpy as np
+import msgspec
 
-from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import SnapshotError
-from streamhmm.decoding.compiled import CompiledDecoder
-from streamhmm.kernels import belief, stream, watch
-from streamhmm.kernels.trellis import trellis_size
-from streamhmm.model import HMM
 
-FORMAT = 1
+FORMAT = 2
+DAMAGED = "the snapshot is damaged"
 _MAGIC = b"SHMS"
-# Magic, format, the model's fingerprint, lag, early, legal_path, confidence, alerts.
-_HEADER = struct.Struct("<4sI16sI4?")
-_CHECKSUM_BYTES = 4
-_DAMAGED = "the snapshot is damaged"
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
-def pack(plan: CompiledDecoder, words: Floats) -> bytes:
-    body = _HEADER.pack(_MAGIC, FORMAT, plan.model.fingerprint, *plan.options) + words.tobytes()
-    return body + zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "little")
+class Survivors(msgspec.Struct):
+    """The best path into each state."""
+
+    #: Its log-probability, less an offset that all share.
+    scores: bytes
+    #: For each undecided observation, oldest first, each state's best predecessor.
+    back: bytes
 
 
-def read_options(model: HMM, data: bytes) -> tuple[int, bool, bool, bool, bool]:
-    if len(data) < _HEADER.size + _CHECKSUM_BYTES or data[: len(_MAGIC)] != _MAGIC:
+class Episode(msgspec.Struct):
+    since: _Count
+    evidence: float
+    #: The rival whose loss of evidence will end it.
+    leader: str
+
+
+class Evidence(msgspec.Struct):
+    """What has been seen against the alert's baseline. A rival that is not named starts afresh."""
+
+    #: Their names, with spaces between. Each array has a number for each.
+    rivals: str
+    #: The Shiryaev-Roberts sum, times the rival's share.
+    summed: bytes
+    #: The likelihood ratio since the likeliest change point, and that point's `t`.
+    best: bytes
+    since: bytes
+    #: The weighted sum of the rival's statistic since then, and the sum of the weights.
+    seen: bytes
+    weight: bytes
+    episode: Episode | None = None
+
+
+class Pending(msgspec.Struct):
+    """What `confidence` needs of each undecided observation, oldest first."""
+
+    #: The filter then, as in `Snapshot` but for a common factor.
+    weights: bytes
+    exponents: bytes
+    #: Each state's likelihood, and its log, but for a common factor.
+    likelihoods: bytes
+    log_likelihoods: bytes
+
+
+class Snapshot(msgspec.Struct, omit_defaults=True):
+    #: The model's fingerprint.
+    model: bytes
+    options: dict[str, Any]
+    #: How many observations the sequence has, how many are decided, and the last decision.
+    count: _Count = 0
+    decided: _Count = 0
+    last_state: _Count = 0
+    #: No legal path survived, so the next decision revises.
+    restarted: bool = False
+    #: P(a state, the observations) is its weight * 2**(its exponent + scale). No exponents means 0.
+    weights: bytes = b""
+    exponents: bytes = b""
+    scale: float = 0.0
+    #: The sum of weight * 2**exponent, rounded as it was.
+    total: float = 0.0
+    #: Of all paths and, under `legal_path`, of those through every decision so far.
+    survivors: list[Survivors] = []
+    evidence: Evidence | None = None
+    pending: Pending | None = None
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Snapshot).decode
+
+
+def pack(snapshot: Snapshot) -> bytes:
+    body = _MAGIC + FORMAT.to_bytes(4, "little") + _encode(snapshot)
+    return body + zlib.crc32(body).to_bytes(4, "little")
+
+
+def unseal(data: bytes) -> tuple[int, bytes]:
+    """The format and the contents of a snapshot that is whole."""
+    if len(data) < 12 or data[:4] != _MAGIC:
         raise SnapshotError("this is not a decoder's snapshot")
-    _, version, fingerprint, lag, early, legal_path, confidence, alerts = _HEADER.unpack_from(data)
-    if version > FORMAT:
+    if (version := int.from_bytes(data[4:8], "little")) > FORMAT:
         raise SnapshotError(f"the snapshot has format {version}: upgrade streamhmm to open it")
-    if zlib.crc32(data[:-_CHECKSUM_BYTES]) != int.from_bytes(data[-_CHECKSUM_BYTES:], "little"):
-        raise SnapshotError(_DAMAGED)
-    if fingerprint != model.fingerprint:
-        raise SnapshotError("the snapshot was taken with another model")
-    return lag, early, legal_path, confidence, alerts
+    if zlib.crc32(data[:-4]) != int.from_bytes(data[-4:], "little"):
+        raise SnapshotError(DAMAGED)
+    return version, data[8:-4]
 
 
-def unpack(plan: CompiledDecoder, data: bytes) -> Floats:
-    if read_options(plan.model, data) != plan.options:
-        raise SnapshotError("the snapshot was taken with another lag or other options")
-    if len(data) != _HEADER.size + 8 * plan.words + _CHECKSUM_BYTES:
-        raise SnapshotError(_DAMAGED)
-    words = np.frombuffer(data, np.float64, plan.words, _HEADER.size)
-    if not _is_sound(plan, words):
-        raise SnapshotError(_DAMAGED)
-    return words
-
-
-def _is_sound(plan: CompiledDecoder, words: Floats) -> bool:
-    """Kernels check no bounds, so everything that they index with is checked here."""
-    count, decided, next_slot = words[: stream.LAST_STATE].view(np.int64).tolist()
-    if count == 0:
-        return not words.view(np.int64).any()
-    n_states, padded, ring = plan.model.n_states, plan.inference.padded, plan.lag + 1
-    pending = count - decided
-    sound = (
-        0 <= decided <= count < 1 << 62
-        and (pending <= plan.lag if plan.early else pending == min(count, plan.lag))
-        and next_slot == count % ring
-        and words[plan.belief][belief.FORM] in (belief.NARROW, belief.WIDE)
-    )
-    if plan.watch:
-        header = words[plan.watched][: watch.HEADER].tolist()
-        since = words[plan.watched][watch.HEADER :].reshape(5, -1)[watch.SINCE]
-        sound = sound and 0 <= header[watch.LEADER] < plan.watch.lanes
-        sound = sound and all(
-            0 <= t <= count for t in (header[watch.EPISODE_SINCE], *since.tolist())
-        )
-    for start in plan.trellises:
-        scores = words[start + 1 : start + 1 + padded]
-        maps = words[start + 1 + padded : start + trellis_size(padded, ring)].view(np.uint16)
-        sound = sound and -np.inf < scores.max() < np.inf and maps.max() < n_states
-        sound = sound and (padded == n_states or scores[n_states:].max() == -np.inf)
-    return bool(sound)
+def parse(contents: bytes) -> Snapshot:
+    try:
+        return _decode(contents)
+    except (ValueError, RecursionError):
+        raise SnapshotError(DAMAGED) from None

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.base.wording import listing
-from streamhmm.emissions.rivals import Rivals
+from streamhmm.emissions.rivals import Rivals, group_key
 from streamhmm.emissions.vectors import spacious_table
 from streamhmm.kernels.densities import LANES, LAYOUT
 from streamhmm.kernels.rival_densities import measure_features
@@ -39,6 +39,10 @@ class FeatureRivals(Rivals):
         self._kinds = kinds
         self._groups = np.array_split(np.arange(width), min(width, _MOST_GROUPS))
         self.weights = np.full(len(self._groups) * kinds, 1 / (len(self._groups) * kinds))
+        changes = [f"mean[{{}}]{shift:+g}" for shift in _SHIFTS]
+        changes += [f"spread[{{}}]*{scale:g}" for scale in _SCALES]
+        subjects = map(group_key, self._groups)
+        self.keys = [change.format(each) for each in subjects for change in changes[:kinds]]
         self._terms = np.zeros((width, 6, LANES))
         self._terms[:, :3, :kinds] = ratios
         # The number to average is the standard score, or for a change of spread its square.

@@ -1,5 +1,6 @@
 """Fixed distortions of a baseline distribution, which alerts weigh the evidence for."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ class Rivals:
     """K distortions with prior `weights` that sum to 1. This base has none."""
 
     weights: Floats = np.zeros(0)
+    #: Stored evidence is found by these. Each has no spaces, and changes if its meaning does.
+    keys: Sequence[str] = ()
 
     def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
         """Two (T, K) arrays: log(distorted / baseline likelihood), and a number to average.
@@ -45,6 +48,8 @@ class OddsRivals(Rivals):
         self._expected = np.repeat(masses, len(_ODDS_FACTORS))
         factors = np.tile(_ODDS_FACTORS, len(self.groups))
         self.weights = np.tile(_ODDS_SHARES, len(self.groups)) / len(self.groups)
+        subjects = map(group_key, self.groups)
+        self.keys = [f"odds[{each}]*{factor:.4g}" for each in subjects for factor in _ODDS_FACTORS]
         #: A draw's log ratio is `log_outside`, plus `log_factors` if it falls in the group.
         self.log_factors = np.log(factors)
         self.log_outside = -np.log1p((factors - 1) * self._expected)
@@ -100,6 +105,13 @@ class TallyRivals(OddsRivals):
         """Of each group and of all. `cumsum` adds in one order, whatever the shape."""
         sums = np.stack([cells[:, group].cumsum(axis=1)[:, -1] for group in self.groups], axis=1)
         return self.by_rival(sums), sums.cumsum(axis=1)[:, -1:]
+
+
+def group_key(group: NDArray[np.intp]) -> str:
+    """Stands for some symbols or features in a rival's key, however many they are."""
+    return (
+        f"#{zlib.crc32(np.sort(group).astype('<i8').data):x}" if group[1:].size else f"{group[0]}"
+    )
 
 
 def _groups(probabilities: Floats) -> list[NDArray[np.intp]]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.numbers import float_in
 from streamhmm.engine.limits import MAX_QUOTE
 
 Column = Sequence[Any] | NDArray[Any]
@@ -99,7 +100,7 @@ def mask_missing(values: Column, codes: Sequence[str]) -> Column:
     if not codes:
         return values
     words = {code.strip() for code in codes}
-    numbers = {number for number in map(_as_number, words) if number is not None}
+    numbers = {number for number in map(float_in, words) if number is not None}
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "iuf" and not np.isin(values, list(numbers)).any():
             return values
@@ -108,17 +109,10 @@ def mask_missing(values: Column, codes: Sequence[str]) -> Column:
     def mask(value: Any) -> Any:
         kind = type(value)
         if kind is str:
-            found = value.strip() in words or (bool(numbers) and _as_number(value) in numbers)
+            found = value.strip() in words or (bool(numbers) and float_in(value) in numbers)
             return None if found else value
         if kind is int or kind is float:
             return None if value in numbers else value
         return list(map(mask, value)) if kind is list or kind is tuple else value
 
     return list(map(mask, values))
-
-
-def _as_number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None

@@ -1,14 +1,22 @@
 """What decoding some rows gave, as columns."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.decoding.results import Alert
 from streamhmm.engine.stamps import Stamps, unpack
 
 Record = dict[str, Any]
+
+
+def alert_record(stream: str, epoch: int, stamp: Record, alert: Alert) -> Record:
+    head = {"type": alert.type, "stream": stream, "epoch": epoch, "t": alert.t, **stamp}
+    evidence = min(alert.evidence, sys.float_info.max)  # JSON has no infinity.
+    return head | {"since": alert.since, "evidence": evidence, "reason": alert.reason}
 
 
 @dataclass(slots=True)

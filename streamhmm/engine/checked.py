@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.missing import is_missing
+from streamhmm.base.numbers import number_in
 from streamhmm.engine import stamps
 from streamhmm.engine.batch import Batch, Refusal, quote
 from streamhmm.engine.carrying import digest_rows
@@ -119,7 +120,7 @@ class CheckedBatch:
 
     def _seqs(self, seqs: list[Any]) -> list[int | None]:
         kinds = set(map(type, seqs))
-        if kinds == {str} and "".join(seqs).isdecimal():
+        if kinds == {str} and "".join(seqs).encode(errors="replace").isdigit():
             with contextlib.suppress(ValueError):
                 seqs, kinds = list(map(int, seqs)), {int}
         if kinds == {int} and min(seqs) >= 0 and max(seqs) <= MAX_SEQ:
@@ -201,10 +202,7 @@ def _run_name(value: Any) -> str | None:
 def _seq(value: Any) -> int | None:
     if is_missing(value):
         return None
-    number = value
-    if type(value) is str:
-        with contextlib.suppress(ValueError):
-            number = int(value) if value.strip().isdecimal() else float(value)
+    number = number_in(value.strip()) if type(value) is str else value
     if type(number) is float and number.is_integer():
         number = int(number)
     if type(number) is int and 0 <= number <= MAX_SEQ:

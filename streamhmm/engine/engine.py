@@ -18,7 +18,7 @@ from streamhmm.engine.records import Records, gather
 from streamhmm.engine.renderer import Renderer
 from streamhmm.engine.stepper import Stepper
 from streamhmm.engine.streams import Archive, StreamTable, make_pool
-from streamhmm.model import HMM, Categorical
+from streamhmm.model import HMM, Emission
 
 
 class Engine:
@@ -148,7 +148,7 @@ class Engine:
 
     def _review(self, rows: CheckedBatch) -> list[Break]:
         emission = self.model.emission
-        if isinstance(emission, Categorical):
+        if emission.symbolic:
             words = _symbol_words(emission).take(rows.encoded, axis=0)
         else:
             words = rows.encoded.view(np.int64)
@@ -161,7 +161,7 @@ class Engine:
 
 
 @functools.lru_cache(maxsize=2)
-def _symbol_words(emission: Categorical) -> NDArray[np.int64]:
+def _symbol_words(emission: Emission) -> NDArray[np.int64]:
     """Digests of the symbols, not their indices, so that a repeat is known after a model change."""
-    symbols = emission.present(np.arange(len(emission.symbols) + 1, dtype=np.int32))
+    symbols = emission.present(np.arange(len(emission.alphabet) + 1, dtype=np.int32))
     return np.array([[zlib.crc32(repr(symbol).encode())] for symbol in symbols], np.int64)

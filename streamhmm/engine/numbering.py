@@ -1,4 +1,18 @@
-"""Sequence numbers: which messages are new, repeated, late, or from a restarted publisher."""
+"""Sequence numbers: which messages are new, repeated, late, or from a restarted publisher.
+
+A stream remembers the `next` number that it expects, a digest of each of its latest messages, and
+the gaps among them. Against that, a message's number is:
+
+    next          accepted
+    higher        accepted after a gap, whose numbers become missing observations
+    lower         a repeat if that number had the same digest: dropped, but held
+                  late if the number lies in a gap: rejected, since the gap was already decoded
+                  otherwise a restart: a new epoch
+
+A restarted publisher's first messages may equal its old ones by chance. So consecutive repeats are
+held, and if the next number proves a restart, they open the new epoch. `review` only marks rows and
+lists breaks, and depends on nothing but the order of messages, so batching changes no outcome.
+"""
 
 import json
 from array import array
@@ -17,7 +31,7 @@ from streamhmm.engine.stamps import unpack
 _TRIM_EVERY = 64
 
 
-class Held(msgspec.Struct, array_like=True):
+class Held(msgspec.Struct):
     """A dropped repeat, kept in case it turns out to have been the start of a new run."""
 
     seq: int

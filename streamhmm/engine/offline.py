@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.base.errors import ObservationError
 from streamhmm.engine.block import Block
 from streamhmm.engine.stamps import Stamps, widened
 from streamhmm.kernels.stream import DECISION
@@ -39,12 +38,7 @@ class Sequences:
         self._sort()
         encoded, stamps = _joined(self._chunks.pop(slot))
         inference = self._model.inference
-        try:
-            path, _ = inference.viterbi_encoded(encoded, ended)
-            can_end = ended
-        except ObservationError:  # No state that could be reached can end.
-            path, _ = inference.viterbi_encoded(encoded, False)
-            can_end = False
+        path, can_end = inference.best_path(encoded, ended)
         decisions = np.zeros(len(path), DECISION)
         decisions["t"] = np.arange(len(path))
         decisions["state_index"] = path

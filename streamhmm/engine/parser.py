@@ -171,7 +171,7 @@ def _column(objects: list[dict[str, Any]], path: str, absent: Any) -> list[Any]:
 
 
 def _element(item: Any, key: str, absent: Any) -> Any:
-    if type(item) is list and key.isdecimal() and int(key) < len(item):
+    if type(item) is list and key.isascii() and key.isdecimal() and int(key) < len(item):
         return item[int(key)]
     return absent
 

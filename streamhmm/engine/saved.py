@@ -1,4 +1,8 @@
-"""The bytes in which one stream's state is stored, or moved to another engine."""
+"""The bytes in which one stream's state is stored, or moved to another engine.
+
+"SHS", the format in one byte, a `SavedStream` as a MessagePack map, and a CRC-32 of all that.
+A field that is absent has its default, so one can be added.
+"""
 
 import zlib
 from array import array
@@ -7,16 +11,20 @@ from typing import Annotated
 import msgspec
 
 from streamhmm.base.errors import SnapshotError
+from streamhmm.engine import format_1
+from streamhmm.engine.block import Record
 from streamhmm.engine.limits import MAX_SEQ, MAX_TIME_LENGTH, SEQ_WINDOW
 from streamhmm.engine.numbering import Held, Numbering
 
 _MAGIC = b"SHS"
-_FORMAT = 1
+_FORMAT = 2
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Seq = Annotated[int, msgspec.Meta(ge=0, le=MAX_SEQ + 1)]
 
 
-class SavedNumbering(msgspec.Struct, array_like=True):
+class SavedNumbering(msgspec.Struct):
+    """The fields of `Numbering`. Digests are little-endian uint32."""
+
     next: _Seq | None
     run: str | None
     digests: bytes
@@ -42,18 +50,23 @@ class SavedNumbering(msgspec.Struct, array_like=True):
             raise ValueError("a digest is cut off")
 
 
-class SavedStream(msgspec.Struct, array_like=True):
+class SavedStream(msgspec.Struct, omit_defaults=True):
     """Between sequences, `decoder` is empty and the state suits any model."""
 
     epoch: _Count = 0
-    errors: _Count = 0
-    forgotten: bool = False
+    # Short keys, because these are kept for ever, for every stream that was ever forgotten.
+    errors: _Count = msgspec.field(default=0, name="n")
+    forgotten: bool = msgspec.field(default=False, name="gone")
+    #: The state of this epoch's latest decision.
     last_state: Annotated[int, msgspec.Meta(ge=-1, le=2**31)] = -1
     numbering: SavedNumbering | None = None
+    #: A decoder's snapshot, which has a format of its own.
     decoder: bytes = b""
-    #: Those of the latest observations, oldest first, each of `stamp_words` words.
+    #: Those of the latest observations, oldest first, each of `stamp_words` words: see `stamps`.
     stamps: bytes = b""
     stamp_words: Annotated[int, msgspec.Meta(ge=0, le=1 + MAX_TIME_LENGTH // 8)] = 0
+    #: The record that opened the episode which the stream is in.
+    alert: Record | None = None
 
     def __post_init__(self) -> None:
         if self.stamps and (not self.stamp_words or len(self.stamps) % (8 * self.stamp_words)):
@@ -75,8 +88,10 @@ class SavedStream(msgspec.Struct, array_like=True):
         if data[-4:] != _checksum(data[:-4]):
             raise SnapshotError("the stream's saved state is damaged: its checksum is wrong")
         try:
+            if data[3] == 1:
+                return msgspec.convert(format_1.migrate(data[4:-4]), SavedStream)
             return _decoder.decode(data[4:-4])
-        except (ValueError, RecursionError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise SnapshotError(f"the stream's saved state is damaged: {error}") from None
 
 
@@ -91,3 +106,13 @@ def _checksum(data: bytes) -> bytes:
 def is_forgotten(data: bytes) -> bool:
     """Whether an exported stream is only what `forget` leaves: its counters."""
     return SavedStream.from_bytes(data).forgotten
+
+
+def open_alert(data: bytes) -> Record | None:
+    """The record of an exported stream's alert, if that has not ended."""
+    return SavedStream.from_bytes(data).alert
+
+
+def with_open_alert(data: bytes, record: Record) -> bytes:
+    """For format 1, whose store kept that record apart from the stream."""
+    return msgspec.structs.replace(SavedStream.from_bytes(data), alert=record).to_bytes()

@@ -75,23 +75,10 @@ def _part(rows: CheckedBatch, start: int, stop: int) -> Batch:
         return replace(batch, streams=rows.streams)
     kept = [row for row in range(start, stop) if row not in rows.repeats]
 
-    def pick(column: Any) -> Any:
-        if isinstance(column, np.ndarray):
-            return column[kept]
-        return None if column is None else [column[row] for row in kept]
-
     rejected = {
         index: Rejection(batch.content(row), rows.reasons[row])
         for index, row in enumerate(kept)
         if row in rows.reasons
     }
-    return Batch(
-        pick(batch.values),
-        pick(rows.streams),
-        pick(batch.times),
-        lines=pick(batch.lines),
-        file=batch.file,
-        rejected=rejected,
-        contents=pick(batch.contents),
-        labels=pick(batch.labels),
-    )
+    named = replace(batch, streams=rows.streams, seqs=None, runs=None, lists=None)
+    return replace(named.take(kept), rejected=rejected)

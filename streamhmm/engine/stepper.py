@@ -1,6 +1,5 @@
 """The two things that happen to streams, each giving blocks: rows arrive, or sequences end."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamhmm.decoding import Alert
 from streamhmm.engine.batch import quote
-from streamhmm.engine.block import Block, Record
+from streamhmm.engine.block import Block, Record, alert_record
 from streamhmm.engine.checked import CheckedBatch
 from streamhmm.engine.limits import MAX_REASON
 from streamhmm.engine.offline import Sequences
@@ -67,7 +66,9 @@ class Stepper:
             [],
         )
         for alert in updates.alerts:
-            _add_alert(block, int(alert.position if kept is None else kept[alert.position]), alert)
+            self._add_alert(
+                block, int(alert.position if kept is None else kept[alert.position]), alert
+            )
         for row in unused.tolist():
             if start + row in rows.repeats:
                 block.repeats += 1
@@ -81,8 +82,8 @@ class Stepper:
 
     def gap(self, name: str, missed: int) -> Block:
         block = self._without_observations([name], _NO_DECISIONS)
-        record = _head("gap", block, 0, self._streams.pool.count(name)) | {"missed": missed}
-        block.events.append((GAP, record))
+        place = {"epoch": block.epochs.item(0), "t": self._streams.pool.count(name)}
+        block.events.append((GAP, {"type": "gap", "stream": name, **place, "missed": missed}))
         return block
 
     def close(self, names: Iterable[str], ended: bool) -> Iterator[Block]:
@@ -128,7 +129,7 @@ class Stepper:
         block = self._without_observations(names, decisions, stamps)
         for row, alert in enumerate(alerts):
             if alert is not None:
-                _add_alert(block, row, alert)
+                self._add_alert(block, row, alert)
         self._streams.next_epoch(block.slots)
         return block
 
@@ -155,6 +156,15 @@ class Stepper:
             [],
         )
 
+    def _add_alert(self, block: Block, row: int, alert: Alert) -> None:
+        stamp, slot = unpack(block.stamps[row]), block.slots.item(row)
+        record = alert_record(block.streams[row], block.epochs.item(row), stamp, alert)
+        block.events.append((N_TYPES * row + ALERT, record))
+        if alert.type == "alert":
+            self._streams.alerts[slot] = record
+        else:
+            self._streams.alerts.pop(slot, None)
+
     def _error(self, rows: CheckedBatch, row: int) -> Record:
         errors, slot, batch = self._streams.errors, rows.slots[row], rows.batch
         errors[slot] += 1
@@ -171,15 +181,3 @@ def _spread(column: NDArray[Any], rows: NDArray[np.intp], count: int, rest: floa
     spread = np.full((count, *column.shape[1:]), rest, column.dtype)
     spread[rows] = column
     return spread
-
-
-def _head(record_type: str, block: Block, row: int, t: int) -> Record:
-    epoch = block.epochs.item(row)
-    return {"type": record_type, "stream": block.streams[row], "epoch": epoch, "t": int(t)}
-
-
-def _add_alert(block: Block, row: int, alert: Alert) -> None:
-    record = _head(alert.type, block, row, alert.t) | unpack(block.stamps[row])
-    evidence = min(float(alert.evidence), sys.float_info.max)  # JSON has no infinity.
-    record |= {"since": int(alert.since), "evidence": evidence, "reason": alert.reason}
-    block.events.append((N_TYPES * row + ALERT, record))

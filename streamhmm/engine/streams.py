@@ -11,6 +11,7 @@ from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import SnapshotError
 from streamhmm.decoding import DecoderPool
 from streamhmm.engine.batch import Refusal
+from streamhmm.engine.block import Record, alert_record
 from streamhmm.engine.carrying import carry_stamps, mark_changes
 from streamhmm.engine.checked import is_one_stream, slots_of
 from streamhmm.engine.limits import SEQ_WINDOW
@@ -57,6 +58,8 @@ class StreamTable:
         self.epochs: Integers = np.zeros(0, np.int64)
         self.errors, self._last_states, self._last_fed = self.epochs, self.epochs, self.epochs
         self._numberings: dict[int, Numbering] = {}
+        #: The record that opened each episode that has not ended.
+        self.alerts: dict[int, Record] = {}
         #: For each stream, the stamps of its undecided observations, at `t` modulo the length.
         self._rings: Stamps = np.zeros((0, 1 if options.offline else options.lag + 1, 0), np.int64)
 
@@ -86,6 +89,12 @@ class StreamTable:
         if name not in self._slots:
             return self._stored(name)
         return self._save(name).to_bytes()
+
+    def open_alert(self, name: str) -> Record | None:
+        if name in self._slots:
+            return self.alerts.get(self._slots[name])
+        data = self._stored(name)
+        return None if data is None else SavedStream.from_bytes(data).alert
 
     def restore(self, name: str, data: bytes) -> None:
         saved = SavedStream.from_bytes(data)
@@ -203,7 +212,8 @@ class StreamTable:
 
     def _release(self, name: str) -> None:
         if name in self._slots:
-            self._numberings.pop(self._slots.pop(name), None)
+            self._numberings.pop(slot := self._slots.pop(name), None)
+            self.alerts.pop(slot, None)
             self.pool.forget(name)
 
     def _save(self, name: str) -> SavedStream:
@@ -213,6 +223,7 @@ class StreamTable:
             errors=self.errors.item(slot),
             last_state=self._last_states.item(slot),
             numbering=SavedNumbering.of(self._numberings.get(slot)),
+            alert=self.alerts.get(slot),
         )
         if count := self.pool.count(name):
             if self._offline:
@@ -237,6 +248,13 @@ class StreamTable:
         self._numberings.pop(slot, None)
         if saved.numbering is not None:
             self._numberings[slot] = saved.numbering.revive()
+        self.alerts.pop(slot, None)
+        if saved.decoder and (episode := self.pool.closing_alert(name)):
+            # Only a format 1 store kept the record. Its exports have the episode alone.
+            self.alerts[slot] = saved.alert or alert_record(name, saved.epoch, {}, episode) | {
+                "type": "alert",
+                "reason": "the alert was already open when the stream was saved",
+            }
         if saved.decoder:
             self._widen(saved.stamp_words)
             self._rings[slot] = 0

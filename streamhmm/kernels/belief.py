@@ -43,8 +43,8 @@ from streamhmm.kernels.matrix import (
     tile_source,
 )
 from streamhmm.kernels.views import floats
+from streamhmm.kernels.words import FORM, SCALE, VALUES
 
-FORM, SCALE, VALUES = range(3)
 #: Forms of a belief, so that all zeros is a fresh one. A step also answers with the arithmetic
 #: that it used, or with IMPOSSIBLE.
 FRESH, NARROW, WIDE, IMPOSSIBLE = range(4)
@@ -58,10 +58,6 @@ _NARROW_SPREAD = 290.0
 _NEGLIGIBLE_EXPONENT = -600.0
 #: Stands in for an exponent of -inf where one is subtracted.
 NO_EXPONENT = -1e308
-
-
-def belief_size(padded: int) -> int:
-    return VALUES + 2 * padded
 
 
 def scratch_size(padded: int) -> int:

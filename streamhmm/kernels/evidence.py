@@ -26,6 +26,7 @@ from streamhmm.kernels.lanes import (
     width,
 )
 from streamhmm.kernels.views import floats, row_of
+from streamhmm.kernels.words import belief_size
 
 #: Smaller likelihoods are rounded up to this in the linear form. See `belief.FLOOR`.
 LEAST_LIKELIHOOD = 2.0**-320
@@ -40,7 +41,8 @@ _TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 
 
 def row_size(padded: int) -> int:
-    return 2 * padded + 2
+    """With a spare word, which makes a row as long as a belief: one buffer can hold either."""
+    return belief_size(padded)
 
 
 def tabulate_probabilities(probabilities: Floats, padded: int, table: Floats) -> None:

@@ -19,7 +19,8 @@ LEAST_TRANSITION = 2.0**-390
 #: The forms in which each probability is stored.
 LINEAR, LOG, MANTISSA, EXPONENT = range(4)
 
-_HEADER = 8  # One cache line: states, padded states, tiles.
+_N_STATES, _PADDED, _N_TILES = range(3)
+_HEADER = 8  # Those three, in one cache line.
 _SMALL = [Layout(lanes, single=True) for lanes in (2, 4, 8, 16)]
 _DENSE, _SPARSE = Layout(16, single=False), Layout(4, single=False)
 
@@ -99,7 +100,7 @@ def pack_matrix(
     tiles_end = _HEADER + 4 * size
     index_start = tiles_end + padded
     words = aligned_zeros(index_start + len(tile_sources) + len(bounds))
-    words[:3].view(np.int64)[:] = n_states, padded, len(tile_sources)
+    words.view(np.int64)[[_N_STATES, _PADDED, _N_TILES]] = n_states, padded, len(tile_sources)
     words[_HEADER:][places] = probabilities
     _fill_forms(words[_HEADER:tiles_end].reshape(4, size), LEAST_TRANSITION)
     words[tiles_end:index_start] = np.bincount(targets, minlength=padded) == 0
@@ -123,12 +124,12 @@ class Matrix(NamedTuple):
 
 @inline
 def open_matrix(layout: Layout, words: Floats) -> Matrix:
-    header, lanes = integers(words, 0, 3), width(layout)
-    padded = lanes if is_single(layout) else header[1]
-    count = lanes if is_single(layout) else header[2]
+    header, lanes = integers(words, 0, _HEADER), width(layout)
+    padded = lanes if is_single(layout) else header[_PADDED]
+    count = lanes if is_single(layout) else header[_N_TILES]
     size = count * lanes
     return Matrix(
-        header[0],
+        header[_N_STATES],
         padded,
         size,
         floats(words, _HEADER, 4 * size),

@@ -1,7 +1,6 @@
 """Live decoding: the filter, fixed-lag Viterbi and the watch, one observation at a time.
 
-A stream's whole state is one row of words, all zero when it is new: this module's header, the
-belief, the watch, one trellis (two under `legal_path`), and the history that confidence needs.
+`words.py` says where a stream keeps its state.
 """
 
 import math
@@ -12,46 +11,41 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import (
-    FORM,
     FRESH,
     IMPOSSIBLE,
     NARROW,
-    SCALE,
-    VALUES,
     WIDE,
     normalise,
     overlap,
     restrict,
+    scratch_size,
     step,
 )
 from streamhmm.kernels.evidence import LN2
 from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine, variable
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.matrix import open_matrix
-from streamhmm.kernels.trellis import all_pass_through, move_pivot, open_trellis
+from streamhmm.kernels.trellis import all_pass_through, move_pivot
 from streamhmm.kernels.views import RowIndices, floats, integers, row_of, states
 from streamhmm.kernels.viterbi import best_ending, best_state, extend
 from streamhmm.kernels.watch import observe
+from streamhmm.kernels.words import (
+    COUNT,
+    DECIDED,
+    FORM,
+    LAST_STATE,
+    MASS,
+    NEXT_PLACE,
+    RESTARTED,
+    SCALE,
+    VALUES,
+    belief_size,
+    open_history,
+    open_stream,
+    open_trellis,
+)
 
 Records = NDArray[Any]
-
-# The header holds integers, but for MASS: the sum of the belief's values.
-COUNT, DECIDED, NEXT_SLOT, LAST_STATE, RESTARTED, MASS, BELIEF = range(7)
-
-#: What all streams of one decoder share. Positions count words from the start of a stream.
-SETTINGS = np.dtype(
-    [
-        ("lag", np.int64),
-        ("early", np.int64),
-        ("watch_lanes", np.int64),
-        ("baseline", np.int64),
-        ("budget", np.float64),
-        ("free_trellis", np.int64),
-        # The trellis that decides: pruned under `legal_path`, and otherwise the free one.
-        ("deciding_trellis", np.int64),
-        ("history", np.int64),
-    ]
-)
 
 DECISION = np.dtype(
     [
@@ -69,6 +63,19 @@ DECISION = np.dtype(
 CERTAIN, REVISES, FLAG_BITS = 1, 2, 2
 
 
+def work_size(padded: int) -> int:
+    """What `_open_work` needs, and then the posterior of `advance_one`. A step needs less."""
+    return belief_size(padded) + padded + scratch_size(padded) + padded
+
+
+@inline
+def _open_work(work: Floats, padded: int) -> tuple[Floats, Floats, Floats]:
+    """A belief, a vector of probabilities, and a step's scratch."""
+    size = VALUES + 2 * padded
+    scratch = floats(work, size + padded, len(work) - size - 2 * padded)
+    return floats(work, 0, size), floats(work, size, padded), scratch
+
+
 @inline
 def _decide(
     layout: Layout,
@@ -81,21 +88,22 @@ def _decide(
     made: int,
 ) -> int:
     """Commits every decision that is `lag` old, or early and certain. Returns the new `made`."""
-    matrix, header = open_matrix(layout, words), integers(stream, 0, MASS)
+    matrix = open_matrix(layout, words)
     padded, ring = matrix.padded, settings.lag + 1
+    header = open_stream(stream, settings, padded).header
     free = open_trellis(stream, settings.free_trellis, padded, ring)
     deciding = open_trellis(stream, settings.deciding_trellis, padded, ring)
     legal = settings.free_trellis != settings.deciding_trellis
     now = header[COUNT] - 1
-    now_slot = header[NEXT_SLOT] - 1 if header[NEXT_SLOT] else ring - 1
+    now_place = header[NEXT_PLACE] - 1 if header[NEXT_PLACE] else ring - 1
     for age in range(now - header[DECIDED], -1 if settings.early else lag - 1, -1):
         if header[DECIDED] >= free.reach[0]:
             free.reach[0] = now + 1
-            move_pivot(stream, settings.free_trellis, matrix.n_states, padded, ring, now_slot, age)
+            move_pivot(stream, settings.free_trellis, matrix.n_states, padded, ring, now_place, age)
             if legal:
                 start = settings.deciding_trellis
-                move_pivot(stream, start, matrix.n_states, padded, ring, now_slot, age)
-        at = (now_slot - age if now_slot >= age else now_slot - age + ring) * padded
+                move_pivot(stream, start, matrix.n_states, padded, ring, now_place, age)
+        at = (now_place - age if now_place >= age else now_place - age + ring) * padded
         jump = states(deciding.jumps, at, padded)
         state = jump[deciding.front[best_state(deciding.scores)]]
         certain = all_pass_through(free.scores, free.front, states(free.jumps, at, padded), state)
@@ -129,15 +137,14 @@ def _add_confidence(
     work: Floats,
 ) -> None:
     """Sweeps back from now to the oldest of `decisions`, which are consecutive."""
-    padded, header = open_matrix(layout, backward).padded, integers(stream, 0, MASS)
-    size = VALUES + 2 * padded
-    beta, smoothed = floats(work, 0, size), floats(work, size, padded)
-    scratch = floats(work, 2 * size, size + 3 * padded)
-    beta[FORM], slot, oldest = FRESH, header[NEXT_SLOT], decisions[0].t
+    padded = open_matrix(layout, backward).padded
+    header = open_stream(stream, settings, padded).header
+    beta, smoothed, scratch = _open_work(work, padded)
+    beta[FORM], place, oldest = FRESH, header[NEXT_PLACE], decisions[0].t
     for t in range(header[COUNT] - 1, oldest - 1, -1):
-        slot = slot - 1 if slot else settings.lag
-        kept = floats(stream, settings.history + 2 * slot * size, 2 * size)
-        used = step(layout, backward, end, floats(kept, size, size), beta, scratch)
+        place = place - 1 if place else settings.lag
+        kept, row = open_history(stream, settings.history, padded, place)
+        used = step(layout, backward, end, row, beta, scratch)
         if t - oldest < len(decisions):
             alpha, predicted = floats(kept, VALUES, 2 * padded), floats(scratch, VALUES, 2 * padded)
             overlap(
@@ -152,7 +159,7 @@ def _advance(
     layout: Layout,
     forward: Floats,
     backward: Floats | None,
-    edges: Floats,
+    origins: Floats,
     settings: Any,
     row: Floats,
     stream: Floats,
@@ -161,19 +168,19 @@ def _advance(
     position: int,
     decisions: Records,
     made: int,
-    event: Floats,
+    crossing: Any,
 ) -> tuple[int, float, int, bool]:
-    """Returns t (-1 if impossible), the log-likelihood, the new `made`, and if there is an event.
+    """Returns t (-1 if impossible), the log-likelihood, the new `made`, and if it alerted.
 
-    `edges` is the packed start probabilities and then packed ones.
+    `origins` is the packed start probabilities and then packed ones.
     """
-    padded, header = open_matrix(layout, forward).padded, integers(stream, 0, MASS)
+    padded = open_matrix(layout, forward).padded
+    header, belief, watch = open_stream(stream, settings, padded)
     size, ring = VALUES + 2 * padded, settings.lag + 1
-    belief = floats(stream, BELIEF, size)
-    used = step(layout, forward, edges, row, belief, work)
+    used = step(layout, forward, origins, row, belief, work)
     if used == IMPOSSIBLE:
         return -1, np.nan, made, False
-    t, slot = header[COUNT], header[NEXT_SLOT]
+    t, place = header[COUNT], header[NEXT_PLACE]
     mass = normalise(layout, padded, belief, posterior)
     log_likelihood = math.log(mass) + belief[SCALE] * LN2
 
@@ -184,23 +191,21 @@ def _advance(
         ratio = mass / (earlier_mass * row[settings.baseline])
         if used == WIDE:
             ratio *= 2.0 ** work[SCALE]
-        watch = floats(stream, BELIEF + size, settings.free_trellis - BELIEF - size)
         alerted = observe(
-            watch, lanes, settings.budget, floats(row, size, 3 * lanes), ratio, t, event
+            watch, lanes, settings.budget, floats(row, size, 3 * lanes), ratio, t, crossing
         )
     stream[MASS] = mass
 
     start, composed = settings.free_trellis, states(work, padded, padded)
     while True:
         trellis = open_trellis(stream, start, padded, ring)
-        pointers = states(trellis.back, slot * padded, padded)
-        if extend(layout, forward, edges, row, t == 0, trellis.scores, pointers, work) == -np.inf:
+        pointers = states(trellis.back, place * padded, padded)
+        if extend(layout, forward, origins, row, t == 0, trellis.scores, pointers, work) == -np.inf:
             # Only the pruned trellis can die. It starts again from the free one.
             length = start - settings.free_trellis
+            both = integers(stream, settings.free_trellis, 2 * length)
             for index in range(length):
-                integers(stream, start, length)[index] = integers(stream, start - length, length)[
-                    index
-                ]
+                both[length + index] = both[index]
             header[RESTARTED] = 1
             break
         for state in range(padded):
@@ -210,17 +215,17 @@ def _advance(
         if start == settings.deciding_trellis:
             break
         start = settings.deciding_trellis
-    header[COUNT], header[NEXT_SLOT] = t + 1, slot + 1 if slot + 1 < ring else 0
+    header[COUNT], header[NEXT_PLACE] = t + 1, place + 1 if place + 1 < ring else 0
 
     before = made
     made = _decide(layout, forward, settings, stream, settings.lag, position, decisions, made)
     if backward is not None:
-        kept = floats(stream, settings.history + 2 * slot * size, 2 * size)
+        kept, kept_row = open_history(stream, settings.history, padded, place)
         for index in range(size):
             kept[index] = belief[index]
-        restrict(layout, padded, row, belief[FORM] == NARROW, belief[VALUES:], kept[size:])
+        restrict(layout, padded, row, belief[FORM] == NARROW, belief[VALUES:], kept_row)
         if made > before:
-            ones = floats(edges, 4 * padded, 4 * padded)
+            ones = floats(origins, 4 * padded, 4 * padded)
             _add_confidence(layout, backward, ones, settings, stream, decisions[before:made], work)
     return t, log_likelihood, made, alerted
 
@@ -230,12 +235,12 @@ def advance_many(
     layout: Layout,
     forward: Floats,
     backward: Floats | None,
-    edges: Floats,
+    origins: Floats,
     settings: Records,
     table: Floats,
     work: Floats,
     decisions: Records,
-    events: Floats,
+    crossings: Records,
     streams: Floats,
     slots: Integers,
     rows: RowIndices,
@@ -245,16 +250,16 @@ def advance_many(
     log_likelihoods: Floats,
     made: int,
 ) -> tuple[int, int]:
-    """Takes in the rows from position `offset` on. Returns the new `made` and how many events."""
+    """Takes in the rows from position `offset` on. Returns `made` and how many crossings."""
     raised = 0
     for index in range(len(rows)):
         position = offset + index
-        event = row_of(events, raised)
+        crossing = crossings[raised]
         times[position], log_likelihoods[position], made, alerted = _advance(
             layout,
             forward,
             backward,
-            edges,
+            origins,
             settings[0],
             row_of(table, rows[index]),
             row_of(streams, slots[position if len(slots) > 1 else 0]),
@@ -263,10 +268,10 @@ def advance_many(
             position,
             decisions,
             made,
-            event,
+            crossing,
         )
         if alerted:
-            event[0] = position
+            crossing.position = position
             raised += 1
     return made, raised
 
@@ -276,11 +281,11 @@ def advance_one(
     layout: Layout,
     forward: Floats,
     backward: Floats | None,
-    edges: Floats,
+    origins: Floats,
     settings: Records,
     work: Floats,
     decisions: Records,
-    event: Floats,
+    crossings: Records,
     streams: Floats,
     table: Floats,
     row: int,
@@ -290,7 +295,7 @@ def advance_one(
     """Returns t, the log-likelihood and an outcome.
 
     The usual outcome, one decision at the lag, is its state index over the flags. Otherwise it is
-    -1 - 2 * decisions - events, and the caller reads them from the arrays.
+    -1 - 2 * decisions - crossings, and the caller reads them from the arrays.
     """
     matrix, zero = open_matrix(layout, forward), variable(0)
     padded_posterior = floats(work, len(work) - matrix.padded, matrix.padded)
@@ -298,7 +303,7 @@ def advance_one(
         layout,
         forward,
         backward,
-        edges,
+        origins,
         settings[0],
         row_of(table, row),
         row_of(streams, slot),
@@ -307,7 +312,7 @@ def advance_one(
         zero,
         decisions,
         zero,
-        event,
+        crossings[0],
     )
     for state in range(matrix.n_states):
         posterior[state] = padded_posterior[state]

@@ -7,15 +7,11 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import (
-    FORM,
     FRESH,
     IMPOSSIBLE,
     NARROW,
     NO_EXPONENT,
-    SCALE,
-    VALUES,
     WIDE,
-    belief_size,
     normalise,
     overlap,
     restrict,
@@ -42,6 +38,7 @@ from streamhmm.kernels.lanes import (
 )
 from streamhmm.kernels.matrix import EXPONENT, MANTISSA, open_matrix, tile_range, tile_source
 from streamhmm.kernels.views import RowIndices, floats, row_of
+from streamhmm.kernels.words import FORM, SCALE, VALUES, belief_size
 
 # Transitions are counted for several steps at once, so that a large table is seldom traversed.
 _QUEUED_STEPS = 8

@@ -1,10 +1,17 @@
 """Shiryaev-Roberts statistics that watch a stream for a departure from its baseline state.
 
-Each *lane* is one rival to the baseline. Lane 0 is the HMM itself, and the others are fixed
-distortions of the baseline. docs/alerts.md has the argument for the false-alarm budget.
+Each vector lane follows one *rival* to the baseline. Lane 0 is the HMM itself, and the others are
+fixed distortions of the baseline. A rival's likelihood ratio has mean 1 under the baseline, so the
+sum over rivals of SUMMED = (SUMMED + share) * ratio grows by 1 a step on average, and takes on
+average `budget` steps or more to reach the budget: docs/alerts.md has the proof. That opens an
+episode. BEST is the likelihood ratio since the likeliest change point, which SINCE, SEEN and WEIGHT
+describe. They give the alert its words and its end, and the budget does not rest on them.
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.kernels.jit import inline, routine
@@ -21,11 +28,20 @@ from streamhmm.kernels.lanes import (
     where_above,
 )
 from streamhmm.kernels.views import floats
+from streamhmm.kernels.words import (
+    BEST,
+    EPISODE_SINCE,
+    EVIDENCE,
+    IN_EPISODE,
+    LEADER,
+    SEEN,
+    SINCE,
+    SUMMED,
+    WATCH_HEADER,
+    WATCH_VECTORS,
+    WEIGHT,
+)
 
-# A stream's state is this header and five vectors. The budget rests on SUMMED alone. BEST is the
-# likelihood ratio since the likeliest change point, which the last three describe.
-IN_EPISODE, LEADER, EVIDENCE, EPISODE_SINCE, HEADER = range(5)
-SUMMED, BEST, SINCE, SEEN, WEIGHT = range(5)
 # An observation's row is three vectors: the likelihood ratio, the lane's weight in the mixture
 # (0 if the lane saw nothing), and that weight times the statistic that the lane describes.
 RATIO, SHARE, STATISTIC = range(3)
@@ -33,12 +49,11 @@ RATIO, SHARE, STATISTIC = range(3)
 FROM_FILTER = -1.0
 LARGEST_RATIO = 1e100
 
-#: An event is [position, opens, t, since, evidence, lane, mean statistic].
-EVENT_SIZE = 7
-
-
-def watch_size(lanes: int) -> int:
-    return HEADER + 5 * lanes if lanes else 0
+#: An episode opens or closes. `lane` is the rival that speaks for it, and `mean` its statistic's.
+CROSSING = np.dtype(
+    [(name, np.int64) for name in ("position", "opens", "t", "since", "lane")]
+    + [("evidence", np.float64), ("mean", np.float64)]
+)
 
 
 @routine
@@ -53,9 +68,9 @@ def _leading_lane(best: Floats) -> int:
 
 
 @routine
-def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Floats) -> bool:
+def _judge(watch: Floats, lanes: int, budget: float, summed: float, crossing: Any) -> bool:
     """For when the sum reaches the budget or, in an episode, a new peak or its end comes."""
-    best = floats(watch, HEADER + BEST * lanes, lanes)
+    best = floats(watch, WATCH_HEADER + BEST * lanes, lanes)
     leader = _leading_lane(best)
     opens = not watch[IN_EPISODE]
     if opens:
@@ -70,10 +85,13 @@ def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Float
             best[0] = whole
             lane = distortion if math.log(best[distortion]) * 3 > math.log(best[0]) else 0
         watch[IN_EPISODE], watch[EVIDENCE] = 1.0, summed
-        watch[EPISODE_SINCE] = watch[HEADER + SINCE * lanes + lane]
-        event[5] = lane
-        event[6] = watch[HEADER + SEEN * lanes + lane] / watch[HEADER + WEIGHT * lanes + lane]
-    event[1], event[3], event[4] = opens, watch[EPISODE_SINCE], watch[EVIDENCE]
+        watch[EPISODE_SINCE] = watch[WATCH_HEADER + SINCE * lanes + lane]
+        crossing.lane = lane
+        crossing.mean = (
+            watch[WATCH_HEADER + SEEN * lanes + lane] / watch[WATCH_HEADER + WEIGHT * lanes + lane]
+        )
+    crossing.opens, crossing.since = opens, int(watch[EPISODE_SINCE])
+    crossing.evidence = watch[EVIDENCE]
 
     # The episode lasts until its leader has lost, from its peak, the evidence that opens one.
     if opens or best[leader] > budget:
@@ -88,13 +106,13 @@ def _judge(watch: Floats, lanes: int, budget: float, summed: float, event: Float
 
 @inline
 def observe(
-    watch: Floats, lanes: int, budget: float, row: Floats, ratio: float, t: int, event: Floats
+    watch: Floats, lanes: int, budget: float, row: Floats, ratio: float, t: int, crossing: Any
 ) -> bool:
-    """Takes in one observation. True if an episode opens or closes, which `event` then holds."""
+    """Takes in one observation. True if an episode opens or closes, which `crossing` then holds."""
     if row[SHARE * lanes] == 0:
         return False
     four = layout_of_four()
-    state = floats(watch, HEADER, 5 * lanes)
+    state = floats(watch, WATCH_HEADER, WATCH_VECTORS * lanes)
     from_filter = ratio if ratio < LARGEST_RATIO else LARGEST_RATIO
     sums = peaks = splat(four, 0.0)
     for first in range(0, lanes, 4):
@@ -126,5 +144,5 @@ def observe(
             return False
     elif mixture < budget:
         return False
-    event[2] = t
-    return _judge(watch, lanes, budget, mixture, event)
+    crossing.t = t
+    return _judge(watch, lanes, budget, mixture, crossing)

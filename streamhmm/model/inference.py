@@ -12,12 +12,13 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained
-from streamhmm.kernels.belief import belief_size, scratch_size
+from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.evidence import row_size, tabulate_logs, tabulate_probabilities
 from streamhmm.kernels.matrix import PackedMatrix, choose_layout, pack_matrix, pack_vector
 from streamhmm.kernels.sweeps import run_forward, run_logs, smooth_sequences, smoothing_work_size
 from streamhmm.kernels.views import RowIndices, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
+from streamhmm.kernels.words import belief_size
 
 IMPOSSIBLE = "it is impossible in every state that the model can reach"
 CANNOT_END = "the model cannot end after it"

@@ -5,6 +5,7 @@ import itertools
 import pickle
 import zlib
 
+import msgspec
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -247,7 +248,7 @@ def test_a_wrong_snapshot_is_refused_with_the_cause():
         (model_m(), snapshot, "another model"),
         (casino, snapshot[:-9], "damaged"),
         (casino, b"", "not a decoder's snapshot"),
-        (casino, sealed(snapshot[:4] + b"\2" + snapshot[5:-4]), "format 2"),
+        (casino, sealed(snapshot[:4] + b"\3" + snapshot[5:-4]), "format 3"),
     ]:
         with pytest.raises(SnapshotError, match=cause):
             Decoder.restore(model, data)
@@ -255,16 +256,29 @@ def test_a_wrong_snapshot_is_refused_with_the_cause():
         DecoderPool(casino, lag=5).restore("table", snapshot)
 
 
+def forge(fields, rng):
+    """Changes one number, or some bytes of one array, at any depth."""
+    key = rng.choice([key for key in fields if key not in ("model", "options")])
+    value = fields[key]
+    if isinstance(value, list | dict):
+        forge(value if isinstance(value, dict) else value[rng.integers(len(value))], rng)
+    elif isinstance(value, bytes):
+        number = rng.choice([np.nan, np.inf, -np.inf, -1, 0, 1e300, 5e-324, 2])
+        at, forged = 8 * rng.integers(1 + len(value) // 8), [number.tobytes(), rng.bytes(8), b""]
+        fields[key] = value[:at] + forged[rng.integers(3)] + value[at + 8 :]
+    else:
+        fields[key] = [-1, 0, 2, 2**61, 1e300, np.nan, "model", None][rng.integers(8)]
+
+
 def test_a_forged_snapshot_is_refused_or_harmless():
     rng, casino, refused = np.random.default_rng(0), load("casino"), 0
     for _ in range(1500):
         decoder = Decoder(casino, 3, *(rng.random(3) < 0.5))
-        decoder.update_many(DURBIN_ROLLS[: rng.integers(9)])
-        body = bytearray(decoder.snapshot()[:-4])
-        for _ in range(rng.integers(1, 4)):
-            at = 32 + 8 * rng.integers((len(body) - 32) // 8)
-            forged = rng.choice([np.nan, np.inf, -np.inf, -1, 0, 1e300, 5e-324, 2])
-            body[at : at + 8] = forged.tobytes() if rng.integers(2) else rng.bytes(8)
+        decoder.update_many(DURBIN_ROLLS[: rng.integers(1, 9)])
+        snapshot = decoder.snapshot()
+        fields = msgspec.msgpack.decode(snapshot[8:-4])
+        forge(fields, rng)
+        body = snapshot[:8] + msgspec.msgpack.encode(fields)
         try:
             restored = Decoder.restore(casino, sealed(body))
             decided = restored.update_many([6] * 40).decisions["state_index"].tolist()

@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from streamhmm import HMM, Gaussian, ModelError, SnapshotError, load
-from streamhmm.engine import Batch, Engine, Options, is_forgotten
+from streamhmm.engine import Batch, Engine, Options, is_forgotten, open_alert
 from tests.support.engine import Shelf, model_m, parse, pick, send, story
 
 M = model_m()
@@ -106,7 +106,7 @@ def test_a_damaged_newer_or_foreign_export_is_refused_and_changes_nothing():
         with pytest.raises(SnapshotError):
             engine.streams.restore("default", damaged)
     with pytest.raises(SnapshotError, match="upgrade streamhmm"):
-        engine.streams.restore("default", data[:3] + b"\x02" + data[4:])
+        engine.streams.restore("default", data[:3] + b"\x03" + data[4:])
     with pytest.raises(SnapshotError, match="damaged"):
         engine.streams.restore(
             "default", b"SHS\x01\x01" + zlib.crc32(b"SHS\x01\x01").to_bytes(4, "little")
@@ -208,3 +208,15 @@ def test_a_stream_s_records_do_not_depend_on_the_other_streams(seed):
         own = [each for each in sent if f'"stream": "{name}"'.encode() in each]
         alone = send(Engine(CASINO, Options(lag=5)), *own)
         assert alone == [each for each in together if each["stream"] == name]
+
+
+def test_an_open_alert_travels_with_its_stream_until_it_ends():
+    first, second = Engine(load("casino")), Engine(load("casino"))
+    rolls = [b'{"obs": 6, "seq": %d, "time": "noon"}' % seq for seq in range(40)]
+    [alert] = [event for records in first.feed_payloads(rolls) for event in records.events]
+    saved = first.streams.export("default")
+    second.streams.restore("default", saved)
+    assert alert["type"] == "alert"
+    assert open_alert(saved) == second.streams.open_alert("default") == alert
+    list(second.flush())
+    assert open_alert(second.streams.export("default")) is None

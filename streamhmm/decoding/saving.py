@@ -1,0 +1,149 @@
+"""Between a stream's words and its `Snapshot`: padding, rings and pivots are dropped, and rebuilt.
+
+Kernels check no bounds, so everything that they index with is checked on the way in.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streamhmm.base.errors import ModelError, SnapshotError
+from streamhmm.decoding import format_1, snapshots
+from streamhmm.decoding.compiled import CompiledDecoder
+from streamhmm.decoding.options import DecoderOptions
+from streamhmm.decoding.snapshots import DAMAGED, Episode, Evidence, Pending, Snapshot, Survivors
+from streamhmm.kernels import words
+from streamhmm.kernels.belief import NARROW, WIDE
+from streamhmm.model import HMM
+
+_VECTORS = {
+    "summed": words.SUMMED,
+    "best": words.BEST,
+    "since": words.SINCE,
+    "seen": words.SEEN,
+    "weight": words.WEIGHT,
+}
+
+
+def read(model: HMM, data: bytes) -> Snapshot:
+    """A snapshot of any format, which must be of this model."""
+    version, contents = snapshots.unseal(data)
+    snapshot = format_1.migrate(model, contents) if version == 1 else snapshots.parse(contents)
+    if snapshot is None or snapshot.model != model.fingerprint:
+        raise SnapshotError("the snapshot was taken with another model")
+    return snapshot
+
+
+def options_of(snapshot: Snapshot) -> DecoderOptions:
+    try:
+        return DecoderOptions(**snapshot.options)
+    except (TypeError, ModelError) as error:
+        raise SnapshotError(f"the snapshot's options cannot be used: {error}") from None
+
+
+def save(compiled: CompiledDecoder, stream: Any) -> bytes:
+    """`stream` is one record of `compiled.stream_dtype`."""
+    count, decided, _, last_state, restarted, mass, belief, *rest = stream.item()
+    snapshot = Snapshot(compiled.model.fingerprint, compiled.named_options)
+    if not count:
+        return snapshots.pack(snapshot)
+    (form, scale, values, powers), (episode, watch, trellises, history) = belief, rest
+    n, pending = compiled.model.n_states, np.arange(decided, count)
+    snapshot.count, snapshot.decided, snapshot.last_state = count, decided, last_state
+    snapshot.restarted, snapshot.scale, snapshot.total = bool(restarted), scale, mass
+    snapshot.weights = values[:n].tobytes()
+    snapshot.exponents = powers[:n].tobytes() if form == WIDE else b""
+    back = trellises["back"].take(pending, axis=1, mode="wrap")
+    snapshot.survivors = [
+        Survivors(trellises["scores"][which, :n].tobytes(), back[which, :, :n].tobytes())
+        for which in range(len(back))
+    ]
+    if compiled.watch:
+        names, opened, header = compiled.watch.names, None, episode.tolist()
+        if header[words.IN_EPISODE]:
+            since, leader = int(header[words.EPISODE_SINCE]), names[int(header[words.LEADER])]
+            opened = Episode(since, header[words.EVIDENCE], leader)
+        vectors = {name: watch[row, : len(names)].tobytes() for name, row in _VECTORS.items()}
+        snapshot.evidence = Evidence(" ".join(names), **vectors, episode=opened)
+    if compiled.options.confidence:
+        kept = history.take(pending, mode="wrap")
+        then, row = kept["belief"], kept["row"]
+        exponents = np.where(then["form"][:, None] == WIDE, then["powers"], 0.0)
+        tables = then["values"], exponents, row["linear"], row["logs"]
+        snapshot.pending = Pending(*(table[:, :n].tobytes() for table in tables))
+    return snapshots.pack(snapshot)
+
+
+def revive(compiled: CompiledDecoder, snapshot: Snapshot) -> Any:
+    """The record that `save` was given, as far as any later result can tell."""
+    if snapshot.options != compiled.named_options and options_of(snapshot) != compiled.options:
+        raise SnapshotError("the snapshot was taken with another lag or other options")
+    stream = np.zeros((), compiled.stream_dtype)
+    try:
+        if snapshot.count:
+            _fill(compiled, snapshot, stream)
+    except ValueError:  # An array of the wrong size, or a failed `_require`.
+        raise SnapshotError(DAMAGED) from None
+    return stream
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def _fill(compiled: CompiledDecoder, snapshot: Snapshot, stream: Any) -> None:
+    options, n, count = compiled.options, compiled.model.n_states, snapshot.count
+    waiting, most = count - snapshot.decided, min(count, options.lag)
+    _require(0 <= waiting <= most if options.early else waiting == most)
+    _require(snapshot.last_state < n and 0 < snapshot.total < np.inf)
+    places = np.arange(snapshot.decided, count) % (options.lag + 1)
+    stream["count"], stream["decided"] = count, snapshot.decided
+    stream["next_place"], stream["last_state"] = count % (options.lag + 1), snapshot.last_state
+    stream["restarted"], stream["mass"] = snapshot.restarted, snapshot.total
+    stream["belief"]["scale"] = snapshot.scale
+    _fill_beliefs(stream["belief"], n, snapshot.weights, snapshot.exponents or bytes(8 * n))
+
+    # With a reach of 0, the next decision moves the pivot and so rebuilds `front` and `jumps`.
+    for trellis, survivors in zip(stream["trellises"], snapshot.survivors, strict=True):
+        scores, back = np.frombuffer(survivors.scores), np.frombuffer(survivors.back, np.uint16)
+        _require(len(scores) == n and -np.inf < scores.max() < np.inf and back.max(initial=0) < n)
+        trellis["scores"][:n], trellis["scores"][n:] = scores, -np.inf
+        trellis["back"][places, :n] = back.reshape(waiting, n)
+    if compiled.watch and snapshot.evidence:
+        _fill_watch(compiled.watch.names, snapshot.evidence, stream, count)
+    if options.confidence:
+        if (pending := snapshot.pending) is None:
+            raise ValueError
+        kept = np.zeros(waiting, stream["history"].dtype)
+        _fill_beliefs(kept["belief"], n, pending.weights, pending.exponents)
+        kept["row"]["linear"][:, :n] = np.frombuffer(pending.likelihoods).reshape(waiting, n)
+        kept["row"]["logs"] = -np.inf
+        kept["row"]["logs"][:, :n] = np.frombuffer(pending.log_likelihoods).reshape(waiting, n)
+        stream["history"][places] = kept
+
+
+def _fill_beliefs(beliefs: Any, n: int, weights: bytes, exponents: bytes) -> None:
+    """A wide belief's exponents are all below 0, so they tell its form."""
+    powers = np.frombuffer(exponents).reshape(*beliefs.shape, n)
+    beliefs["form"] = np.where(powers[..., 0], WIDE, NARROW)
+    beliefs["values"][..., :n] = np.frombuffer(weights).reshape(powers.shape)
+    beliefs["powers"][..., :n], beliefs["powers"][..., n:] = powers, -np.inf
+
+
+def _fill_watch(names: list[str], evidence: Evidence, stream: Any, count: int) -> None:
+    stored = evidence.rivals.split()
+    vectors = np.empty((words.WATCH_VECTORS, len(stored)))
+    for name, row in _VECTORS.items():
+        vectors[row] = np.frombuffer(getattr(evidence, name))
+    _require(vectors[words.SINCE].min() >= 0 and vectors[words.SINCE].max() <= count)
+    if stored != names:
+        by_name, afresh = dict(zip(stored, vectors.T, strict=True)), np.zeros(len(vectors))
+        vectors = np.column_stack([by_name.get(name, afresh) for name in names])
+    stream["watch"][:, : len(names)] = vectors
+    if (episode := evidence.episode) is not None:
+        header, leader = stream["episode"], episode.leader
+        header[words.IN_EPISODE], header[words.EVIDENCE] = 1.0, episode.evidence
+        header[words.EPISODE_SINCE] = episode.since
+        known = leader in names
+        header[words.LEADER] = names.index(leader) if known else vectors[words.BEST].argmax()

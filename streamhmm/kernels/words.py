@@ -1,0 +1,120 @@
+"""Where everything lies in a stream's *words*, the one row of float64 that holds its whole state.
+
+    | header | belief | watch | free trellis | pruned trellis | history |
+                        alerts                 legal_path       confidence
+
+    belief   form, scale, a value for each state, an exponent for each state
+    watch    a header, then five vectors with a lane for each rival
+    trellis  reach, a score for each state, then maps of uint16: front, back[ring], jumps[ring]
+    history  for each place in the ring, a belief and the row of evidence that it took in
+
+States are padded to whole vectors, and a ring has lag + 1 places, time t at t % ring. A new stream
+is all zeros. None of this is a stored format: `decoding/saving.py` turns it into one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.kernels.jit import inline
+from streamhmm.kernels.views import States, floats, integers, states
+
+# The header holds integers, but for MASS: the sum of the belief's values.
+COUNT, DECIDED, NEXT_PLACE, LAST_STATE, RESTARTED, MASS, BELIEF = range(7)
+FORM, SCALE, VALUES = range(3)
+IN_EPISODE, LEADER, EVIDENCE, EPISODE_SINCE, WATCH_HEADER = range(5)
+SUMMED, BEST, SINCE, SEEN, WEIGHT, WATCH_VECTORS = range(6)
+
+#: What all streams of one decoder share. Positions count words from the start of a stream.
+SETTINGS = np.dtype(
+    [
+        ("lag", np.int64),
+        ("early", np.int64),
+        ("watch_lanes", np.int64),
+        ("baseline", np.int64),
+        ("budget", np.float64),
+        ("free_trellis", np.int64),
+        # The trellis that decides: pruned under `legal_path`, and otherwise the free one.
+        ("deciding_trellis", np.int64),
+        ("history", np.int64),
+    ]
+)
+
+
+def belief_size(padded: int) -> int:
+    return VALUES + 2 * padded
+
+
+def stream_dtype(padded: int, ring: int, watch_lanes: int, trellises: int, history: bool) -> Any:
+    """A stream's words as a record, through which Python reads them by name."""
+    state_map = (np.uint16, (padded,))
+    header = ("count", "decided", "next_place", "last_state", "restarted")
+    belief = [("form", "f8"), ("scale", "f8"), ("values", "f8", padded), ("powers", "f8", padded)]
+    row = [("linear", "f8", padded), ("logs", "f8", padded), ("shift", "f8"), ("spare", "f8")]
+    trellis = [("reach", "i8"), ("scores", "f8", padded), ("front", state_map)]
+    trellis += [("back", state_map, ring), ("jumps", state_map, ring)]
+    fields: Any = [
+        *((name, "i8") for name in header),
+        ("mass", "f8"),
+        ("belief", belief),
+        ("episode", "f8", (WATCH_HEADER if watch_lanes else 0,)),
+        ("watch", "f8", (WATCH_VECTORS, watch_lanes)),
+        ("trellises", trellis, (trellises,)),
+        ("history", [("belief", belief), ("row", row)], (ring * history,)),
+    ]
+    return np.dtype(fields, align=True)
+
+
+def settings_for(stream: Any, lag: int, early: bool, baseline: int, budget: float) -> Any:
+    """One record of SETTINGS for streams of this `stream_dtype`."""
+    free, history = (stream.fields[name][1] // 8 for name in ("trellises", "history"))
+    deciding = history - stream["trellises"].base.itemsize // 8
+    lanes = stream["watch"].shape[1]
+    return np.array([(lag, early, lanes, baseline, budget, free, deciding, history)], SETTINGS)
+
+
+class Stream(NamedTuple):
+    header: Integers
+    belief: Floats
+    watch: Floats
+
+
+@inline
+def open_stream(stream: Floats, settings: Any, padded: int) -> Stream:
+    watch = BELIEF + VALUES + 2 * padded
+    return Stream(
+        integers(stream, 0, MASS),
+        floats(stream, BELIEF, watch - BELIEF),
+        floats(stream, watch, settings.free_trellis - watch),
+    )
+
+
+@inline
+def open_history(stream: Floats, start: int, padded: int, place: int) -> tuple[Floats, Floats]:
+    """The belief and the row of evidence at one place of the ring."""
+    size = VALUES + 2 * padded
+    at = start + 2 * place * size
+    return floats(stream, at, size), floats(stream, at + size, size)
+
+
+class Trellis(NamedTuple):
+    #: One number: the time after the pivot.
+    reach: Integers
+    scores: Floats
+    front: States
+    #: Rings with a map for each of the last lag + 1 times.
+    back: States
+    jumps: States
+
+
+@inline
+def open_trellis(stream: Floats, start: int, padded: int, ring: int) -> Trellis:
+    maps = states(stream, start + 1 + padded, padded * (1 + 2 * ring))
+    return Trellis(
+        integers(stream, start, 1),
+        floats(stream, start + 1, padded),
+        states(maps, 0, padded),
+        states(maps, padded, padded * ring),
+        states(maps, padded * (1 + ring), padded * ring),
+    )
