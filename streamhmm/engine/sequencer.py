@@ -50,6 +50,9 @@ class Sequencer:
             if part := _part(rows, start, stop):
                 yield part
 
+    def forget(self, name: str) -> None:
+        self._numberings.pop(self._slots.get(name, -1), None)
+
     def touch(self, names: list[str]) -> NDArray[np.int64] | None:
         return slots_of(self._slots, names)
 
