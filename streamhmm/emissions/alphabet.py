@@ -13,7 +13,7 @@ from streamhmm.base.errors import ModelError
 from streamhmm.base.missing import MISSING_TEXTS, is_missing
 from streamhmm.base.numbers import number_in
 from streamhmm.base.wording import brief, listing, shown
-from streamhmm.emissions.observations import Unexplained, as_column, strictly
+from streamhmm.emissions.observations import RunOfSymbols, Unexplained, as_column, strictly
 from streamhmm.emissions.parameters import Immutable, check_texts
 from streamhmm.emissions.quick_codes import UNRESOLVED, Codes, QuickCodes
 
@@ -144,7 +144,7 @@ class Alphabet(Immutable):
         text = spelling(symbol).strip()
         reason = f"{shown(text)} is not one of the model's symbols ({self._listing})"
         if len(text) > 1 and all(self.find(character) is not None for character in set(text)):
-            reason += "; if each character is an observation, use --chars"
+            return RunOfSymbols(reason + "; if each character is an observation, use --chars")
         return Unexplained(reason)
 
     def encode(self, values: Any) -> Codes:

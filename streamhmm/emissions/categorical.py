@@ -2,29 +2,42 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.fields import Document, Field
 from streamhmm.emissions.alphabet import Alphabet, Symbol, alphabet_of
+from streamhmm.emissions.clustering import cluster_windows, window_means, window_size
 from streamhmm.emissions.distributions import checked_rows, draw_columns, log_of
 from streamhmm.emissions.emission import Emission, Encoded
+from streamhmm.emissions.estimator import UNLABELLED, Outline
+from streamhmm.emissions.file_keys import read_alphabet, read_features, write_alphabet
+from streamhmm.emissions.moments import layout_for
 from streamhmm.emissions.parameters import distinct_names, float_array, read_only
 from streamhmm.emissions.rivals import Rivals, SymbolRivals
-from streamhmm.emissions.tables import describe_row
+from streamhmm.emissions.rules import Rules
+from streamhmm.emissions.tables import TableEstimator, describe_row, read_table, write_table
+from streamhmm.kernels.statistics import add_symbol_counts
+
+_COMMONEST_SYMBOLS = 64
+_WINDOWS = (16, 1, 64, 4, 1)
 
 
 class Categorical(Emission):
-    """`table[state, symbol]` is the probability of that symbol in that state.
+    """An observation is one symbol, such as a die's face or a word.
 
+    `table[state, symbol]` is the probability of that symbol in that state.
     `symbols` default to 0, 1, 2... If `unknown` names one of them, it stands for every value
     outside the alphabet, which would otherwise be rejected. `features` may name the one column.
     """
 
     kind = "categorical"
     symbolic = True
+    file_keys = ("symbols", "unknown")
 
     def __init__(
         self,
@@ -42,6 +55,17 @@ class Categorical(Emission):
         self.n_states = len(rows)
         self.features = None if features is None else distinct_names(features, 1, "features")
         self.width = 0
+
+    @classmethod
+    def read(cls, top: Field, states: list[Field]) -> Self:
+        alphabet = read_alphabet(top)
+        return cls(read_table(top, states, alphabet), alphabet, features=read_features(top))
+
+    def write(self) -> tuple[Document, list[Any]]:
+        return write_alphabet(self.alphabet), write_table(self.table, self.alphabet)
+
+    def parameters(self) -> dict[str, Any]:
+        return {"table": self.table, "symbols": self.symbols, "unknown": self.unknown}
 
     @property
     def n_parameters(self) -> int:
@@ -81,3 +105,75 @@ class Categorical(Emission):
     @cached_property
     def _cumulative(self) -> Floats:
         return np.cumsum(self.table, axis=1)
+
+
+class CategoricalEstimator(TableEstimator[Categorical]):
+    options = ("symbols", "unknown")
+
+    def template(self, outline: Outline) -> Categorical:
+        assert outline.alphabet is not None
+        size = len(outline.alphabet)
+        return Categorical([np.full(size, 1 / size)], outline.alphabet, features=outline.features)
+
+    def pooled(self, template: Categorical, encoded: Encoded, rules: Rules) -> Categorical:
+        counts = np.bincount(encoded, minlength=len(template.symbols) + 1)[:-1] + 1.0
+        return self.with_table(template, counts[None] / counts.sum())
+
+    def with_table(self, emission: Categorical, table: Floats) -> Categorical:
+        return Categorical(table, emission.alphabet, features=emission.features)
+
+    def gather(self, emission: Categorical, encoded: Encoded, weights: Floats) -> Floats:
+        counts = np.zeros((len(emission.symbols) + 1, weights.shape[1]))
+        add_symbol_counts(layout_for(weights), encoded, weights, counts)
+        return counts[:-1, : emission.n_states].T
+
+    def count(self, emission: Categorical, encoded: Encoded, path: Integers) -> Floats:
+        n, columns = emission.n_states, len(emission.symbols) + 1
+        cells = (path * columns + encoded)[path != UNLABELLED]
+        return np.bincount(cells, minlength=n * columns).reshape(n, -1)[:, :-1].astype(np.float64)
+
+    def guess_path(
+        self, emission: Categorical, sample: Encoded, restart: int, rng: np.random.Generator
+    ) -> Integers:
+        n = emission.n_states
+        if (window := window_size(_WINDOWS, restart, len(sample), n)) == 1:
+            # Symbols are dealt to the states, and some steps at random in case states are the more.
+            path = (rng.permutation(len(emission.symbols) + 1) % n)[sample]
+            return np.where(rng.random(len(path)) < 0.2, rng.integers(n, size=len(path)), path)
+        commonest = np.argsort(-np.bincount(sample), kind="stable")[:_COMMONEST_SYMBOLS]
+        shares = window_means(np.asarray(sample[:, None] == commonest, np.float64), window)
+        return cluster_windows(np.sqrt(shares), window, n, restart, rng)[: len(sample)]
+
+    def doubt(self, steps: int, n_states: int) -> float:
+        return 0.3 * steps / n_states
+
+    def without_rare(self, emission: Categorical, encoded: Encoded) -> tuple[Categorical, Encoded]:
+        kept = np.append(~_rare(emission, encoded), True)
+        codes = (np.cumsum(kept) - 1).astype(np.int32)
+        codes[~kept] = codes[emission.alphabet.unknown_code]
+        alphabet = Alphabet(compress(emission.symbols, kept), emission.unknown)
+        return self.template(Outline(0, emission.features, alphabet, None)), codes[encoded]
+
+    def count_for_unseen(
+        self, emission: Categorical, tally: Floats, encoded: Encoded, path: Integers
+    ) -> None:
+        if emission.unknown is not None:
+            rare = _rare(emission, encoded[path != UNLABELLED])
+            tally[:, emission.alphabet.unknown_code] += tally[:, rare].sum(axis=1)
+
+    def hide_unseen(self, emission: Categorical, tally: Floats, learnt: Floats) -> None:
+        if emission.unknown is not None:
+            unseen = ~learnt.any(axis=0)
+            strangers = tally[:, unseen].sum(axis=1)
+            tally[:, unseen] = 0.0
+            tally[:, emission.alphabet.unknown_code] += strangers
+
+
+def _rare(emission: Categorical, encoded: Encoded) -> Any:
+    """A mask of the symbols seen just once, which stand in for those never seen."""
+    rare = np.bincount(encoded, minlength=len(emission.symbols) + 1)[:-1] == 1
+    rare[emission.alphabet.unknown_code] = False
+    return rare
+
+
+Categorical.estimator = CategoricalEstimator()

@@ -1,13 +1,14 @@
 """What every emission family offers the recursions, the alerts and the readers."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
+from streamhmm.base.fields import Document, Field
 from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.observations import strictly
 from streamhmm.emissions.parameters import Immutable
@@ -19,7 +20,10 @@ Encoded = NDArray[Any]
 
 
 class Emission(Immutable, ABC):
-    """The distribution of an observation in each state."""
+    """The distribution of an observation in each state. Each subclass is a family.
+
+    `UnivariateEmission` is the short way to a family of your own: see docs/families.md.
+    """
 
     #: The family's name in a model file.
     kind: ClassVar[str]
@@ -28,6 +32,10 @@ class Emission(Immutable, ABC):
     symbolic: ClassVar[bool] = False
     #: Whether `sample` draws what the model expects to see, and not a stand-in for it.
     generative: ClassVar[bool] = True
+    #: The family's own keys at the top of a model file.
+    file_keys: ClassVar[tuple[str, ...]] = ()
+    #: Its `Estimator`, if it can be trained.
+    estimator: ClassVar[Any] = None
     alphabet: Alphabet
     table: Floats
     n_states: int
@@ -35,6 +43,28 @@ class Emission(Immutable, ABC):
     features: tuple[str, ...] | None
     #: How many numbers make one observation; 0 for a symbol.
     width: int
+
+    def __init_subclass__(cls) -> None:
+        """Another family's estimator and rivals hold only for that family's density."""
+        if any("kind" in vars(parent) for parent in cls.__mro__[1:]):
+            for name in {"estimator", "rivals"} - set(vars(cls)):
+                setattr(cls, name, vars(Emission)[name])
+
+    @classmethod
+    @abstractmethod
+    def read(cls, top: Field, states: list[Field]) -> Self:
+        """From the top of a model file, and each state's section."""
+
+    @abstractmethod
+    def write(self) -> tuple[Document, list[Any]]:
+        """The values of `file_keys`, and each state's `emit`."""
+
+    @abstractmethod
+    def parameters(self) -> dict[str, Any]:
+        """All that tells it from another of its family, `features` aside: arrays or plain values.
+
+        Fingerprints hash this, so stored snapshots depend on these names and shapes.
+        """
 
     def encode(self, values: Any) -> Encoded:
         """Checks a list, array or column of observations, and raises for the first bad one."""
@@ -59,9 +89,9 @@ class Emission(Immutable, ABC):
     def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
         """One observation for each state index in `path`, in a form that `encode` takes."""
 
-    @abstractmethod
     def rivals(self, baseline: int) -> Rivals:
-        """The distortions of one state's distribution that alerts watch for."""
+        """The distortions of one state's distribution that alerts watch for. None by default."""
+        return Rivals()
 
     @property
     @abstractmethod

@@ -1,19 +1,26 @@
 """Emissions that are normally distributed readings."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
+from streamhmm.base.fields import Document, Field
+from streamhmm.emissions.clustering import locate
 from streamhmm.emissions.emission import Encoded
+from streamhmm.emissions.estimator import Estimator, Outline
 from streamhmm.emissions.feature_rivals import reading_rivals
+from streamhmm.emissions.file_keys import check_size, lone_or_list, read_features, read_width
+from streamhmm.emissions.moments import Moments, measure, ratio
 from streamhmm.emissions.parameters import float_array, read_only, require
 from streamhmm.emissions.rivals import Rivals
+from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Density, Marginals, VectorEmission
 from streamhmm.kernels.densities import count_unfit, diagonal_gaussian, full_gaussian, pack_by_state
 
@@ -22,11 +29,18 @@ _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _LEAST_EIGENVALUE = 1e-14
 #: In training, the square of a larger reading could overflow.
 _LARGEST_READING = 1e140
+_FLOOR_OF_SPREAD = 1e-6
+#: With only a few distinct values, the step between them says little about their rounding.
+_MOST_FLOOR_OF_SPREAD = 1e-2
+_LEAST_VARIANCE = 1e-300
+#: Keeps a covariance invertible when one wild reading dwarfs everything else.
+_LEAST_EIGENVALUE_SHARE = 1e-12
 
 
 class Gaussian(VectorEmission):
-    """`means` is (states,) or (states, features).
+    """An observation is a normally distributed reading, or several.
 
+    `means` is (states,) or (states, features).
     Give either `variances` (one in all, one a state, or shaped like the means) for independent
     features, or `covariances`, one matrix a state. `features` names the columns to read.
     """
@@ -57,6 +71,23 @@ class Gaussian(VectorEmission):
         self.variances: Floats = read_only(spreads)
         #: (states, features, features), or None if the features are independent.
         self.covariances: Floats | None = None if matrices is None else read_only(matrices)
+
+    @classmethod
+    def read(cls, top: Field, states: list[Field]) -> Self:
+        arguments = read_gaussians(top, [state["emit"] for state in states])
+        return cls(**arguments, features=read_features(top))
+
+    def write(self) -> tuple[Document, list[Any]]:
+        if self.covariances is None:
+            spreads = [{"variance": lone_or_list(variances)} for variances in self.variances]
+        else:
+            spreads = [{"covariance": matrix} for matrix in self.covariances.tolist()]
+        pairs = zip(self.means, spreads, strict=True)
+        return {}, [{"mean": lone_or_list(means), **spread} for means, spread in pairs]
+
+    def parameters(self) -> dict[str, Any]:
+        spread = "variances" if self.covariances is None else "covariances"
+        return {"means": self.means, spread: spreads_of(self)}
 
     @property
     def n_parameters(self) -> int:
@@ -150,3 +181,153 @@ def _correlations(covariances: Floats) -> Floats:
     """Factorising these, and not the covariances, makes the features' units irrelevant."""
     deviations = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
     return np.asarray(covariances / deviations[:, :, None] / deviations[:, None, :])
+
+
+def read_gaussians(top: Field, parts: list[Field], *other_keys: str) -> dict[str, Any]:
+    """The arguments of `Gaussian`. If any has a covariance, the others' variances become one."""
+    for part in parts:
+        part.table(("mean", "variance", "covariance", *other_keys))
+        if ("variance" in part) == ("covariance" in part):
+            part.fail("give either `variance` or `covariance`")
+    width = read_width(top, parts[0]["mean"])
+    full = any("covariance" in part for part in parts)
+    check_size(top, len(parts) * width * (width if full else 1))
+    means = [part["mean"].vector(width, "feature") for part in parts]
+    spreads = [_read_spread(part, width, full) for part in parts]
+    return {"means": np.array(means), "covariances" if full else "variances": np.array(spreads)}
+
+
+def _read_spread(part: Field, width: int, full: bool) -> Any:
+    if "covariance" in part:
+        rows = part["covariance"].items()
+        if len(rows) != width:
+            part["covariance"].fail(f"found {len(rows)} rows; give {width}, one for each feature")
+        return [row.vector(width, "feature") for row in rows]
+    field = part["variance"]
+    is_list = isinstance(field.value, list)
+    variances = field.vector(width, "feature") if is_list else [field.number()] * width
+    return np.diag(variances) if full else variances
+
+
+def _default_floor(values: Floats) -> Floats:
+    """A millionth of each feature's variance, or the variance of its rounding if that is more."""
+    medians, spreads, steps = locate(values)
+    scales = np.where(spreads > 0, spreads, np.where(medians != 0, np.abs(medians), 1.0))
+    rounding = np.minimum(steps**2 / 12, _MOST_FLOOR_OF_SPREAD * spreads**2)
+    floors = np.maximum(_FLOOR_OF_SPREAD * np.minimum(scales, 1e140) ** 2, rounding)
+    return np.asarray(np.maximum(floors, _LEAST_VARIANCE))
+
+
+def spreads_of(gaussian: Gaussian) -> Floats:
+    return gaussian.variances if gaussian.covariances is None else gaussian.covariances
+
+
+def gaussian_of(means: Floats, spreads: Floats, features: Sequence[str] | None) -> Gaussian:
+    if spreads.ndim == 2:
+        return Gaussian(means, spreads, features=features)
+    return Gaussian(means, covariances=spreads, features=features)
+
+
+def _floored_matrices(matrices: Floats, floor: Floats) -> Floats:
+    """The likeliest covariances with at least the floor's variance in every direction."""
+    units = np.outer(np.sqrt(floor), np.sqrt(floor))
+    matrices = (matrices + matrices.swapaxes(1, 2)) / 2
+    sizes, axes = np.linalg.eigh(matrices / units)
+    lacking = np.maximum(np.maximum(1.0, _LEAST_EIGENVALUE_SHARE * sizes[:, -1:]) - sizes, 0.0)
+    matrices += (axes * lacking[:, None]) @ axes.swapaxes(1, 2) * units
+    diagonal = np.arange(len(floor))
+    matrices[:, diagonal, diagonal] = np.maximum(matrices[:, diagonal, diagonal], floor)
+    return matrices
+
+
+class GaussianEstimator(Estimator[Gaussian]):
+    options: tuple[str, ...] = ("covariance", "variance_floor")
+    freezable = ("means", "variances")
+
+    def template(self, outline: Outline) -> Gaussian:
+        return Gaussian(np.ones((1, outline.width)), 1.0, features=outline.features)
+
+    def pooled(self, template: Gaussian, encoded: Encoded, rules: Rules) -> Gaussian:
+        medians, spreads, _ = locate(encoded)
+        assert rules.variance_floor is not None
+        variances = np.maximum(spreads**2, rules.variance_floor)
+        return self.constrained(
+            Gaussian(medians[None], variances[None], features=template.features), rules
+        )
+
+    def scaled(self, rules: Rules, encoded: Encoded) -> Rules:
+        given = rules.variance_floor is not None
+        return rules if given else replace(rules, variance_floor=_default_floor(encoded))
+
+    def passes(self, emission: Gaussian, encoded: Encoded) -> int:
+        """One at least, since moments keep their precision only about nearby means."""
+        return super().passes(emission, encoded) or 1
+
+    def free_parameters(self, emission: Gaussian, rules: Rules) -> int:
+        n, means = emission.n_states, emission.means.size
+        spreads = emission.n_parameters - means
+        spreads = {"spherical": n, "tied": spreads // n}.get(rules.covariance or "", spreads)
+        return means * ("means" not in rules.frozen) + spreads * ("variances" not in rules.frozen)
+
+    def gather(self, emission: Gaussian, encoded: Encoded, weights: Floats) -> Moments:
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = measure(emission.means, emission.covariances, encoded, weights)
+        if not (np.abs(moments.scatter) < 1e300).all():
+            raise ModelError("the readings are too large to train on; rescale them")
+        return moments
+
+    def estimate(self, emission: Gaussian, tally: Moments, rules: Rules) -> Gaussian:
+        visited = tally.weights > rules.least_count
+        means, spreads = emission.means, spreads_of(emission)
+        if "means" not in rules.frozen:
+            means = np.where(visited, tally.means, means)
+        if "variances" not in rules.frozen:
+            scatter, weights = tally.scatter_about(means), tally.weights
+            if rules.covariance in ("spherical", "tied"):
+                pooled = 1 if rules.covariance == "spherical" else 0
+                scatter = scatter.sum(axis=pooled, keepdims=True)
+                weights = weights.sum(axis=pooled, keepdims=True)
+            weights = weights if spreads.ndim == 2 else weights[:, :, None]
+            spreads = np.where(weights > rules.least_count, ratio(scatter, weights), spreads)
+            floor = rules.variance_floor
+            assert floor is not None
+            if spreads.ndim == 3:
+                spreads = _floored_matrices(spreads, floor)
+            else:
+                spherical = rules.covariance == "spherical"
+                spreads = np.maximum(spreads, floor.max() if spherical else floor)
+        return gaussian_of(means, spreads, emission.features)
+
+    def pseudo_counts(self, emission: Gaussian) -> Moments:
+        ones = np.ones_like(emission.means)
+        return Moments(ones[:, 0], ones, emission.means, spreads_of(emission))
+
+    def log_likelihood(self, emission: Gaussian, tally: Moments) -> float:
+        scatter, matrices = tally.scatter_about(emission.means), emission.covariances
+        if matrices is None:
+            costs = tally.weights * np.log(emission.variances) + scatter / emission.variances
+        else:
+            distances = np.trace(np.linalg.solve(matrices, scatter), axis1=1, axis2=2)
+            costs = tally.weights[:, 0] * np.linalg.slogdet(matrices)[1] + distances
+        return -0.5 * float(costs.sum())
+
+    def centres(self, emission: Gaussian) -> Floats:
+        return np.hstack([emission.means, emission.variances])
+
+    def reordered(self, emission: Gaussian, order: Integers) -> Gaussian:
+        return gaussian_of(emission.means[order], spreads_of(emission)[order], emission.features)
+
+    def constrained(self, emission: Gaussian, rules: Rules) -> Gaussian:
+        if "variances" in rules.frozen:
+            return emission
+        shaped = emission
+        if rules.covariance in ("diagonal", "spherical"):
+            shaped = gaussian_of(emission.means, emission.variances, emission.features)
+        elif rules.covariance and emission.covariances is None:
+            matrices = emission.variances[:, :, None] * np.eye(emission.width)
+            shaped = gaussian_of(emission.means, matrices, emission.features)
+        allowed = self.estimate(shaped, self.pseudo_counts(shaped), replace(rules, least_count=0.0))
+        return emission if np.array_equal(spreads_of(allowed), spreads_of(emission)) else allowed
+
+
+GAUSSIAN = Gaussian.estimator = GaussianEstimator()

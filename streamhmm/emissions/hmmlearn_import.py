@@ -7,10 +7,11 @@ import numpy as np
 
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.categorical import Categorical
-from streamhmm.emissions.counts import DEFAULT_TRIALS, Multinomial, Poisson
 from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.gaussian import Gaussian
 from streamhmm.emissions.mixture import GaussianMixture
+from streamhmm.emissions.multinomial import DEFAULT_TRIALS, Multinomial
+from streamhmm.emissions.poisson import Poisson
 
 
 def emission_of(fitted: Any, symbols: Iterable[Any] | None) -> Emission:

@@ -1,25 +1,50 @@
 """Emissions that come from one of several Gaussians in each state."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
+from streamhmm.base.fields import Document, Field
+from streamhmm.emissions.clustering import cluster, sample_of, standardised
 from streamhmm.emissions.distributions import checked_rows, draw_columns, log_of
 from streamhmm.emissions.emission import Encoded
+from streamhmm.emissions.estimator import (
+    MOST_PASSES,
+    Estimator,
+    Outline,
+    updated_rows,
+    weighted_logs,
+)
 from streamhmm.emissions.feature_rivals import reading_rivals
-from streamhmm.emissions.gaussian import Gaussian, describe_readings
+from streamhmm.emissions.file_keys import check_size, read_features
+from streamhmm.emissions.gaussian import (
+    GAUSSIAN,
+    Gaussian,
+    describe_readings,
+    read_gaussians,
+    spreads_of,
+)
+from streamhmm.emissions.moments import Moments, zero_weights
 from streamhmm.emissions.parameters import StateError, float_array, read_only
 from streamhmm.emissions.rivals import Rivals
+from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import VectorEmission, spacious_table
-from streamhmm.kernels.densities import LAYOUT, TILE, mix_components
+from streamhmm.kernels.densities import LANES, LAYOUT, TILE, mix_components
+from streamhmm.kernels.statistics import share_weights
+
+_SHARES_AT_ONCE = 1 << 16
 
 
 class GaussianMixture(VectorEmission):
-    """`weights` is (states, components). The rest are as for `Gaussian`, with components second."""
+    """In each state, a reading comes from one of several Gaussians, its components.
+
+    `weights` is (states, components). The rest are as for `Gaussian`, with components second.
+    """
 
     kind = "gaussian-mixture"
 
@@ -59,6 +84,29 @@ class GaussianMixture(VectorEmission):
         self.covariances = None if matrices is None else matrices.reshape(n, count, width, width)
         self._log_weights = log_of(shares)
 
+    @classmethod
+    def read(cls, top: Field, states: list[Field]) -> Self:
+        lists = [state["emit"].items() for state in states]
+        count = max(map(len, lists))
+        check_size(top, 10 * len(lists) * count)
+        # A state with fewer components repeats its first, with no weight.
+        padded = [part for parts in lists for part in parts + parts[:1] * (count - len(parts))]
+        arguments = {
+            key: array.reshape(len(lists), count, *array.shape[1:])
+            for key, array in read_gaussians(top, padded, "weight").items()
+        }
+        weights = np.zeros((len(lists), count))
+        for row, parts in zip(weights, lists, strict=True):
+            row[: len(parts)] = [part["weight"].number() for part in parts]
+        return cls(weights, **arguments, features=read_features(top))
+
+    def write(self) -> tuple[Document, list[Any]]:
+        parts = iter(self.components.write()[1])
+        return {}, [[{"weight": w, **next(parts)} for w in row] for row in self.weights.tolist()]
+
+    def parameters(self) -> dict[str, Any]:
+        return {"weights": self.weights, **self.components.parameters()}
+
     @property
     def n_parameters(self) -> int:
         each = self.components.n_parameters // self.components.n_states
@@ -89,3 +137,122 @@ class GaussianMixture(VectorEmission):
     @classmethod
     def untrainable(cls, encoded: Encoded) -> dict[int, str]:
         return Gaussian.untrainable(encoded)
+
+
+def _mixture_of(
+    weights: Floats, components: Gaussian, features: Sequence[str] | None
+) -> GaussianMixture:
+    means = components.means.reshape(*weights.shape, -1)
+    spreads = spreads_of(components).reshape(*weights.shape, *spreads_of(components).shape[1:])
+    if components.covariances is None:
+        return GaussianMixture(weights, means, spreads, features=features)
+    return GaussianMixture(weights, means, covariances=spreads, features=features)
+
+
+def _alike(weights: Floats, one: Gaussian, features: Sequence[str] | None) -> GaussianMixture:
+    return _mixture_of(weights, GAUSSIAN.reordered(one, np.zeros(weights.size, np.int64)), features)
+
+
+class MixtureEstimator(Estimator[GaussianMixture]):
+    """The tally is the moments of all components."""
+
+    options = ("components", *GAUSSIAN.options)
+    freezable = (*GAUSSIAN.freezable, "weights")
+
+    def template(self, outline: Outline) -> GaussianMixture:
+        count = outline.components or 2
+        return _alike(np.full((1, count), 1 / count), GAUSSIAN.template(outline), outline.features)
+
+    def pooled(self, template: GaussianMixture, encoded: Encoded, rules: Rules) -> GaussianMixture:
+        one = GAUSSIAN.pooled(template.components, encoded, rules)
+        return _alike(template.weights, one, template.features)
+
+    def scaled(self, rules: Rules, encoded: Encoded) -> Rules:
+        return GAUSSIAN.scaled(rules, encoded)
+
+    def starts_differ(self, n_states: int) -> bool:
+        return True
+
+    def passes(self, emission: GaussianMixture, encoded: Encoded) -> int:
+        return MOST_PASSES
+
+    def free_parameters(self, emission: GaussianMixture, rules: Rules) -> int:
+        used = np.flatnonzero(emission.weights)
+        gaussians = GAUSSIAN.free_parameters(GAUSSIAN.reordered(emission.components, used), rules)
+        return gaussians + (len(used) - emission.n_states) * ("weights" not in rules.frozen)
+
+    def seeded(
+        self,
+        emission: GaussianMixture,
+        encoded: Encoded,
+        path: Integers,
+        rules: Rules,
+        rng: np.random.Generator,
+    ) -> GaussianMixture:
+        """Sets each state's components apart, on clusters of its readings."""
+        n, count = emission.weights.shape
+        samples = [sample_of(encoded[path == state]) for state in range(n)]
+        owners = [
+            state * count + cluster(standardised(sample), count, rng)
+            for state, sample in enumerate(samples)
+            if len(sample)
+        ]
+        components = emission.components
+        for _ in range(2):  # The second pass is centred on the means that the first found.
+            tally = GAUSSIAN.count(components, np.concatenate(samples), np.concatenate(owners))
+            components = GAUSSIAN.estimate(components, tally, rules)
+        return _mixture_of(emission.weights, components, emission.features)
+
+    def gather(self, emission: GaussianMixture, encoded: Encoded, weights: Floats) -> Moments:
+        components, log_weights = emission.components, log_of(emission.weights)
+        size = max(_SHARES_AT_ONCE // components.n_states, 1024)
+        shares = zero_weights(min(size, len(encoded)), components.n_states)
+        tile = np.zeros(LANES * log_weights.shape[1])
+        tally = self.pseudo_counts(emission) * 0.0
+        for offset in range(0, len(encoded), size):
+            values = encoded[offset : offset + size]
+            logs, part = components.log_likelihoods(values), shares[: len(values)]
+            share_weights(LAYOUT, logs, log_weights, weights[offset:], tile, part)
+            moments = GAUSSIAN.gather(components, values, part)
+            if np.isnan(values).any():
+                seen = part[~np.isnan(values).all(axis=1), : components.n_states]
+                moments = replace(moments, counts=seen.sum(axis=0))
+            tally += moments
+        return tally
+
+    def estimate(self, emission: GaussianMixture, tally: Moments, rules: Rules) -> GaussianMixture:
+        weights = emission.weights
+        if "weights" not in rules.frozen:
+            counts = tally.counts.reshape(weights.shape)
+            weights = updated_rows(weights, counts, rules.smoothing.emission, rules)
+        components = GAUSSIAN.estimate(emission.components, tally, rules)
+        return _mixture_of(weights, components, emission.features)
+
+    def pseudo_counts(self, emission: GaussianMixture) -> Moments:
+        one, shares = GAUSSIAN.pseudo_counts(emission.components), emission.weights.ravel()
+        return Moments(shares, (one.weights.T * shares).T, one.means, (one.scatter.T * shares).T)
+
+    def log_likelihood(self, emission: GaussianMixture, tally: Moments) -> float:
+        chosen = weighted_logs(tally.counts, emission.weights.ravel())
+        return chosen + GAUSSIAN.log_likelihood(emission.components, tally)
+
+    def smoothed(self, emission: GaussianMixture) -> Floats:
+        return emission.weights
+
+    def centres(self, emission: GaussianMixture) -> Floats:
+        return np.asarray((emission.weights[:, :, None] * emission.means).sum(axis=1))
+
+    def reordered(self, emission: GaussianMixture, order: Integers) -> GaussianMixture:
+        within = np.argsort(emission.means[order, :, 0], axis=1, kind="stable")
+        places = order[:, None] * emission.weights.shape[1] + within
+        components = GAUSSIAN.reordered(emission.components, places.ravel())
+        return _mixture_of(emission.weights.ravel()[places], components, emission.features)
+
+    def constrained(self, emission: GaussianMixture, rules: Rules) -> GaussianMixture:
+        components = GAUSSIAN.constrained(emission.components, rules)
+        if components is emission.components:
+            return emission
+        return _mixture_of(emission.weights, components, emission.features)
+
+
+GaussianMixture.estimator = MixtureEstimator()

@@ -16,6 +16,14 @@ class Unexplained(str):
     Scoring counts such a value against the model, whereas it skips a malformed one.
     """
 
+    is_run = False
+
+
+class RunOfSymbols(Unexplained):
+    """The reason for rejecting a text in which each character is a symbol."""
+
+    is_run = True
+
 
 def strictly(encoded: NDArray[Any], reasons: dict[int, str]) -> NDArray[Any]:
     """Turns the first rejection of a lenient encoding into an error."""

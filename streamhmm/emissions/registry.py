@@ -20,11 +20,13 @@ _BUILT_IN = {
     "categorical": ("categorical", "Categorical"),
     "gaussian": ("gaussian", "Gaussian"),
     "gaussian-mixture": ("mixture", "GaussianMixture"),
-    "poisson": ("counts", "Poisson"),
-    "multinomial": ("counts", "Multinomial"),
+    "poisson": ("poisson", "Poisson"),
+    "multinomial": ("multinomial", "Multinomial"),
     "scores": ("scores", "Scores"),
 }
 _families: "dict[str, type[Emission]]" = {}
+#: With those that a notebook's cell has since defined again, whose models stay usable.
+_registered: "set[type[Emission]]" = set()
 
 
 def family_names() -> tuple[str, ...]:
@@ -45,3 +47,43 @@ def family_named(kind: str) -> "type[Emission]":
         module, name = _BUILT_IN[kind]
         _families[kind] = getattr(import_module(f"streamhmm.emissions.{module}"), name)
     return _families[kind]
+
+
+def register_family(family: _Family) -> _Family:
+    """A class decorator that makes a family of your own known by its `kind`.
+
+    Models may then be made with it, and model files, pickles and commands may name it. Each
+    process that opens such a model must have registered the class. See docs/families.md.
+    """
+    if fault := _fault_in(family):
+        raise ModelError(f"cannot register {getattr(family, '__name__', family)}: {fault}")
+    _families[family.kind] = family
+    _registered.add(family)
+    return family
+
+
+def require_registered(family: "type[Emission]") -> None:
+    """Refuses a class that would come back from a file or a pickle as another, or not at all."""
+    kind = getattr(family, "kind", None)
+    if family not in _registered and not (kind in _BUILT_IN and family_named(kind) is family):
+        raise ModelError(
+            f"{family.__name__} is not a registered family; "
+            "give the class a `kind` of its own and decorate it with @register_family"
+        )
+
+
+def _fault_in(family: "type[Emission]") -> str | None:
+    if not isinstance(family, type) or not hasattr(family, "file_keys"):
+        return "a family is a subclass of UnivariateEmission, or of another family"
+    own = vars(family)
+    if not (isinstance(kind := own.get("kind"), str) and kind):
+        return "give it a `kind` of its own, which is its name in model files"
+    if kind in _BUILT_IN or repr(_families.get(kind, family)) != repr(family):
+        return f"another family is called {kind!r}; give it another `kind`"
+    if family.__abstractmethods__:
+        return f"it lacks {', '.join(sorted(family.__abstractmethods__))}"
+    if "__init__" in own and not {"read", "write", "parameters"} <= own.keys():
+        return "with its own __init__ it needs its own read, write and parameters"
+    if family.symbolic and "log_likelihoods" in own:
+        return "decoders take a symbol's probability from `table`, not from log_likelihoods"
+    return None

@@ -1,16 +1,19 @@
 """Emissions whose log-likelihoods the user works out."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
+from streamhmm.base.fields import Document, Field
 from streamhmm.base.wording import brief
 from streamhmm.emissions.emission import Encoded
-from streamhmm.emissions.rivals import Rivals
+from streamhmm.emissions.estimator import Estimator, Outline
+from streamhmm.emissions.file_keys import read_features
+from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Domain, VectorEmission
 
 #: How many standard deviations set the true state's signal apart in `Scores.sample`.
@@ -31,6 +34,21 @@ class Scores(VectorEmission):
         if not isinstance(n_states, int | np.integer) or n_states < 1:
             raise ModelError(f"Scores takes the number of states, not {brief(n_states)}")
         super().__init__(int(n_states), int(n_states), features)
+
+    @classmethod
+    def read(cls, top: Field, states: list[Field]) -> Self:
+        for state in states:
+            if "emit" in state:
+                state["emit"].fail(
+                    "with scores, each observation brings its likelihoods; remove it"
+                )
+        return cls(len(states), features=read_features(top))
+
+    def write(self) -> tuple[Document, list[Any]]:
+        return {}, []
+
+    def parameters(self) -> dict[str, Any]:
+        return {}
 
     @property
     def n_parameters(self) -> int:
@@ -59,12 +77,54 @@ class Scores(VectorEmission):
         signals[np.arange(len(path)), path] += _STAND_IN_SEPARATION
         return self._as_given(_STAND_IN_SEPARATION * (signals - _STAND_IN_SEPARATION / 2))
 
-    def rivals(self, baseline: int) -> Rivals:
-        return Rivals()
-
     def describe(self, state: int) -> str:
         return "your classifier's scores"
 
     @classmethod
     def encode_without_model(cls, values: Any, width: int) -> tuple[Encoded, dict[int, str]]:
         return cls(width).encode_leniently(values)
+
+
+class ScoresEstimator(Estimator[Scores]):
+    """The user's classifier has nothing here to learn, and it fixes the order of the states."""
+
+    takes_rows = features_name_states = True
+
+    def template(self, outline: Outline) -> Scores:
+        return Scores(outline.width, features=outline.features)
+
+    def pooled(self, template: Scores, encoded: Encoded, rules: Rules) -> Scores:
+        return template
+
+    def starts_differ(self, n_states: int) -> bool:
+        return False
+
+    def guess_path(
+        self, emission: Scores, sample: Encoded, restart: int, rng: np.random.Generator
+    ) -> Integers:
+        return np.asarray(np.nan_to_num(sample).argmax(axis=1))
+
+    def gather(self, emission: Scores, encoded: Encoded, weights: Floats) -> float:
+        return 0.0
+
+    def estimate(self, emission: Scores, tally: float, rules: Rules) -> Scores:
+        return emission
+
+    def pseudo_counts(self, emission: Scores) -> float:
+        return 0.0
+
+    def log_likelihood(self, emission: Scores, tally: float) -> float:
+        return 0.0
+
+    def centres(self, emission: Scores) -> Floats:
+        return np.arange(emission.n_states, dtype=np.float64)[:, None]
+
+    def reordered(self, emission: Scores, order: Integers) -> Scores:
+        if len(order) != emission.width:
+            raise ModelError(
+                f"there are {len(order)} states, but {emission.width} scores in each observation"
+            )
+        return emission
+
+
+Scores.estimator = ScoresEstimator()

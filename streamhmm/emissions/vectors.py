@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError, ObservationError
 from streamhmm.base.missing import MISSING_TEXTS, is_missing
-from streamhmm.base.numbers import number_in
+from streamhmm.base.numbers import float_in, number_in, suits_float
 from streamhmm.base.wording import brief, listing
+from streamhmm.emissions.distributions import log_of
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained, as_column
 from streamhmm.emissions.parameters import distinct_names
-from streamhmm.kernels.densities import LANES, count_unfit, layout_for
+from streamhmm.kernels.densities import LANES, LOG_OF_ZERO, count_unfit, layout_for, pack_by_state
 
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
 _MOST_DESCRIBED = 4
@@ -28,7 +29,10 @@ _NAN_FOR_MISSING: dict[Any, Any] = dict.fromkeys(MISSING_TEXTS, math.nan)
 
 
 class Domain(NamedTuple):
-    """The numbers that a family takes."""
+    """The numbers that a family takes: from `low` to `high` inclusive, and perhaps only `whole`.
+
+    Any other is rejected with the words "... is not `name`".
+    """
 
     low: float
     high: float
@@ -38,6 +42,8 @@ class Domain(NamedTuple):
 
 READINGS = Domain(-sys.float_info.max, sys.float_info.max, False, "a finite number")
 COUNTS = Domain(0.0, 2.0**53, True, "a count: a whole number from 0 to 2^53")
+#: The largest mean of a count.
+LARGEST_RATE = 1e15
 
 
 def encode_numbers(
@@ -91,16 +97,11 @@ def _common_numbers(column: list[Any] | NDArray[Any], width: int) -> Floats | No
     with contextlib.suppress(ValueError, OverflowError):
         if kinds <= _PLAIN_NUMBERS:
             return np.fromiter(cells, np.float64, len(cells)).reshape(-1, width)
-        if kinds == {str} and _is_plain("".join(cells)):
+        if kinds == {str} and suits_float("".join(cells)):
             texts: Any = map(_NAN_FOR_MISSING.get, cells, cells)
             parsed = map(float, texts)
             return np.fromiter(parsed, np.float64, len(cells)).reshape(-1, width)
     return None
-
-
-def _is_plain(text: str) -> bool:
-    """Python's `float` would also take 1_0, which no log means as ten."""
-    return "_" not in text
 
 
 def _row(value: Any, width: int, features: Sequence[str] | None) -> list[float]:
@@ -123,7 +124,9 @@ def _row(value: Any, width: int, features: Sequence[str] | None) -> list[float]:
 def _number(cell: Any) -> float:
     if is_missing(cell):
         return math.nan
-    if _is_plain(cell) if isinstance(cell, str) else _is_number(cell):
+    if isinstance(cell, str) and (number := float_in(cell)) is not None:
+        return number
+    if _is_number(cell):
         with contextlib.suppress(ValueError, OverflowError):
             return float(cell)
     has_comma = isinstance(cell, str) and number_in(cell.strip().replace(",", ".")) is not None
@@ -145,6 +148,12 @@ class Density:
         cells, table = spacious_table(len(xs), self._n_states)
         self._kernel(layout_for(self._n_states), self.packed, self._n_states, xs, cells)
         return table
+
+
+def count_density(kernel: Callable[..., None], factors: Floats, constants: Floats) -> Density:
+    """For a kernel that adds up count * log(factor) + constant over the features."""
+    columns = np.stack([np.maximum(log_of(factors), LOG_OF_ZERO), constants], axis=2)
+    return Density(kernel, pack_by_state(columns.reshape(len(factors), -1)), len(factors))
 
 
 def spacious_table(count: int, n_states: int) -> tuple[Floats, Floats]:

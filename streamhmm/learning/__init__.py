@@ -1,11 +1,11 @@
 """Learning models from data, choosing among them, and measuring them."""
 
+from streamhmm.emissions.rules import Smoothing
 from streamhmm.learning.evaluation import CalibrationBin, Evaluation, evaluate
 from streamhmm.learning.fitting import Candidate, FitResult, fit
 from streamhmm.learning.labelled import fit_labelled
 from streamhmm.learning.lags import LagScore, recommend_lag
 from streamhmm.learning.online import OnlineEM
-from streamhmm.learning.rules import Smoothing
 
 __all__ = [
     "CalibrationBin",

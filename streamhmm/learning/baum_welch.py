@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhmm.base.arrays import Floats
+from streamhmm.emissions.estimator import estimator_of
+from streamhmm.emissions.rules import Rules
 from streamhmm.learning.corpus import Corpus
-from streamhmm.learning.rules import Rules
 from streamhmm.learning.statistics import Statistics, expected
 from streamhmm.learning.update import log_prior, update
 from streamhmm.learning.workers import workers
@@ -96,8 +97,8 @@ class BaumWelch:
 
     def _shards(self, model: HMM) -> list[Corpus]:
         """They depend on the data and the model's size alone, and so does the order of all sums."""
-        symbols = len(getattr(model.emission, "symbols", ()))
-        return self.corpus.shards(max(_SHARD_CELLS // model.n_states, _LEAST_SHARD, 4 * symbols))
+        least = estimator_of(model.emission).least_shard(model.emission)
+        return self.corpus.shards(max(_SHARD_CELLS // model.n_states, _LEAST_SHARD, least))
 
     def _advance(self, run: EMRun, log_likelihoods: Floats, statistics: Statistics) -> None:
         log_likelihood = float(log_likelihoods.sum())

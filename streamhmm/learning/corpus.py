@@ -77,16 +77,9 @@ def encode_sequences(sequences: Sequence[Any], emission: Emission) -> Corpus:
     return Corpus.of(pieces)
 
 
-def missing_steps(encoded: Encoded, emission: Emission) -> Any:
-    """A mask of the steps that hold no evidence at all."""
-    if emission.width:
-        return np.isnan(encoded).all(axis=1)
-    return encoded == emission.encode([None])[0]
-
-
 def sequences_for(data: Any, emission: Emission) -> tuple[list[Any], bool]:
     """`as_sequences` for a model that already exists."""
-    alphabet = None if emission.width else getattr(emission, "alphabet", None)
+    alphabet = emission.alphabet if emission.symbolic else None
     return as_sequences(data, emission.width > 1, alphabet)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
+from streamhmm.emissions.rules import whole_number
 from streamhmm.learning.corpus import Corpus, sequences_for
 from streamhmm.learning.labels import (
     UNLABELLED,
@@ -17,7 +18,6 @@ from streamhmm.learning.labels import (
     renumbered,
 )
 from streamhmm.learning.lags import LagScore, LagSweep, checked_lags, recommend_lag
-from streamhmm.learning.rules import whole_number
 from streamhmm.model import HMM, Unexplained
 from streamhmm.model.sampling import Seed, generator
 
@@ -142,7 +142,7 @@ def assess(
 
 
 def _simulate(model: HMM, length: int, seed: Seed) -> tuple[Corpus, Integers]:
-    if model.emission.kind == "scores":
+    if not model.emission.generative:
         raise ModelError("only your classifier can make scores, so evaluate on a labelled log")
     rng, pieces, paths = generator(seed), [], []
     while length:

@@ -10,22 +10,22 @@ import numpy as np
 
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.alphabet import Symbol
+from streamhmm.emissions.estimator import estimator_of
+from streamhmm.emissions.registry import DEFAULT_FAMILY
+from streamhmm.emissions.rules import Smoothing, number, one_of, whole_number
 from streamhmm.learning.baum_welch import BaumWelch, EMProgress, EMRun
-from streamhmm.learning.corpus import encode_sequences, missing_steps, sequences_for
+from streamhmm.learning.corpus import encode_sequences, sequences_for
 from streamhmm.learning.guesses import first_guess
 from streamhmm.learning.initial import (
     MAX_DENSE_STATES,
     EmissionSpec,
-    overall,
+    pooled,
     require_evidence,
     uniform_model,
-    without_rare_symbols,
 )
-from streamhmm.learning.rules import Smoothing, number, one_of, whole_number
-from streamhmm.learning.statistics import ESTIMATORS
-from streamhmm.learning.update import constrained, prior_statistics, rules_for, scaled_to
+from streamhmm.learning.update import constrained, prior_statistics, rules_for
 from streamhmm.learning.workers import thread_count
-from streamhmm.model import HMM, Categorical, Emission
+from streamhmm.model import HMM, Emission
 from streamhmm.model.sampling import Seed, generator
 
 DEFAULT_RESTARTS = 10
@@ -43,7 +43,11 @@ class Candidate(NamedTuple):
 
 
 class FitResult:
-    """A trained model, and how training went."""
+    """What `fit` returns: the trained `model`, and how training went.
+
+    `history` has EM's objective before each update, and `converged` says whether that stopped
+    rising. `log_likelihood`, `n_parameters`, `aic` and `bic` compare it with other models.
+    """
 
     def __init__(self, trainer: BaumWelch, run: EMRun, n_parameters: int) -> None:
         self._trainer, self._run = trainer, run
@@ -55,7 +59,7 @@ class FitResult:
         self.converged = run.converged
         #: Counted before training, since a probability that fell to zero was still estimated.
         self.n_parameters = n_parameters
-        self._rivals: list[Candidate] = []
+        self._others: list[Candidate] = []
 
     @cached_property
     def log_likelihood(self) -> float:
@@ -65,18 +69,20 @@ class FitResult:
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion. Less is better."""
         return 2 * self.n_parameters - 2 * self.log_likelihood
 
     @cached_property
     def bic(self) -> float:
-        missing = missing_steps(self._trainer.corpus.encoded, self.model.emission)
+        """The Bayesian information criterion, over the steps that are not missing."""
+        missing = self.model.emission.missing(self._trainer.corpus.encoded)
         return math.log((~missing).sum()) * self.n_parameters - 2 * self.log_likelihood
 
     @property
     def candidates(self) -> list[Candidate]:
         """Each number of states that was tried."""
         sizes = self.model.n_states, self.log_likelihood, self.n_parameters
-        return sorted([*self._rivals, Candidate(*sizes, self.aic, self.bic, self.converged)])
+        return sorted([*self._others, Candidate(*sizes, self.aic, self.bic, self.converged)])
 
     def __repr__(self) -> str:
         outcome = "converged" if self.converged else "not converged"
@@ -122,10 +128,11 @@ def fit(
         if frozen or prior is not None:
             raise ModelError("frozen parts and a prior need an initial model to refer to")
         sizes = _checked_sizes(n_states)
-        form = EmissionSpec(emission or "categorical", symbols, unknown, features, components)
-        family, corpus = form.read(form.sequences(sequences)[0])
-        if isinstance(family, Categorical) and unknown is not None and symbols is None:
-            family, corpus = without_rare_symbols(family, corpus)
+        spec = EmissionSpec(emission or DEFAULT_FAMILY, symbols, unknown, features, components)
+        family, corpus = spec.read(spec.sequences(sequences)[0])
+        if unknown is not None and symbols is None:
+            family, encoded = estimator_of(family).without_rare(family, corpus.encoded)
+            corpus = corpus._replace(encoded=encoded)
     else:
         given = {"symbols": symbols, "unknown": unknown, "features": features, "end": end or None}
         _check_initial(initial, n_states, emission, given | {"components": components})
@@ -135,7 +142,7 @@ def fit(
         corpus = encode_sequences(sequences_for(sequences, family)[0], family)
         require_evidence(family, corpus.encoded)
     rules = rules_for(family, smoothing, frozen, covariance, variance_floor)
-    rules = scaled_to(rules, family, corpus.encoded)
+    rules = estimator_of(family).scaled(rules, corpus.encoded)
     trainer = BaumWelch(corpus, rules, *limits, thread_count(threads), progress)
     if initial is None:
         tries = whole_number(
@@ -171,38 +178,40 @@ def _check_initial(initial: Any, n_states: Any, kind: str | None, given: dict[st
 
 
 def _search(
-    trainer: BaumWelch, reader: Emission, sizes: list[int], end: bool, restarts: int, seed: Seed
+    trainer: BaumWelch, template: Emission, sizes: list[int], end: bool, restarts: int, seed: Seed
 ) -> Iterable[FitResult]:
     corpus, rules = trainer.corpus, trainer.rules
-    emission = overall(reader, corpus.encoded, rules)
-    if (points := int((~missing_steps(corpus.encoded, reader)).sum())) < sizes[-1]:
+    emission = pooled(template, corpus.encoded, rules)
+    if (points := int((~template.missing(corpus.encoded)).sum())) < sizes[-1]:
         raise ModelError(
             f"{sizes[-1]} states need at least as many observations, and there are {points}"
         )
     entropy = int(generator(seed).integers(2**63))
     for n in sizes:
-        blank = uniform_model(emission, n, end)
-        alike = emission.kind == "scores" or (n == 1 and emission.kind != "gaussian-mixture")
+        uniform = uniform_model(emission, n, end)
+        alike = not estimator_of(emission).starts_differ(n)
         guesses = [
-            first_guess(blank, corpus, rules, restart, np.random.default_rng([entropy, n, restart]))
+            first_guess(
+                uniform, corpus, rules, restart, np.random.default_rng([entropy, n, restart])
+            )
             for restart in range(1 if alike else restarts)
         ]
         run = trainer.best_of(guesses)
         run.model = _in_order(run.model)
-        yield FitResult(trainer, run, _free_parameters(blank, trainer))
+        yield FitResult(trainer, run, _free_parameters(uniform, trainer))
 
 
 def _choose(results: Iterable[FitResult], criterion: str) -> FitResult:
     best, *others = tried = list(results)
     if others:
         best = min(tried, key=lambda result: getattr(result, criterion))
-        best._rivals = [result.candidates[0] for result in tried if result is not best]
+        best._others = [result.candidates[0] for result in tried if result is not best]
     return best
 
 
 def _in_order(model: HMM) -> HMM:
     """Sorts the states by what they emit, so that fits from any seed name them alike."""
-    estimator = ESTIMATORS[model.emission.kind]
+    estimator = estimator_of(model.emission)
     order = np.lexsort(estimator.centres(model.emission).T[::-1])
     return HMM(
         model.start[order],
@@ -217,10 +226,5 @@ def _free_parameters(model: HMM, trainer: BaumWelch) -> int:
     frozen, emission = trainer.rules.frozen, model.emission
     counts = {"start": int(np.count_nonzero(model.start)) - 1, "emission": emission.n_parameters}
     counts["transitions"] = model.n_parameters - sum(counts.values())
-    if hasattr(emission, "means") and "emission" not in frozen:
-        gaussians = int(np.count_nonzero(getattr(emission, "weights", np.ones(model.n_states))))
-        counts["weights"], counts["means"] = gaussians - model.n_states, gaussians * emission.width
-        spreads = counts.pop("emission") - counts["weights"] - counts["means"]
-        shared = {"spherical": gaussians, "tied": spreads // gaussians}
-        counts["variances"] = shared.get(trainer.rules.covariance or "", spreads)
+    counts["emission"] = estimator_of(emission).free_parameters(emission, trainer.rules)
     return int(sum(count for part, count in counts.items() if part not in frozen))

@@ -8,29 +8,27 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.emissions.alphabet import Symbol
+from streamhmm.emissions.estimator import estimator_of, updated_rows, weighted_logs
+from streamhmm.emissions.registry import DEFAULT_FAMILY
+from streamhmm.emissions.rules import Rules, Smoothing
 from streamhmm.learning.corpus import Corpus
-from streamhmm.learning.estimator import updated_rows, weighted_logs
-from streamhmm.learning.guesses import spread_components
-from streamhmm.learning.initial import EmissionSpec, overall, rare_symbols, uniform_model
+from streamhmm.learning.initial import EmissionSpec, pooled, uniform_model
 from streamhmm.learning.labels import UNLABELLED, joined_labels, path_of
-from streamhmm.learning.rules import Rules, Smoothing
-from streamhmm.learning.statistics import ESTIMATORS, Statistics, counted
-from streamhmm.learning.update import is_gaussian, leaving, rules_for, scaled_to, update
-from streamhmm.model import HMM, Categorical, GaussianMixture, Multinomial
+from streamhmm.learning.statistics import Statistics, counted
+from streamhmm.learning.update import leaving, rules_for, update
+from streamhmm.model import HMM
 from streamhmm.model.sampling import Seed, generator
 
 #: Add-one comes first, and so wins where the held-out data cannot tell them apart.
 _AMOUNTS = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6)
 _FOLDS = 5
 _LEAST_HELD_OUT = 20
-_MOST_PASSES = 200
-_SETTLED = 1e-8
 
 
 def fit_labelled(
     sequences: Any,
     labels: Any,
-    emission: str = "categorical",
+    emission: str = DEFAULT_FAMILY,
     smoothing: float | Mapping[str, float] | Smoothing | Literal["auto"] = 1.0,
     *,
     states: Iterable[Any] | None = None,
@@ -49,52 +47,44 @@ def fit_labelled(
     symbol for all that were never seen, which is counted as often as those seen once. `states`
     default to the labels in sorted order. docs/training.md describes every option.
     """
-    form = EmissionSpec(emission, symbols, unknown, features, components)
-    data = LabelledData(sequences, labels, form, states, end, covariance, variance_floor)
+    spec = EmissionSpec(emission, symbols, unknown, features, components)
+    data = LabelledData(sequences, labels, spec, states, end, covariance, variance_floor)
     return data.model(data.held_out_smoothing() if smoothing == "auto" else smoothing, seed)
 
 
 class LabelledData:
+    """Encoded sequences and their true states, from which models are counted."""
+
     def __init__(
         self,
         sequences: Any,
         labels: Any,
-        form: EmissionSpec,
+        spec: EmissionSpec,
         states: Iterable[Any] | None = None,
         end: bool = False,
         covariance: str | None = None,
         variance_floor: float | Sequence[float] | None = None,
     ) -> None:
-        listed, single = form.sequences(_spelt_out(sequences, labels))
-        reader, self.corpus = form.read(listed)
-        if states is None and form.kind == "scores":
-            states = _states_of_scores(reader.features, joined_labels(labels, listed, single))
+        listed, single = spec.sequences(_spelt_out(sequences, labels))
+        template, self.corpus = spec.read(listed)
+        if states is None and estimator_of(template).features_name_states:
+            states = _states_in_order(template.features, joined_labels(labels, listed, single))
         names, self.path = path_of(joined_labels(labels, listed, single), states)
-        rules = rules_for(reader, 0.0, (), covariance, variance_floor)
-        self._rules = scaled_to(rules, reader, self.corpus.encoded)
-        self._blank = uniform_model(overall(reader, self.corpus.encoded, self._rules), names, end)
+        rules = rules_for(template, 0.0, (), covariance, variance_floor)
+        self._rules = estimator_of(template).scaled(rules, self.corpus.encoded)
+        self._uniform = uniform_model(
+            pooled(template, self.corpus.encoded, self._rules), names, end
+        )
 
     def model(self, smoothing: Any, seed: Seed = 0) -> HMM:
         rules = replace(self._rules, smoothing=Smoothing.of(smoothing))
-        blank, encoded = self._blank, self.corpus.encoded
-        emission = blank.emission
-        if isinstance(emission, Categorical | Multinomial):
+        uniform, encoded = self._uniform, self.corpus.encoded
+        estimator = estimator_of(uniform.emission)
+        if estimator.tally_is_table:
             rules = replace(rules, least_count=-1.0)  # With no counts, smoothing alone decides.
-        if isinstance(emission, GaussianMixture):
-            emission = spread_components(emission, encoded, self.path, rules, generator(seed))
-        # What the labels leave hidden takes EM: components, and features that are missing.
-        gaps = emission.kind != "scores" and emission.width > 1 and np.isnan(encoded).any()
-        hidden = gaps or isinstance(emission, GaussianMixture)
-        estimator, before = ESTIMATORS[emission.kind], np.inf
-        for _ in range(_MOST_PASSES if hidden else is_gaussian(emission)):
-            tally = estimator.count(emission, encoded, self.path)
-            emission = estimator.estimate(emission, tally, rules)
-            after = estimator.log_likelihood(emission, tally)
-            if abs(after - before) < _SETTLED * len(encoded):
-                break
-            before = after
-        blank = blank.replace(emission=emission)
-        return update(blank, _counts(blank, self.corpus, self.path), rules)
+        emission = estimator.seeded(uniform.emission, encoded, self.path, rules, generator(seed))
+        uniform = uniform.replace(emission=estimator.settled(emission, encoded, self.path, rules))
+        return update(uniform, _counts(uniform, self.corpus, self.path), rules)
 
     def held_out_smoothing(self) -> Smoothing:
         """For each part, the amount under which four fifths of the data best predict the rest."""
@@ -113,21 +103,17 @@ class LabelledData:
 
     def _held_out_scores(self, held: Any) -> Floats:
         """(parts, amounts) log-likelihoods."""
-        blank, emission = self._blank, self._blank.emission
-        kept = _counts(blank, self.corpus, np.where(held, UNLABELLED, self.path))
-        tested = counted(blank, self.corpus, np.where(held, self.path, UNLABELLED))
-        rows, ways, moves = leaving(blank, kept)
+        uniform, emission = self._uniform, self._uniform.emission
+        kept = _counts(uniform, self.corpus, np.where(held, UNLABELLED, self.path))
+        tested = counted(uniform, self.corpus, np.where(held, self.path, UNLABELLED))
+        rows, ways, moves = leaving(uniform, kept)
         parts = [
-            (blank.start, kept.start, tested.start, None),
-            (ways, moves, leaving(blank, tested)[2], rows),
+            (uniform.start, kept.start, tested.start, None),
+            (ways, moves, leaving(uniform, tested)[2], rows),
         ]
-        if isinstance(emission, Categorical) and emission.unknown is not None:
-            unseen = ~kept.tally.any(axis=0)
-            strangers = tested.tally[:, unseen].sum(axis=1)
-            tested.tally[:, unseen] = 0.0
-            tested.tally[:, emission.alphabet.unknown_code] += strangers
-        if isinstance(emission, Categorical | Multinomial):
-            parts.append((emission.table, kept.tally, tested.tally, None))
+        if (estimator := estimator_of(emission)).tally_is_table:
+            estimator.hide_unseen(emission, tested.tally, kept.tally)
+            parts.append((estimator.smoothed(emission), kept.tally, tested.tally, None))
         scores, rules = np.zeros((3, len(_AMOUNTS))), Rules(Smoothing.of(0), least_count=-1.0)
         for part, (current, counts, later, groups) in enumerate(parts):
             for index, amount in enumerate(_AMOUNTS):
@@ -150,14 +136,12 @@ def _spelt_out(sequences: Any, labels: Any) -> Any:
     return sequences
 
 
-def _counts(blank: HMM, corpus: Corpus, path: Integers) -> Statistics:
-    statistics, emission = counted(blank, corpus, path), blank.emission
-    if isinstance(emission, Categorical) and emission.unknown is not None:
-        rare = rare_symbols(emission, corpus.encoded[path != UNLABELLED])
-        statistics.tally[:, emission.alphabet.unknown_code] += statistics.tally[:, rare].sum(axis=1)
+def _counts(uniform: HMM, corpus: Corpus, path: Integers) -> Statistics:
+    statistics, emission = counted(uniform, corpus, path), uniform.emission
+    estimator_of(emission).count_for_unseen(emission, statistics.tally, corpus.encoded, path)
     return statistics
 
 
-def _states_of_scores(columns: Sequence[str] | None, labels: Any) -> Sequence[str] | None:
+def _states_in_order(columns: Sequence[str] | None, labels: Any) -> Sequence[str] | None:
     """Columns that are named after the labels give the order of the states."""
     return columns if columns and set(path_of(labels, None)[0]) <= set(columns) else None

@@ -9,11 +9,10 @@ import numpy as np
 from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief, listing
+from streamhmm.emissions.estimator import UNLABELLED as UNLABELLED
 from streamhmm.learning.corpus import are_alike_arrays, column_of, is_listed
 from streamhmm.model import Alphabet
 
-#: The index of a step whose state is not known.
-UNLABELLED = -1
 # They mean no reading, but as a label they name a state, such as that of having no fault.
 _NAMES_DESPITE_LOOKS = ("None", "null", "NULL")
 

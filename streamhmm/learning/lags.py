@@ -8,9 +8,9 @@ import numpy as np
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.decoding import MAX_LAG, DecoderPool
+from streamhmm.emissions.rules import whole_number
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.labels import UNLABELLED
-from streamhmm.learning.rules import whole_number
 from streamhmm.learning.workers import thread_count, workers
 from streamhmm.model import HMM
 

@@ -10,19 +10,12 @@ from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError, ObservationError
 from streamhmm.decoding import DecoderPool
 from streamhmm.emissions.emission import Encoded
-from streamhmm.learning.corpus import Corpus, missing_steps
-from streamhmm.learning.initial import TOO_LARGE, too_large
-from streamhmm.learning.moments import ratio
-from streamhmm.learning.rules import Rules, Smoothing, number, whole_number
+from streamhmm.emissions.estimator import estimator_of
+from streamhmm.emissions.moments import ratio
+from streamhmm.emissions.rules import Rules, Smoothing, number, whole_number
+from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.statistics import Statistics, expected
-from streamhmm.learning.update import (
-    constrained,
-    is_gaussian,
-    prior_statistics,
-    rules_for,
-    scaled_to,
-    update,
-)
+from streamhmm.learning.update import constrained, prior_statistics, rules_for, update
 from streamhmm.model import HMM
 
 #: Until a state has been seen this often it stays as it is, or it would leap to others' data.
@@ -88,6 +81,7 @@ class OnlineEM:
         self._block = whole_number(default if block is None else block, "block", 1, _MOST_WAITING)
         self._longest_block = int(min(_LONGEST_BLOCK, memory / _BLOCKS)) if block is None else 0
         self._learnt = 0
+        estimator_of(initial.emission)  # Refused now, and not in the middle of a feed.
         rules = rules_for(initial.emission, smoothing, frozen, covariance, variance_floor)
         self._progress = _Progress(initial, replace(rules, least_count=_LEAST_COUNT))
         self._prior = prior, prior_weight
@@ -120,8 +114,8 @@ class OnlineEM:
         """Continues the sequence of `stream`. If an observation is malformed, none is taken."""
         emission = self._progress.model.emission
         encoded = emission.encode(observations)
-        if is_gaussian(emission) and (wild := too_large(encoded)):
-            raise ObservationError(TOO_LARGE, wild[0])
+        if reasons := emission.untrainable(encoded):
+            raise ObservationError(reasons[min(reasons)], min(reasons))
         self.advance(encoded, stream)
 
     def advance(self, encoded: Encoded, stream: Hashable = "") -> None:
@@ -182,11 +176,11 @@ class OnlineEM:
         """One EM step on pieces of sequences and on whole ones, and each piece's last posterior."""
         model, rules, earlier, log_likelihood, skipped = self._progress
         encoded = np.concatenate([*(piece.encoded for piece in pieces), *whole])
-        scaled = scaled_to(rules, model.emission, encoded)
+        scaled = estimator_of(model.emission).scaled(rules, encoded)
         if earlier is None or scaled is not rules:
             model = constrained(model, scaled)
         # The floor is settled by the first data in which every feature varies.
-        if is_gaussian(model.emission) and scaled is not rules:
+        if scaled is not rules:
             rules = scaled if (np.fmin.reduce(encoded) < np.fmax.reduce(encoded)).all() else rules
         outcomes = [_expect_piece(model, piece) for piece in pieces]
         statistics = None
@@ -198,7 +192,7 @@ class OnlineEM:
             skipped += outcome.skipped
         assert statistics is not None
         if earlier is not None:
-            evidence = int((~missing_steps(encoded, model.emission)).sum())
+            evidence = int((~model.emission.missing(encoded)).sum())
             statistics += earlier * 0.5 ** (evidence / self._half_life)
         total, (prior, weight) = _with_ends(model, statistics), self._prior
         if prior is not None:
@@ -263,5 +257,5 @@ def _with_ends(model: HMM, statistics: Statistics) -> Statistics:
     """Until a sequence has ended, the counts that leave the end probabilities as they are."""
     if model.end is None or statistics.end.any():
         return statistics
-    moves = np.bincount(statistics.edges.sources, statistics.edges.probabilities, model.n_states)
+    moves = np.bincount(statistics.edges.sources, statistics.moves, model.n_states)
     return replace(statistics, end=moves * ratio(model.end, 1 - model.end))

@@ -1,31 +1,49 @@
 """The update step that Baum-Welch, labelled training and online EM share."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
-from streamhmm.emissions.emission import Encoded
-from streamhmm.learning.estimator import updated_rows, weighted_logs
-from streamhmm.learning.gaussian_estimators import default_floor
-from streamhmm.learning.rules import (
-    COVARIANCES,
-    Rules,
-    Smoothing,
-    checked_floor,
-    checked_frozen,
-    number,
-    one_of,
-)
-from streamhmm.learning.statistics import ESTIMATORS, Statistics, pseudo_statistics
-from streamhmm.model import HMM, Emission, Gaussian, GaussianMixture
+from streamhmm.base.wording import brief
+from streamhmm.emissions.estimator import Estimator, estimator_of, updated_rows, weighted_logs
+from streamhmm.emissions.registry import family_named, family_names
+from streamhmm.emissions.rules import Rules, Smoothing, number, one_of
+from streamhmm.learning.statistics import Statistics, pseudo_statistics
+from streamhmm.model import HMM, Emission
+
+COVARIANCES = ("diagonal", "full", "spherical", "tied")
+_PARTS = ("start", "transitions", "emission")
 
 
-def is_gaussian(emission: Emission) -> bool:
-    return isinstance(emission, Gaussian | GaussianMixture)
+def require_option(family: Emission | type[Emission], name: str) -> None:
+    """Refuses an option, or a part to freeze, that belongs to other families."""
+    estimator = estimator_of(family)
+    if name not in (*estimator.options, *estimator.freezable):
+        kinds = [kind for kind, e in _estimators().items() if name in (*e.options, *e.freezable)]
+        what = name if name not in _freezable() else f"freezing {name}"
+        raise ModelError(f"{what} is for {' or '.join(kinds)} emissions, not {family.kind}")
+
+
+def _estimators() -> dict[str, Estimator[Any]]:
+    return {kind: found for kind in family_names() if (found := family_named(kind).estimator)}
+
+
+def _freezable() -> list[str]:
+    own = (part for estimator in _estimators().values() for part in estimator.freezable)
+    return [*_PARTS, *dict.fromkeys(own)]
+
+
+def _checked_floor(floor: Any, width: int) -> Floats:
+    amounts = np.asarray(floor)
+    numeric = amounts.dtype.kind in "iuf" and amounts.shape in ((), (width,))
+    if not numeric or not ((amounts > 0) & (amounts <= 1e300)).all():
+        raise ModelError(
+            f"variance_floor is {brief(floor)}; use a number above 0, or one for each feature"
+        )
+    return np.broadcast_to(amounts, (width,)).astype(np.float64)
 
 
 def rules_for(
@@ -36,47 +54,36 @@ def rules_for(
     variance_floor: Any = None,
 ) -> Rules:
     """Checks the user's options against the family."""
-    parts = checked_frozen(frozen)
+    listed = [frozen] if isinstance(frozen, str) or not isinstance(frozen, Iterable) else frozen
+    parts = frozenset(one_of(part, _freezable(), "a part to freeze") for part in listed)
+    for part in sorted(parts.difference(_PARTS)):
+        require_option(emission, part)
     if covariance is not None:
         one_of(covariance, COVARIANCES, "a form of covariance")
-    for name, given in [
-        ("covariance", covariance is not None),
-        ("a variance floor", variance_floor is not None),
-        ("freezing means or variances", parts & {"means", "variances"}),
-    ]:
-        if given and not is_gaussian(emission):
-            raise ModelError(f"{name} is for Gaussian emissions, and these are {emission.kind}")
-    if "weights" in parts and not isinstance(emission, GaussianMixture):
-        raise ModelError(f"only a mixture has weights to freeze, not {emission.kind} emissions")
+        require_option(emission, "covariance")
+    if variance_floor is not None:
+        require_option(emission, "variance_floor")
     if covariance is not None and parts & {"emission", "variances"}:
         raise ModelError("frozen variances keep their form: leave out covariance")
-    floor = None if variance_floor is None else checked_floor(variance_floor, emission.width)
+    floor = None if variance_floor is None else _checked_floor(variance_floor, emission.width)
     return Rules(Smoothing.of(smoothing), parts, covariance, floor)
-
-
-def scaled_to(rules: Rules, emission: Emission, encoded: Encoded) -> Rules:
-    """Takes the variance floor from the data, unless the user gave one."""
-    if rules.variance_floor is not None or not is_gaussian(emission):
-        return rules
-    return replace(rules, variance_floor=default_floor(encoded))
 
 
 def constrained(model: HMM, rules: Rules) -> HMM:
     """EM climbs only from a model that obeys the rules already."""
     if "emission" in rules.frozen:
         return model
-    emission = ESTIMATORS[model.emission.kind].constrained(model.emission, rules)
+    emission = estimator_of(model.emission).constrained(model.emission, rules)
     return model if emission is model.emission else model.replace(emission=emission)
 
 
 def prior_statistics(prior: HMM, weight: float, model: HMM, rules: Rules) -> Statistics:
-    """The statistics of `weight` imagined observations from each state of `prior`."""
+    """The statistics of `weight` pseudo-observations from each state of `prior`."""
 
     def outline(hmm: HMM) -> tuple[Any, ...]:
-        emission = hmm.emission
-        sizes = np.shape(getattr(emission, "means", ())), hmm.n_states, emission.width
-        full = getattr(emission, "covariances", None) is not None
-        return emission.kind, sizes, getattr(emission, "symbols", None), full
+        named = hmm.emission.parameters()
+        shapes = {name: getattr(value, "shape", None) for name, value in named.items()}
+        return hmm.emission.kind, hmm.n_states, shapes, named.get("symbols")
 
     if not isinstance(prior, HMM) or outline(prior := constrained(prior, rules)) != outline(model):
         raise ModelError(
@@ -111,14 +118,14 @@ def update(model: HMM, statistics: Statistics, rules: Rules) -> HMM:
         changes["transitions"] = model.edges._replace(probabilities=moves)
         changes["end"] = end if end.any() else None
     if "emission" not in rules.frozen:
-        estimator = ESTIMATORS[model.emission.kind]
+        estimator = estimator_of(model.emission)
         changes["emission"] = estimator.estimate(model.emission, statistics.tally, rules)
     return model.replace(**changes)
 
 
 def log_prior(model: HMM, rules: Rules, prior: Statistics | None) -> float:
     """What smoothing and the prior add to the log-likelihood to make EM's objective."""
-    estimator = ESTIMATORS[model.emission.kind]
+    estimator = estimator_of(model.emission)
     smoothed = [
         ("start", model.start),
         ("transitions", model.edges.probabilities),

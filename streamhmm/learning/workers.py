@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 
-from streamhmm.learning.rules import whole_number
+from streamhmm.emissions.rules import whole_number
 
 #: Like the built-in `map`: results come in order, so sums do not depend on the threads.
 Mapper = Callable[..., Iterator[Any]]

@@ -1,19 +1,23 @@
-"""Models: their parameters, emission families, files and whole-sequence inference."""
+"""Models: their parameters, files and whole-sequence inference."""
 
 from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.categorical import Categorical
-from streamhmm.emissions.counts import Multinomial, Poisson
 from streamhmm.emissions.distributions import probabilities_from_counts
 from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.gaussian import Gaussian
 from streamhmm.emissions.mixture import GaussianMixture
+from streamhmm.emissions.multinomial import Multinomial
 from streamhmm.emissions.observations import Unexplained
+from streamhmm.emissions.poisson import Poisson
+from streamhmm.emissions.registry import register_family
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.scores import Scores
-from streamhmm.model.chains.chain import ChainScorer, MarkovChain
-from streamhmm.model.chains.counter import ChainCounter
+from streamhmm.emissions.univariate import UnivariateEmission
+from streamhmm.emissions.vectors import Domain
+from streamhmm.model.alert_rule import AlertRule
+from streamhmm.model.chains.chain import ChainCounter, ChainScorer, MarkovChain
 from streamhmm.model.edges import Edges
-from streamhmm.model.hmm import HMM, AlertRule
+from streamhmm.model.hmm import HMM
 from streamhmm.model.loading import load, load_hmm, model_path
 from streamhmm.model.long_run import LongRun, long_run
 from streamhmm.model.sampling import Sampler
@@ -25,6 +29,7 @@ __all__ = [
     "Categorical",
     "ChainCounter",
     "ChainScorer",
+    "Domain",
     "Edges",
     "Emission",
     "Gaussian",
@@ -37,9 +42,11 @@ __all__ = [
     "Sampler",
     "Scores",
     "Unexplained",
+    "UnivariateEmission",
     "load",
     "load_hmm",
     "long_run",
     "model_path",
     "probabilities_from_counts",
+    "register_family",
 ]

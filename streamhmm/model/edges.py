@@ -9,9 +9,16 @@ from streamhmm.base.errors import ModelError
 from streamhmm.emissions.distributions import NOT_A_PROBABILITY, is_probability, rescaling_divisors
 from streamhmm.emissions.parameters import StateError, float_array, read_only
 
+#: A back-pointer is 16 bits.
+MAX_STATES = 65_535
+
 
 class Edges(NamedTuple):
-    """In a model: the non-zero transitions, sorted by source and then by target."""
+    """Transitions as three arrays of one length, for a model in which most are zero.
+
+    State `sources[i]` leads to state `targets[i]` with `probabilities[i]`. They may be given in
+    any order. A model's own `edges` are sorted by source and then by target, and hold no zero.
+    """
 
     sources: Integers
     targets: Integers

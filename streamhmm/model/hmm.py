@@ -3,9 +3,8 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,6 +15,7 @@ from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief, suggestion
 from streamhmm.emissions.distributions import NOT_A_PROBABILITY, checked_rows, is_probability
 from streamhmm.emissions.emission import Emission
+from streamhmm.emissions.hmmlearn_import import emission_of
 from streamhmm.emissions.parameters import (
     Immutable,
     StateError,
@@ -24,40 +24,31 @@ from streamhmm.emissions.parameters import (
     read_only,
     require,
 )
-from streamhmm.model.edges import checked_edges
+from streamhmm.emissions.registry import require_registered
+from streamhmm.model.alert_rule import AlertRule
+from streamhmm.model.edges import MAX_STATES, checked_edges
+from streamhmm.model.files.hmm_format import hmm_arguments, hmm_document
 from streamhmm.model.files.text import decode_document, write_document
+from streamhmm.model.inference import Inference
 from streamhmm.model.sampling import Sampler, Seed, Walker
-
-if TYPE_CHECKING:
-    from streamhmm.model.inference import Inference
-
-MAX_STATES = 65_535
-
-
-@dataclass(frozen=True)
-class AlertRule:
-    """On data from the `baseline` state, raise one alert in `false_alarm_every` at the most."""
-
-    baseline: str
-    false_alarm_every: float = 100_000.0
-
-    def __post_init__(self) -> None:
-        every: Any = self.false_alarm_every
-        if not (isinstance(every, int | float | np.integer | np.floating) and 1 < every <= 1e18):
-            raise ModelError(
-                f"false_alarm_every is {brief(every)}; give a number of observations "
-                "above 1 and up to 1e18, such as 100000"
-            )
-        object.__setattr__(self, "baseline", str(self.baseline))
-        object.__setattr__(self, "false_alarm_every", float(every))
 
 
 class HMM(Immutable):
     """An immutable hidden Markov model.
 
+    `start` has the probability of beginning in each state, and `emission` says what each state
+    emits: a `Categorical`, a `Gaussian` or another family. `alert` is an `AlertRule`.
     `transitions` is a matrix whose row i leads on from state i: dense, SciPy sparse, or `Edges`.
     With `end`, each row and its state's end probability sum to 1 together. States are named
     "0", "1"... by default. A distribution within 0.001 of summing to 1 is rescaled.
+
+    The methods take a whole sequence `xs` of T observations, as a list, array or column, with None
+    or NaN for a missing one. N is the number of states, and logarithms are natural. For a sequence
+    that is still arriving, use a `Decoder`.
+
+    >>> coin = HMM([1, 0], [[0.9, 0.1], [0, 1]], Categorical([[0.5, 0.5], [1, 0]], "HT"))
+    >>> coin.viterbi("THHHHHHH")[0]
+    array([0, 1, 1, 1, 1, 1, 1, 1])
     """
 
     def __init__(
@@ -104,10 +95,8 @@ class HMM(Immutable):
         return HMM(**(kept | changes))
 
     @cached_property
-    def inference(self) -> "Inference":
-        """The model laid out for the kernels."""
-        from streamhmm.model.inference import Inference
-
+    def inference(self) -> Inference:
+        """The model laid out for the kernels. It is no part of the public API."""
         return Inference(self.start, self.edges, self.end, self.emission)
 
     def score(self, xs: Any) -> float:
@@ -142,7 +131,8 @@ class HMM(Immutable):
         A model with end probabilities stops when it ends, which may be before `length`.
         With `ends=False` it goes on for as long as a transition is open.
         """
-        return Sampler(self, seed, ends=ends).draw(length)
+        walker = self.walker if ends else Walker(self.start, self.edges, self.end, ends=False)
+        return Sampler(walker, self.emission, seed).draw(length)
 
     @cached_property
     def walker(self) -> Walker:
@@ -154,8 +144,6 @@ class HMM(Immutable):
         fitted: Any, states: Iterable[Any] | None = None, symbols: Iterable[Any] | None = None
     ) -> "HMM":
         """The same model as a fitted one of hmmlearn's, optionally with names."""
-        from streamhmm.emissions.hmmlearn_import import emission_of
-
         emission = emission_of(fitted, symbols)
         return HMM(fitted.startprob_, fitted.transmat_, emission, states)
 
@@ -170,9 +158,7 @@ class HMM(Immutable):
     @staticmethod
     def from_bytes(data: bytes) -> "HMM":
         """The model that `to_bytes` wrote, bit for bit."""
-        from streamhmm.model.files.hmm_format import hmm_from_document
-
-        return hmm_from_document(decode_document(data, ".json"))
+        return HMM(*hmm_arguments(decode_document(data, ".json")))
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -181,9 +167,9 @@ class HMM(Immutable):
         return hashlib.sha256(msgspec.msgpack.encode(self._document())).digest()[:16]
 
     def _document(self) -> dict[str, Any]:
-        from streamhmm.model.files.hmm_format import hmm_document
-
-        return hmm_document(self)
+        return hmm_document(
+            self.start, self.edges, self.emission, self.states, self.end, self.alert
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return HMM.from_bytes, (self.to_bytes(),)
@@ -195,6 +181,7 @@ class HMM(Immutable):
 def _checked_emission(emission: object, n: int) -> Emission:
     if not isinstance(emission, Emission):
         raise ModelError("the emission must be a family, such as Categorical(table)")
+    require_registered(type(emission))
     if emission.n_states != n:
         raise ModelError(f"start has {n} states but the emission has {emission.n_states}")
     return emission

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from streamhmm.base.errors import ModelError
-from streamhmm.model.chains.format import chain_from_document
-from streamhmm.model.files.hmm_format import hmm_from_document
+from streamhmm.model.chains.chain import MarkovChain
+from streamhmm.model.chains.format import chain_arguments
+from streamhmm.model.files.hmm_format import hmm_arguments
 from streamhmm.model.files.text import read_document
 from streamhmm.model.hmm import HMM
 
@@ -19,13 +20,19 @@ def model_path(source: str | os.PathLike[str]) -> Path:
 
 
 def load(source: str | os.PathLike[str]) -> Any:
-    """The `HMM` or `MarkovChain` in a TOML or JSON file, or a bundled one such as "casino"."""
+    """The `HMM` or `MarkovChain` in a TOML or JSON file, or a bundled one such as "casino".
+
+    A fault in the file raises `ModelError`, which names the place. A file is only ever data: a
+    family of your own that it names must have been registered already.
+    """
     path = model_path(source)
     try:
         if not os.path.exists(path):
             raise ModelError(f"no such file, and not a bundled model ({', '.join(BUNDLED)})")
         document = read_document(path)
-        return chain_from_document(document) if "model" in document else hmm_from_document(document)
+        if "model" in document:
+            return MarkovChain(*chain_arguments(document))
+        return HMM(*hmm_arguments(document))
     except ModelError as error:
         raise ModelError(f"{source}: {error}") from None
 

@@ -1,6 +1,6 @@
 """Random paths and observations."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief
+from streamhmm.emissions.emission import Emission
 from streamhmm.kernels.sampling import walk
 from streamhmm.model.edges import Edges
-
-if TYPE_CHECKING:
-    from streamhmm.model.hmm import HMM
 
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.RandomState | None
 _END = -1
@@ -63,9 +61,8 @@ class Walker:
 class Sampler:
     """Draws one sequence piece by piece."""
 
-    def __init__(self, model: "HMM", seed: Seed = None, *, ends: bool = True) -> None:
-        self._emission = model.emission
-        self._walker = model.walker if ends else Walker(model.start, model.edges, model.end, False)
+    def __init__(self, walker: Walker, emission: Emission, seed: Seed = None) -> None:
+        self._walker, self._emission = walker, emission
         self._path_rng, self._emission_rng = generator(seed).spawn(2)
         self._next = self._walker.walk(self._walker.origin, 1, self._path_rng)
 

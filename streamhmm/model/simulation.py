@@ -28,7 +28,7 @@ class Simulated(NamedTuple):
     ends: list[bool]
 
     def steps(self) -> Iterator["Simulated"]:
-        """A block for each `t`."""
+        """The observations of each `t` in turn."""
         first = 0
         for _, alike in groupby(self.t):
             part = slice(first, first := first + len(list(alike)))
@@ -52,7 +52,9 @@ def simulate(
 ) -> Iterator[Simulated]:
     """Each stream runs until the model ends it, or for `length` observations if that is given."""
     live = {
-        stream: Sampler(model, rng) if isinstance(model, HMM) else _ChainSampler(model, rng)
+        stream: Sampler(model.walker, model.emission, rng)
+        if isinstance(model, HMM)
+        else _ChainSampler(model, rng)
         for stream, rng in zip(streams, generator(seed).spawn(len(streams)), strict=True)
     }
     names = np.array(model.states, dtype=object) if isinstance(model, HMM) else None

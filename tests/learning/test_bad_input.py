@@ -40,7 +40,7 @@ def test_nothing_to_train_on(kind, data):
         (XS, {"n_states": 2, "iterations": 0}, "iterations is 0"),
         (XS, {"n_states": 2, "tolerance": np.nan}, "tolerance is nan"),
         (XS, {"n_states": 2, "seed": -1}, "the seed must be"),
-        (XS, {"n_states": 2, "covariance": "full"}, "is for Gaussian emissions"),
+        (XS, {"n_states": 2, "covariance": "full"}, "is for gaussian or gaussian-mixture"),
         (XS, {"n_states": 2, "components": 2}, "is for gaussian-mixture"),
         (XS, {"n_states": 2, "frozen": ["start"]}, "need an initial model"),
         (XS, {"n_states": 2, "symbols": [1, 2]}, "position 2: 3 is not one of"),

@@ -127,5 +127,5 @@ def test_a_large_vocabulary_needs_no_dense_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 300e6
-    assert chain.counts.probabilities.sum() == len(words) - 1
+    assert chain.counts.counts.sum() == len(words) - 1
     assert score == pytest.approx(100 * np.log(1 / 50_000), rel=0.01)

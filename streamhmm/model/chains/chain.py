@@ -15,6 +15,8 @@ from streamhmm.emissions.alphabet import Alphabet, Symbol
 from streamhmm.emissions.distributions import checked_smoothing, log_of, probabilities_from_counts
 from streamhmm.emissions.parameters import Immutable, StateError, float_array, read_only, require
 from streamhmm.emissions.quick_codes import Codes
+from streamhmm.model.chains.counter import PairCounter, PairCounts
+from streamhmm.model.chains.format import chain_document
 from streamhmm.model.edges import Edges, listed_edges
 from streamhmm.model.files.text import write_document
 from streamhmm.model.sampling import Seed, Walker, checked_length, generator
@@ -24,8 +26,9 @@ _NOT_A_COUNT = "a count is {}; use a number from 0 to 1e100"
 
 
 class MarkovChain(Immutable):
-    """Counts of first symbols and of pairs, to each of which `smoothing` is added.
+    """A model of symbols in which each depends on the one before, and nothing is hidden.
 
+    `fit` counts one. It holds counts of first symbols and of pairs, to which `smoothing` is added.
     Only pairs that were seen take memory. `counts` is a matrix, dense or SciPy sparse, or `Edges`.
     With no smoothing, a symbol that was never followed leads to all alike.
     """
@@ -48,14 +51,15 @@ class MarkovChain(Immutable):
             raise ModelError(f"there are {size} symbols but {len(firsts)} start counts")
         try:
             require((firsts >= 0) & (firsts <= 1e100), firsts, _NOT_A_COUNT)
-            sources, targets, seen = listed_edges(counts, size)
+            sources, targets, seen = listed_edges(
+                Edges(*counts) if isinstance(counts, PairCounts) else counts, size
+            )
             if (wrong := np.flatnonzero(~((seen > 0) & (seen <= 1e100)))).size:
                 raise StateError(int(sources[wrong[0]]), _NOT_A_COUNT.format(seen[wrong[0]]))
         except StateError as error:
             raise error.named(self.alphabet.spellings) from None
         self.start_counts: Floats = read_only(firsts)
-        #: The pairs that were seen. Their `probabilities` are the counts.
-        self.counts = Edges(*map(read_only, (sources, targets, seen)))
+        self.counts = PairCounts(*map(read_only, (sources, targets, seen)))
         self.start: Floats = read_only(probabilities_from_counts(firsts, self.smoothing))
 
     @staticmethod
@@ -68,8 +72,6 @@ class MarkovChain(Immutable):
         verbatim: bool = False,
     ) -> "MarkovChain":
         """Counts the sequences. See `ChainCounter`, which does so piece by piece."""
-        from streamhmm.model.chains.counter import ChainCounter
-
         checked_smoothing(smoothing)
         if isinstance(sequences, str) or not isinstance(sequences, Iterable):
             raise ModelError(f"expected a list of sequences, not {brief(sequences)}")
@@ -113,9 +115,9 @@ class MarkovChain(Immutable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes TOML or JSON, by extension. The file is replaced whole or not at all."""
-        from streamhmm.model.chains.format import chain_document
-
-        write_document(chain_document(self), path)
+        write_document(
+            chain_document(self.alphabet, self.start_counts, self.counts, self.smoothing), path
+        )
 
     def with_hub(self) -> tuple[Floats, Edges]:
         """The same chain in sparse form, as start probabilities and edges.
@@ -197,6 +199,18 @@ class MarkovChain(Immutable):
 
     def __repr__(self) -> str:
         return f"<MarkovChain of {len(self.symbols):,} symbols>"
+
+
+class ChainCounter(PairCounter):
+    """Trains a `MarkovChain` on sequences that arrive in pieces, perhaps interleaved.
+
+    Without `symbols` the alphabet is whatever occurs (see `Alphabet.from_values`), and `unknown`
+    takes its counts from the symbols seen only once. A pair with a missing member is not counted.
+    """
+
+    def chain(self, smoothing: float = 1.0) -> MarkovChain:
+        """The chain for the counts so far."""
+        return MarkovChain(*self._totals(), smoothing)
 
 
 class ChainScorer:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,6 @@ from streamhmm.base.errors import ModelError, ObservationError
 from streamhmm.base.missing import is_missing
 from streamhmm.emissions.alphabet import Alphabet, Symbol, as_symbol, not_a_symbol
 from streamhmm.emissions.observations import as_column
-from streamhmm.model.chains.chain import MarkovChain
-from streamhmm.model.edges import Edges
 
 #: A pair is two ids in one integer. Id 0 stands before each sequence.
 _ID_BITS = 32
@@ -22,12 +20,16 @@ _MOST_WAITING_PAIRS = 1 << 19
 _MOST_WAITING_PIECES = 1 << 15
 
 
-class ChainCounter:
-    """Trains a `MarkovChain` on sequences that arrive in pieces, perhaps interleaved.
+class PairCounts(NamedTuple):
+    """How often the symbol `targets[i]` came just after `sources[i]`."""
 
-    Without `symbols` the alphabet is whatever occurs (see `Alphabet.from_values`), and `unknown`
-    takes its counts from the symbols seen only once. A pair with a missing member is not counted.
-    """
+    sources: Integers
+    targets: Integers
+    counts: Floats
+
+
+class PairCounter:
+    """The counting behind `ChainCounter`."""
 
     def __init__(
         self,
@@ -74,8 +76,8 @@ class ChainCounter:
         """Ends `stream`'s sequence, so that its next value starts another."""
         self._last.pop(stream, None)
 
-    def chain(self, smoothing: float = 1.0) -> MarkovChain:
-        """The chain for the counts so far."""
+    def _totals(self) -> tuple[Alphabet, Floats, PairCounts]:
+        """The symbols so far, and the counts of first ones and of pairs."""
         self._merge()
         if self._alphabet is None:
             alphabet = Alphabet.from_values(self._ids, self._unknown, verbatim=self._verbatim)
@@ -91,10 +93,8 @@ class ChainCounter:
         if self._alphabet is None and alphabet.unknown_code is not None:
             sources, targets, counts = _with_rare_as_unknown(sources, targets, counts, alphabet)
         first = sources == size + 1
-        start = np.bincount(targets[first], counts[first], size + 1)[:size]
-        edges = _summed(sources, targets, counts, size)
-        del sources, targets, counts
-        return MarkovChain(alphabet, start, edges, smoothing)
+        start: Any = np.bincount(targets[first], counts[first], size + 1)[:size]
+        return alphabet, start, _summed(sources, targets, counts, size)
 
     def _learn(self, column: list[Any] | NDArray[Any]) -> NDArray[np.int32]:
         """The id of each value as it is spelt. Spellings are merged once all are known."""
@@ -159,7 +159,7 @@ def _with_rare_as_unknown(
     )
 
 
-def _summed(sources: NDArray[Any], targets: NDArray[Any], counts: Floats, size: int) -> Edges:
+def _summed(sources: NDArray[Any], targets: NDArray[Any], counts: Floats, size: int) -> PairCounts:
     """The pairs of real symbols in order, with those that were spelt in several ways added up."""
     cells = sources.astype(np.int64)
     cells *= size
@@ -174,4 +174,4 @@ def _summed(sources: NDArray[Any], targets: NDArray[Any], counts: Floats, size: 
         cells, counts = cells[firsts], np.add.reduceat(counts, firsts)
     pairs: Any = np.empty((2, len(cells)), np.int32)  # Half the memory, where it peaks.
     np.divmod(cells, size, out=tuple(pairs), casting="unsafe")
-    return Edges(pairs[0], pairs[1], counts)
+    return PairCounts(pairs[0], pairs[1], counts)

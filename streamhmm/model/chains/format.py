@@ -8,32 +8,34 @@ import numpy as np
 from streamhmm.base.arrays import Floats
 from streamhmm.base.fields import Document, Field
 from streamhmm.base.wording import brief
-from streamhmm.emissions.formats import read_alphabet, symbol_codes, write_alphabet
-from streamhmm.model.chains.chain import MarkovChain
-from streamhmm.model.edges import Edges
+from streamhmm.emissions.alphabet import Alphabet
+from streamhmm.emissions.file_keys import read_alphabet, symbol_codes, write_alphabet
+from streamhmm.model.chains.counter import PairCounts
 from streamhmm.model.files.text import FORMAT
 
 
-def chain_document(chain: MarkovChain) -> Document:
+def chain_document(
+    alphabet: Alphabet, start: Floats, pairs: PairCounts, smoothing: float
+) -> Document:
     """Its states come one at a time, because millions of counts are large as Python objects."""
     return {
         "format": FORMAT,
         "model": "chain",
-        "smoothing": chain.smoothing,
-        **write_alphabet(chain.alphabet),
-        "states": _states(chain),
+        "smoothing": smoothing,
+        **write_alphabet(alphabet),
+        "states": _states(alphabet, start, pairs),
     }
 
 
-def _states(chain: MarkovChain) -> Iterator[tuple[str, Document]]:
-    names = np.array(chain.alphabet.spellings, dtype=object)
-    offsets = chain.counts.offsets(len(names)).tolist()
-    counts, starts = _plain(chain.counts.probabilities), _plain(chain.start_counts).tolist()
+def _states(alphabet: Alphabet, start: Floats, pairs: PairCounts) -> Iterator[tuple[str, Document]]:
+    names = np.array(alphabet.spellings, dtype=object)
+    offsets = np.searchsorted(pairs.sources, np.arange(len(names) + 1)).tolist()
+    counts, starts = _plain(pairs.counts), _plain(start).tolist()
     for index, name in enumerate(names):
         row = slice(offsets[index], offsets[index + 1])
         state = {"start": starts[index]} if starts[index] else {}
         if row.start < row.stop:
-            targets = names[chain.counts.targets[row]].tolist()
+            targets = names[pairs.targets[row]].tolist()
             state["to"] = dict(zip(targets, counts[row].tolist(), strict=True))
         if state:
             yield name, state
@@ -45,7 +47,8 @@ def _plain(counts: Floats) -> Any:
     return counts.astype(np.int32) if whole else counts
 
 
-def chain_from_document(document: Document) -> MarkovChain:
+def chain_arguments(document: Document) -> tuple[Alphabet, Floats, PairCounts, float]:
+    """The arguments of `MarkovChain`, in order."""
     top = Field(document)
     top.table(("format", "model", "smoothing", "symbols", "unknown", "states"))
     if top["model"].value != "chain":
@@ -63,10 +66,10 @@ def chain_from_document(document: Document) -> MarkovChain:
         targets.append(np.array(symbol_codes(row, alphabet), np.int64))
         counts.append(np.array(row.numbers(), np.float64))
         state.value.clear()  # Frees the row, which is far larger as a dict.
-    edges = Edges(
+    pairs = PairCounts(
         np.repeat(np.array(sources, np.int64), [len(row) for row in targets[1:]]),
         np.concatenate(targets),
         np.concatenate(counts),
     )
     smoothing = top["smoothing"].number() if "smoothing" in top else 0.0
-    return MarkovChain(alphabet, start, edges, smoothing)
+    return alphabet, start, pairs, smoothing

@@ -1,58 +1,69 @@
 """The keys of a hidden Markov model's file."""
 
+from typing import Any
+
 import numpy as np
 
+from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError
 from streamhmm.base.fields import Document, Field
-from streamhmm.base.wording import brief, suggestion
-from streamhmm.emissions.formats import FAMILIES
+from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.parameters import StateError
-from streamhmm.model.edges import Edges
+from streamhmm.emissions.registry import family_named, family_names
+from streamhmm.model.alert_rule import AlertRule
+from streamhmm.model.edges import MAX_STATES, Edges
 from streamhmm.model.files.text import FORMAT
-from streamhmm.model.hmm import HMM, MAX_STATES, AlertRule
 
 _COMMON_KEYS = ("format", "emission", "features", "states", "alert")
 
 
-def hmm_document(model: HMM) -> Document:
-    emission = model.emission
-    settings, emits = FAMILIES[emission.kind].write(emission)
+def hmm_document(
+    start: Floats,
+    edges: Edges,
+    emission: Emission,
+    states: tuple[str, ...],
+    end: Floats | None,
+    alert: AlertRule | None,
+) -> Document:
+    settings, emits = emission.write()
     document: Document = {"format": FORMAT, "emission": emission.kind, **settings}
     if emission.features is not None:
         document["features"] = list(emission.features)
-    offsets = model.edges.offsets(model.n_states).tolist()
-    targets = np.array(model.states, dtype=object)[model.edges.targets].tolist()
-    probabilities = model.edges.probabilities.tolist()
+    offsets = edges.offsets(len(states)).tolist()
+    targets = np.array(states, dtype=object)[edges.targets].tolist()
+    probabilities = edges.probabilities.tolist()
     document["states"] = {}
-    for index, name in enumerate(model.states):
+    for index, name in enumerate(states):
         row = slice(offsets[index], offsets[index + 1])
         state = document["states"][name] = {
-            "start": float(model.start[index]),
+            "start": float(start[index]),
             "to": dict(zip(targets[row], probabilities[row], strict=True)),
         }
-        if model.end is not None:
-            state["end"] = float(model.end[index])
+        if end is not None:
+            state["end"] = float(end[index])
         if emits:
             state["emit"] = emits[index]
-    if model.alert is not None:
-        every = model.alert.false_alarm_every
+    if alert is not None:
+        every = alert.false_alarm_every
         document["alert"] = {
-            "baseline": model.alert.baseline,
+            "baseline": alert.baseline,
             "false_alarm_every": int(every) if every.is_integer() else every,
         }
     return document
 
 
-def hmm_from_document(document: Document) -> HMM:
+def hmm_arguments(document: Document) -> tuple[Any, ...]:
+    """The arguments of `HMM`, in order."""
     top = Field(document)
-    own_keys = (key for family in FAMILIES.values() for key in family.keys)
+    own_keys = (key for kind in family_names() for key in family_named(kind).file_keys)
     top.table(dict.fromkeys([*_COMMON_KEYS, *own_keys]))
     kind = top["emission"].text()
-    if kind not in FAMILIES:
-        top["emission"].fail(f"{brief(kind)} is not a family; {suggestion(kind, FAMILIES)}")
-    family = FAMILIES[kind]
+    try:
+        family = family_named(kind)
+    except ModelError as error:
+        top["emission"].fail(str(error))
     for key in document:
-        if key not in (*_COMMON_KEYS, *family.keys):
+        if key not in (*_COMMON_KEYS, *family.file_keys):
             top.fail(f"a {kind} model has no `{key}`; remove it")
     listed = top["states"]
     names = list(listed.table())
@@ -66,7 +77,7 @@ def hmm_from_document(document: Document) -> HMM:
     except StateError as error:
         raise error.named(names) from None
     end = _column(states, "end")
-    return HMM(
+    return (
         _column(states, "start"),
         _edges(states, names),
         emission,

@@ -8,7 +8,6 @@ import numpy as np
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.statistics import add_moments, add_wide_moments
-from streamhmm.model import Gaussian
 
 _LAYOUTS = [Layout(width, single=False) for width in (8, 2)]
 
@@ -85,6 +84,13 @@ def feature_sums(values: Floats, weights: Floats, centres: Floats, pairs: Intege
     return found
 
 
+def feature_totals(values: Floats, weights: Floats, n_states: int) -> Floats:
+    """(2, N, D): the weight of the steps that have each feature, and its weighted sum."""
+    width = values.shape[1]
+    pairs = feature_pairs(width, False)
+    return feature_sums(values, weights, np.zeros((n_states, width)), pairs)[:2]
+
+
 @functools.cache
 def feature_pairs(width: int, crossed: bool) -> Integers:
     """Each feature with itself, and then, if `crossed`, with each before it."""
@@ -92,10 +98,12 @@ def feature_pairs(width: int, crossed: bool) -> Integers:
     return np.vstack([own, np.column_stack(np.tril_indices(width, -1))]) if crossed else own
 
 
-def measure(gaussian: Gaussian, values: Floats, weights: Floats) -> Moments:
+def measure(
+    centres: Floats, covariances: Floats | None, values: Floats, weights: Floats
+) -> Moments:
     """The moments of `values` in each state, with what is missing filled in as EM expects it."""
-    if gaussian.covariances is None:
-        return _present(values, weights, gaussian.means, crossed=False)
+    if covariances is None:
+        return _present(values, weights, centres, crossed=False)
     moments = None
     missing = np.isnan(values)
     if missing.any():
@@ -104,10 +112,10 @@ def measure(gaussian: Gaussian, values: Floats, weights: Floats) -> Moments:
         patterns = missing[rows].view(f"V{values.shape[1]}").ravel()
         _, groups, sizes = np.unique(patterns, return_inverse=True, return_counts=True)
         for alike in np.split(rows[np.argsort(groups, kind="stable")], np.cumsum(sizes))[:-1]:
-            completed = _completed(gaussian, values[alike], weights[alike])
+            completed = _completed(centres, covariances, values[alike], weights[alike])
             moments = completed if moments is None else moments + completed
         values, weights = values[~partial], weights[~partial]
-    whole = _present(values, weights, gaussian.means, crossed=True)
+    whole = _present(values, weights, centres, crossed=True)
     return whole if moments is None else whole + moments
 
 
@@ -125,18 +133,18 @@ def _present(values: Floats, weights: Floats, centres: Floats, crossed: bool) ->
     return Moments(counts.max(axis=1), counts, centres + shift, scatter)
 
 
-def _completed(gaussian: Gaussian, values: Floats, weights: Floats) -> Moments:
+def _completed(centres: Floats, covariances: Floats, values: Floats, weights: Floats) -> Moments:
     """For steps that all lack the same features, which are regressed on the others."""
-    assert gaussian.covariances is not None
     present = ~np.isnan(values[0])
-    centres = gaussian.means[:, present]
-    seen = _present(np.ascontiguousarray(values[:, present]), weights, centres, crossed=True)
-    with_present = gaussian.covariances[:, present]
-    deviations = np.sqrt(gaussian.variances[:, present, None])
+    seen = _present(
+        np.ascontiguousarray(values[:, present]), weights, centres[:, present], crossed=True
+    )
+    with_present = covariances[:, present]
+    deviations = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2)[:, present, None])
     correlations = with_present[:, :, present] / deviations / deviations.swapaxes(1, 2)
     slopes = (np.linalg.solve(correlations, with_present / deviations) / deviations).swapaxes(1, 2)
-    unexplained = gaussian.covariances - slopes @ with_present
-    means = gaussian.means + np.einsum("nij,nj->ni", slopes, seen.means - centres)
+    unexplained = covariances - slopes @ with_present
+    means = centres + np.einsum("nij,nj->ni", slopes, seen.means - centres[:, present])
     scatter = slopes @ seen.scatter @ slopes.swapaxes(1, 2)
     scatter += seen.counts[:, None, None] * unexplained
     return Moments(seen.counts, np.broadcast_to(seen.counts[:, None], means.shape), means, scatter)

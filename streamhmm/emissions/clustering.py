@@ -1,0 +1,99 @@
+"""Robust scales and k-means, from which estimators make their starting guesses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.emissions.emission import Encoded
+from streamhmm.emissions.moments import ratio
+
+_SAMPLED_RUNS, _RUN_LENGTH = 128, 128
+_SAMPLED_TO_LOCATE = 1024
+_LLOYD_STEPS = 8
+
+
+def sample_of(encoded: Encoded) -> Encoded:
+    """Runs of steps from all over the data."""
+    if len(encoded) <= _SAMPLED_RUNS * _RUN_LENGTH:
+        return encoded
+    firsts = np.linspace(0, len(encoded) - _RUN_LENGTH, _SAMPLED_RUNS).astype(np.int64)
+    return encoded.take((firsts[:, None] + np.arange(_RUN_LENGTH)).ravel(), axis=0)
+
+
+def locate(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each feature's median, its spread, and the least step between its values.
+
+    A few wild readings change none of them. The last two are 0 for a constant feature.
+    """
+    found = np.zeros((3, values.shape[1]))
+    sample = np.sort(values[:: len(values) // _SAMPLED_TO_LOCATE | 1].T, axis=1)
+    for feature, sampled in enumerate(sample):
+        column = sampled[: np.searchsorted(sampled, np.nan)]
+        if not len(column) or column[0] == column[-1]:
+            column = np.sort(values[~np.isnan(values[:, feature]), feature])
+        if len(column):
+            tail = max(len(column) // 50, len(column) > 10)
+            inner = column[tail : len(column) - tail]
+            inner = inner if inner[0] < inner[-1] else column
+            steps = np.diff(column)
+            step = steps[steps > 0].min(initial=inner[-1] - inner[0])
+            found[:, feature] = column[len(column) // 2], (inner[-1] - inner[0]) / 4, step
+    return found[0], np.minimum(found[1], 1e140), np.minimum(found[2], 1e140)
+
+
+def standardised(values: Floats) -> Floats:
+    medians, spreads, _ = locate(values)
+    offsets = np.clip(np.nan_to_num(values - medians), -10 * spreads, 10 * spreads)
+    return ratio(offsets, spreads)
+
+
+def window_size(sizes: Sequence[int], restart: int, steps: int, n_states: int) -> int:
+    """How many steps this restart clusters as one. Restarts take the `sizes` in turn.
+
+    Long windows find states that differ in spread or in the mix of symbols, and single steps find
+    states that change quickly.
+    """
+    return max(1, min(sizes[restart % len(sizes)], steps // (4 * n_states)))
+
+
+def window_means(points: Floats, window: int) -> Floats:
+    firsts = np.arange(0, len(points), window)
+    return np.add.reduceat(points, firsts) / np.diff(firsts, append=len(points))[:, None]
+
+
+def cluster_windows(
+    points: Floats, window: int, count: int, restart: int, rng: np.random.Generator
+) -> Integers:
+    """The cluster of each step, from a point for each window."""
+    # Settled clusters are much alike, so later restarts stay nearer to their random seeds.
+    steps = _LLOYD_STEPS if restart < 2 else int(rng.integers(3))
+    return np.repeat(cluster(points, count, rng, steps), window)
+
+
+def cluster(
+    points: Floats, count: int, rng: np.random.Generator, steps: int = _LLOYD_STEPS
+) -> Integers:
+    """The cluster of each point, by k-means from k-means++ seeds."""
+    columns = np.ascontiguousarray(points.T)
+    nearest = np.full(len(points), np.inf)
+    owners = np.zeros(len(points), np.int64)
+
+    def claim(index: int, centre: Floats) -> None:
+        distances = ((columns - centre[:, None]) ** 2).sum(axis=0)
+        owners[distances < nearest] = index
+        np.minimum(nearest, distances, out=nearest)
+
+    for index in range(count):
+        total = nearest.sum()
+        claim(
+            index,
+            points[rng.choice(len(points), p=nearest / total if 0 < total < np.inf else None)],
+        )
+    for _ in range(steps):
+        sizes = np.bincount(owners, minlength=count)
+        sums = np.column_stack([np.bincount(owners, column, count) for column in columns])
+        nearest[:] = np.inf
+        for index in np.flatnonzero(sizes).tolist():
+            claim(index, sums[index] / sizes[index])
+    return owners

@@ -1,0 +1,151 @@
+"""Emissions that are counts of symbols, as shares of a total."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.base.fields import Document, Field
+from streamhmm.base.wording import brief
+from streamhmm.emissions.alphabet import Alphabet, alphabet_of
+from streamhmm.emissions.clustering import standardised
+from streamhmm.emissions.distributions import checked_rows
+from streamhmm.emissions.emission import Encoded
+from streamhmm.emissions.estimator import Outline
+from streamhmm.emissions.file_keys import read_alphabet, read_features, write_alphabet
+from streamhmm.emissions.moments import feature_totals, ratio
+from streamhmm.emissions.parameters import float_array, read_only
+from streamhmm.emissions.rivals import Rivals, TallyRivals
+from streamhmm.emissions.rules import Rules
+from streamhmm.emissions.tables import TableEstimator, describe_row, read_table, write_table
+from streamhmm.emissions.vectors import (
+    COUNTS,
+    LARGEST_RATE,
+    Density,
+    Marginals,
+    VectorEmission,
+    count_density,
+)
+from streamhmm.kernels.densities import multinomial
+
+DEFAULT_TRIALS = 10
+
+
+class Multinomial(VectorEmission):
+    """An observation counts how often each symbol came up in some draws from `table[state]`.
+
+    The total may differ from one observation to the next, and is not itself evidence. `trials` is
+    only the total that `sample` draws. With some counts missing, the others are judged by how they
+    share their own total. The columns to read are the `symbols`, unless `features` names others.
+    """
+
+    kind = "multinomial"
+    domain = COUNTS
+    file_keys = ("symbols", "trials")
+
+    def __init__(
+        self,
+        table: ArrayLike,
+        symbols: Iterable[Any] | Alphabet | None = None,
+        *,
+        trials: int = DEFAULT_TRIALS,
+        features: Iterable[str] | None = None,
+    ) -> None:
+        rows = float_array(table, "the emission table", 2)
+        n, width = rows.shape
+        self.table: Floats = read_only(checked_rows(rows, "emission probabilities"))
+        self.alphabet = alphabet_of(symbols, width)
+        self.symbols = self.alphabet.symbols
+        if features is None and self.symbols != tuple(range(width)):
+            features = self.alphabet.spellings
+        super().__init__(n, width, features)
+        if not isinstance(trials, int | np.integer) or not 1 <= trials <= 10**15:
+            raise ModelError(f"trials is {brief(trials)}; use a whole number from 1 to 1e15")
+        self.trials = int(trials)
+
+    @classmethod
+    def read(cls, top: Field, states: list[Field]) -> Self:
+        alphabet = read_alphabet(top)
+        trials = top.value.get("trials", DEFAULT_TRIALS)
+        table = read_table(top, states, alphabet)
+        return cls(table, alphabet, trials=trials, features=read_features(top))
+
+    def write(self) -> tuple[Document, list[Any]]:
+        settings = write_alphabet(self.alphabet) | {"trials": self.trials}
+        return settings, write_table(self.table, self.alphabet)
+
+    def parameters(self) -> dict[str, Any]:
+        return {"table": self.table, "symbols": self.symbols, "trials": self.trials}
+
+    @property
+    def n_parameters(self) -> int:
+        return int(np.count_nonzero(self.table)) - self.n_states
+
+    def _log_likelihoods(self, xs: Floats) -> Floats:
+        return self._marginals(xs)
+
+    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+        return self._as_given(rng.multinomial(self.trials, self.table[path]))
+
+    def rivals(self, baseline: int) -> Rivals:
+        return TallyRivals(self.table[baseline], self.alphabet.spellings)
+
+    def describe(self, state: int) -> str:
+        return describe_row(self.table[state], self.alphabet)
+
+    @cached_property
+    def _marginals(self) -> Marginals:
+        return Marginals(self._shares, self.width)
+
+    def _shares(self, present: NDArray[np.bool_]) -> Density:
+        shares = self.table[:, present]
+        totals = shares.sum(axis=1, keepdims=True)
+        return count_density(
+            multinomial, shares / np.where(totals, totals, 1.0), np.zeros_like(shares)
+        )
+
+
+class MultinomialEstimator(TableEstimator[Multinomial]):
+    options = ("symbols",)
+    takes_rows = True
+
+    def template(self, outline: Outline) -> Multinomial:
+        width, features, alphabet, _ = outline
+        named = alphabet is None or set(alphabet.spellings) == set(features or ())
+        table = np.ones((1, width)) / width
+        return Multinomial(table, features if named else alphabet, features=features)
+
+    def pooled(self, template: Multinomial, encoded: Encoded, rules: Rules) -> Multinomial:
+        sums = np.nansum(encoded, axis=0) + 1.0
+        trials = int(np.clip(np.median(np.nansum(encoded, axis=1)), 1, LARGEST_RATE))
+        table = sums[None] / sums.sum()
+        return Multinomial(table, template.alphabet, trials=trials, features=template.features)
+
+    def with_table(self, emission: Multinomial, table: Floats) -> Multinomial:
+        return Multinomial(
+            table, emission.alphabet, trials=emission.trials, features=emission.features
+        )
+
+    def points(self, sample: Encoded) -> Floats:
+        return standardised(np.sqrt(ratio(sample, np.nansum(sample, axis=1, keepdims=True))))
+
+    def pseudo_counts(self, emission: Multinomial) -> Floats:
+        return emission.table * emission.trials
+
+    def gather(self, emission: Multinomial, encoded: Encoded, weights: Floats) -> Floats:
+        counts: Floats = feature_totals(encoded, weights, emission.n_states)[1]
+        missing = np.isnan(encoded)
+        if missing.any():
+            # A missing count is expected to stand to those present as its probability to theirs.
+            rows = missing.any(axis=1)
+            shares = np.einsum("tm,nm->tn", ~missing[rows], emission.table)
+            seen = weights[rows, : emission.n_states] * np.nansum(encoded[rows], 1, keepdims=True)
+            counts += emission.table * np.einsum("tn,tm->nm", ratio(seen, shares), missing[rows])
+        return counts
+
+
+Multinomial.estimator = MultinomialEstimator()

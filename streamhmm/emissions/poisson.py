@@ -1,0 +1,119 @@
+"""Emissions that are independent counts."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.fields import Document, Field
+from streamhmm.emissions.clustering import standardised
+from streamhmm.emissions.emission import Encoded
+from streamhmm.emissions.estimator import Estimator, Outline, weighted_logs
+from streamhmm.emissions.feature_rivals import rate_rivals
+from streamhmm.emissions.file_keys import lone_or_list, read_features, read_width
+from streamhmm.emissions.moments import feature_totals, ratio
+from streamhmm.emissions.parameters import float_array, read_only, require
+from streamhmm.emissions.rivals import Rivals
+from streamhmm.emissions.rules import Rules
+from streamhmm.emissions.vectors import COUNTS, LARGEST_RATE, Density, VectorEmission, count_density
+from streamhmm.kernels.densities import poisson
+
+
+class Poisson(VectorEmission):
+    """An observation is a count of events, or several independent counts.
+
+    `rates` is (states,) or (states, features): the mean of each. `features` names the columns.
+    """
+
+    kind = "poisson"
+    domain = COUNTS
+
+    def __init__(self, rates: ArrayLike, *, features: Iterable[str] | None = None) -> None:
+        means = float_array(rates, "the rates", 1, 2)
+        means = means.reshape(len(means), -1)
+        require(
+            (means >= 0) & (means <= LARGEST_RATE),
+            means,
+            "a rate is {}; use a number from 0 to 1e15",
+        )
+        super().__init__(len(means), means.shape[1], features)
+        self.rates: Floats = read_only(means)
+
+    @classmethod
+    def read(cls, top: Field, states: list[Field]) -> Self:
+        emits = [state["emit"] for state in states]
+        for emit in emits:
+            emit.table(("rate",))
+        width = read_width(top, emits[0]["rate"])
+        return cls(
+            [emit["rate"].vector(width, "feature") for emit in emits], features=read_features(top)
+        )
+
+    def write(self) -> tuple[Document, list[Any]]:
+        return {}, [{"rate": lone_or_list(rates)} for rates in self.rates]
+
+    def parameters(self) -> dict[str, Any]:
+        return {"rates": self.rates}
+
+    @property
+    def n_parameters(self) -> int:
+        return self.rates.size
+
+    def _log_likelihoods(self, xs: Floats) -> Floats:
+        return self._density(xs)
+
+    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+        return self._as_given(rng.poisson(self.rates[path]))
+
+    def rivals(self, baseline: int) -> Rivals:
+        return rate_rivals(self.rates[baseline], self._feature_names())
+
+    def describe(self, state: int) -> str:
+        return self._by_feature([f"{rate:.5g} on average" for rate in self.rates[state]])
+
+    @cached_property
+    def _density(self) -> Density:
+        return count_density(poisson, self.rates, -self.rates)
+
+
+class PoissonEstimator(Estimator[Poisson]):
+    """The tally is (2, N, D): how many counts there were, and their sum."""
+
+    def template(self, outline: Outline) -> Poisson:
+        return Poisson(np.ones((1, outline.width)), features=outline.features)
+
+    def pooled(self, template: Poisson, encoded: Encoded, rules: Rules) -> Poisson:
+        rates = (np.nansum(encoded, axis=0) + 1.0) / (~np.isnan(encoded)).sum(axis=0)
+        return Poisson(np.minimum(rates, LARGEST_RATE)[None], features=template.features)
+
+    def points(self, sample: Encoded) -> Floats:
+        return standardised(np.sqrt(sample))
+
+    def gather(self, emission: Poisson, encoded: Encoded, weights: Floats) -> Floats:
+        return feature_totals(encoded, weights, emission.n_states)
+
+    def estimate(self, emission: Poisson, tally: Floats, rules: Rules) -> Poisson:
+        counts, sums = tally
+        # Smoothing only keeps a rate off zero, so that it biases none of the others.
+        least = ratio(np.full(emission.width, min(rules.smoothing.emission, 1)), counts.sum(axis=0))
+        rates = np.clip(ratio(sums, counts), np.minimum(least, emission.rates), LARGEST_RATE)
+        moves = (counts > rules.least_count) & (emission.rates > 0)
+        return Poisson(np.where(moves, rates, emission.rates), features=emission.features)
+
+    def pseudo_counts(self, emission: Poisson) -> Floats:
+        return np.stack([np.ones_like(emission.rates), emission.rates])
+
+    def log_likelihood(self, emission: Poisson, tally: Floats) -> float:
+        return weighted_logs(tally[1], emission.rates) - float((tally[0] * emission.rates).sum())
+
+    def centres(self, emission: Poisson) -> Floats:
+        return emission.rates
+
+    def reordered(self, emission: Poisson, order: Integers) -> Poisson:
+        return Poisson(emission.rates[order], features=emission.features)
+
+
+Poisson.estimator = PoissonEstimator()

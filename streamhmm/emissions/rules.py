@@ -1,0 +1,68 @@
+"""The user's choices about how counts become parameters."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from streamhmm.base.arrays import Floats
+from streamhmm.base.errors import ModelError
+from streamhmm.base.wording import brief, suggestion
+from streamhmm.emissions.distributions import checked_smoothing
+
+
+class Smoothing(NamedTuple):
+    """What is added to each count."""
+
+    start: float
+    transitions: float
+    emission: float
+
+    @classmethod
+    def of(cls, given: "float | Mapping[str, float] | Smoothing") -> "Smoothing":
+        """One amount for all parts, or an amount for each. A part left out gets none."""
+        if isinstance(given, Smoothing):
+            given = given._asdict()
+        amounts = given if isinstance(given, Mapping) else dict.fromkeys(cls._fields, given)
+        for part, amount in amounts.items():
+            one_of(part, cls._fields, "a part to smooth")
+            if checked_smoothing(amount).ndim:
+                raise ModelError(f"smoothing must be one number, not {brief(amount)}")
+        return cls(*(float(amounts.get(part, 0.0)) for part in cls._fields))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What an estimator must obey."""
+
+    smoothing: Smoothing
+    frozen: frozenset[str] = frozenset()
+    #: A form of covariance, or None to keep the form that the emission has.
+    covariance: str | None = None
+    #: For each feature of a Gaussian.
+    variance_floor: Floats | None = None
+    #: A state with no more expected observations than this keeps its parameters.
+    least_count: float = 1e-100
+
+
+def one_of(word: Any, known: Iterable[str], what: str) -> str:
+    choices = list(known)
+    if word not in choices:
+        raise ModelError(f"{brief(word)} is not {what}; {suggestion(str(word), choices)}")
+    return str(word)
+
+
+def whole_number(value: Any, name: str, least: int, most: int = 10**9) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise ModelError(f"{name} is {brief(value)}; use a whole number from {least} to {most:,}")
+    return int(value)
+
+
+def number(value: Any, name: str, least: float) -> float:
+    if not isinstance(value, Real) or not least <= float(value) <= 1e100:
+        raise ModelError(f"{name} is {brief(value)}; use a number from {least:g} to 1e100")
+    return float(value)
