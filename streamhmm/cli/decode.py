@@ -1,16 +1,22 @@
 """`streamhmm decode`."""
 
+import sys
+
 import click
 
+from streamhmm import engine
 from streamhmm.cli.options import (
     Group,
     alert_options,
     decoder_options,
+    engine_options,
     files_argument,
     load_model,
-    output_options,
+    only_option,
     reader_options,
+    style_option,
 )
+from streamhmm.cli.reading import open_reader
 
 
 @click.command("decode")
@@ -20,7 +26,8 @@ from streamhmm.cli.options import (
 @click.option("--offline", is_flag=True, help="Decide only at the end, from the best whole path.")
 @alert_options
 @reader_options
-@output_options
+@only_option
+@style_option
 def command(
     model: str,
     files: tuple[str, ...],
@@ -28,7 +35,8 @@ def command(
     offline: bool,
     alerting: Group,
     reading: Group,
-    output: Group,
+    only: tuple[str, ...] | None,
+    style: str | None,
 ) -> None:
     """Decode observations as they arrive, from standard input or from files read as one log.
 
@@ -39,11 +47,10 @@ def command(
         echo 1 6 6 6 | streamhmm decode casino
         streamhmm decode casino rolls.csv --column roll --only decision,alert
     """
-    from streamhmm.cli.driving import drive, engine_options, open_writer
-    from streamhmm.cli.reading import open_reader
-    from streamhmm.engine import Engine
+    from streamhmm.cli.driving import drive, open_writer, ordinary_logs
 
     hmm = load_model(model, alerting)
-    engine = Engine(hmm, engine_options(decoding, output, offline=offline))
+    decoder = engine.Engine(hmm, engine_options(decoding, reading, only, offline=offline))
     reader = open_reader(files, reading, hmm.emission)
-    drive(engine, reader, open_writer(hmm, **output), reader)
+    if drive(decoder, ordinary_logs(reader), open_writer(decoder, style), reader):
+        sys.exit(1)

@@ -4,14 +4,22 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
+import streamhmm
+from streamhmm import jobs
+from streamhmm.base.wording import counted, listing, printable
 from streamhmm.cli.options import (
     Group,
     files_argument,
     labelled_reader_options,
     load_model,
     summary_style_option,
+    topic_options,
 )
+from streamhmm.cli.reading import TERMINAL, finish, logs_from
+from streamhmm.cli.text_table import aligned
+from streamhmm.decoding.options import DEFAULTS
 
 if TYPE_CHECKING:
     from streamhmm.learning import Evaluation
@@ -30,7 +38,7 @@ def _lags(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
 @click.option(
     "--lag",
     type=click.IntRange(min=0),
-    default=32,
+    default=DEFAULTS["lag"],
     show_default=True,
     metavar="N",
     help="The lag to judge in detail.",
@@ -55,6 +63,7 @@ def _lags(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For simulation.")
 @labelled_reader_options
+@topic_options
 @summary_style_option("`jsonl` is one JSON object, with the whole confusion matrix.")
 def command(
     model: str,
@@ -65,6 +74,7 @@ def command(
     length: int,
     seed: int,
     reading: Group,
+    topics: Group,
     style: str,
 ) -> None:
     """Measure how well MODEL recovers the true states, and recommend a lag.
@@ -75,39 +85,17 @@ def command(
         streamhmm evaluate casino
         streamhmm evaluate pump.toml week-2.csv --label-column state
     """
-    if files and reading["label_column"] is None:
-        raise click.UsageError(
-            "say where the true states are with --label-column, "
-            "or leave out the log to evaluate by simulation"
-        )
-    from streamhmm.cli.reading import show_progress
-    from streamhmm.jobs.sequences import Gathering
-    from streamhmm.learning import evaluate
-    from streamhmm.learning.collector import Collector
-    from streamhmm.learning.corpus import Corpus
-    from streamhmm.learning.evaluation import assess
-    from streamhmm.learning.lags import Trial
-
     hmm = load_model(model)
-    if reading["label_column"] is None:
-        _write(evaluate(hmm, lag=lag, lags=lags, length=length, seed=seed), style)
+    if not files and reading["label_column"] is None:
+        _write(streamhmm.evaluate(hmm, lag=lag, lags=lags, length=length, seed=seed), style)
         return
-    emission, collector = hmm.emission, Collector()
-    gathering = Gathering(files, reading, emission.kind, emission, keep_unexplained=True)
-    with show_progress(gathering.reader):
-        for sequences, values, labels, explained, _ in gathering:
-            if len(values):
-                collector.add(sequences, emission.encode_leniently(values)[0], labels, explained)
-    bounds, (encoded, labels, explained) = collector.joined()
-    result = assess(Trial(hmm, Corpus(encoded, bounds), explained), labels, lag, lags, match)
+    logs = logs_from(files, reading, topics)
+    result, rejected = jobs.evaluate_logs(hmm, logs, TERMINAL, lag=lag, lags=lags, match=match)
     _write(result, style)
-    gathering.rejections.count += result.rejected - int((~explained).sum())
-    gathering.rejections.finish()
+    finish(rejected)
 
 
 def _write(result: "Evaluation", style: str) -> None:
-    import msgspec
-
     if style == "table":
         click.echo("\n".join(_describe(result)))
         return
@@ -123,10 +111,6 @@ def _share(value: float | None) -> str:
 
 
 def _describe(result: "Evaluation") -> Iterator[str]:
-    from streamhmm.base.wording import listing
-    from streamhmm.cli.text_table import aligned, counted
-    from streamhmm.cli.writers import printable
-
     kind = "simulated" if result.simulated else "labelled"
     yield (
         f"At lag {result.lag}, {result.accuracy:.1%} of "

@@ -1,21 +1,26 @@
 """Options that several commands share. Each group reaches the command as one dictionary."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamhmm import jobs, readers
 from streamhmm.base.errors import ModelError
 from streamhmm.cli import logs
+from streamhmm.decoding.options import DEFAULTS, DESCRIPTIONS
+from streamhmm.engine.options import Options
+from streamhmm.engine.record_types import RECORD_TYPES, chosen_types
 
 if TYPE_CHECKING:
     from streamhmm.model import HMM
+    from streamhmm.recording.capture import CaptureTopics
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Group = dict[str, Any]
 
-RECORD_TYPES = ("posterior", "decision", "alert", "gap", "error")
 INPUT_FORMATS = ("auto", "lines", "tokens", "csv", "tsv", "jsonl", "json", "fasta")
 
 
@@ -43,19 +48,17 @@ def _value(*names: str, metavar: str = "NAME", **settings: Any) -> click.Option:
     return click.Option(names, metavar=metavar, **settings)
 
 
+def _decoder_option(name: str) -> click.Option:
+    flag, default, help = "--" + name.replace("_", "-"), DEFAULTS[name], DESCRIPTIONS[name]
+    if default is False:
+        return _flag(flag, help)
+    whole = click.IntRange(min=0)
+    return _value(flag, metavar="N", type=whole, default=default, show_default=True, help=help)
+
+
+#: `alerts` has no flag here, since --no-alerts takes the rule out of the model.
 decoder_options = option_group(
-    "decoding",
-    _value(
-        "--lag",
-        metavar="N",
-        type=click.IntRange(min=0),
-        default=32,
-        show_default=True,
-        help="Later observations that each decision waits for.",
-    ),
-    _flag("--early", "Commit each decision as soon as it is certain."),
-    _flag("--legal-path", "Make the decisions a path that the model allows."),
-    _flag("--confidence", "Add its smoothed probability to each decision."),
+    "decoding", *(_decoder_option(name) for name in DEFAULTS if name != "alerts")
 )
 
 alert_options = option_group(
@@ -117,26 +120,44 @@ reader_options = option_group("reading", *_FIELDS, *_FILES)
 labelled_reader_options = option_group("reading", *_FIELDS, *_FILES, *_LABELS)
 
 
-def _record_types(ctx: click.Context, param: click.Parameter, text: str | None) -> frozenset[str]:
-    if text is None:
-        return frozenset(RECORD_TYPES)
-    types = {word.strip().lower().removesuffix("_end") for word in text.split(",")}
-    if unknown := sorted(types - set(RECORD_TYPES)):
-        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(RECORD_TYPES)}")
-    return frozenset(types)
+topic_options = option_group(
+    "topics",
+    click.Option(
+        ["--topic", "filters"],
+        metavar="FILTER",
+        multiple=True,
+        help="Which topics of a capture are input; wildcard levels name the stream. Repeatable.",
+    ),
+    click.Option(
+        ["--name"],
+        metavar="NAME",
+        default="streamhmm",
+        show_default=True,
+        help="The first level of the daemon's topics.",
+    ),
+)
 
 
-_OUTPUT = click.Option(
-    ["--output", "style"],
+def _record_types(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else chosen_types(text)
+    except ModelError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+#: Gives the command `only`: a tuple of record types, or None without the flag.
+only_option = click.option(
+    "--only",
+    metavar="TYPES",
+    callback=_record_types,
+    help=f"Only these records, of {','.join(RECORD_TYPES)}.",
+)
+style_option = click.option(
+    "--output",
+    "style",
     type=click.Choice(["jsonl", "csv", "table"]),
     help="[default: a table on a terminal, otherwise jsonl]",
 )
-_ONLY = _value(
-    "--only", metavar="TYPES", callback=_record_types, help="Records to write: decision,alert."
-)
-output_options = option_group("output", _ONLY, _OUTPUT)
-style_option = option_group("output", _OUTPUT)
-
 files_argument = click.argument(
     "files", nargs=-1, metavar="[FILE]...", type=click.Path(allow_dash=True, dir_okay=False)
 )
@@ -149,30 +170,33 @@ def summary_style_option(help: str) -> Decorator:
     )
 
 
+def output_style(style: str | None) -> str:
+    return style or ("table" if sys.stdout.isatty() else "jsonl")
+
+
 def load_model(name: str, alerting: Group | None = None) -> "HMM":
     """The HMM that a command was given, with the alert flags applied to it."""
     from streamhmm.model import load_hmm
 
     logs.announce_compiling()
-    model = load_hmm(name)
-    return with_alert(model, **alerting) if alerting else model
+    return jobs.AlertOptions(**alerting or {}).applied_to(load_hmm(name))
 
 
-def with_alert(
-    model: "HMM", baseline: str | None, false_alarm_every: float | None, no_alerts: bool
-) -> "HMM":
-    from streamhmm.model import AlertRule
+def engine_options(
+    decoding: Group, reading: Group, only: tuple[str, ...] | None, **others: Any
+) -> Options:
+    """`reading` is the group of `reader_options` or of `field_options`."""
+    read = readers.ReadOptions(**reading).for_engine
+    return Options(**decoding, **read, only=chosen_types(only), **others)
 
-    if no_alerts:
-        return model.replace(alert=None)
-    if baseline is None and false_alarm_every is None:
-        return model
-    if model.alert is not None:
-        baseline = model.alert.baseline if baseline is None else baseline
-        if false_alarm_every is None:
-            false_alarm_every = model.alert.false_alarm_every
-    if baseline is None or false_alarm_every is None:
-        raise ModelError(
-            "the model has no [alert] section, so give both --baseline and --false-alarm-every"
-        )
-    return model.replace(alert=AlertRule(baseline, false_alarm_every))
+
+def capture_topics(name: str, filters: tuple[str, ...]) -> "CaptureTopics":
+    from streamhmm.recording.capture import CaptureTopics
+
+    @functools.cache
+    def routing() -> Any:  # Only a capture should pay for importing the MQTT client.
+        from streamhmm.daemon.mqtt.publisher import capture_route
+
+        return capture_route(name, filters)
+
+    return CaptureTopics(lambda topic: routing()(topic), chosen=bool(filters))

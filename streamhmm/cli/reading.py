@@ -1,53 +1,54 @@
-"""What every command that reads observations shows: notices, progress and rejections."""
+"""What every command that reads logs shows: notices, progress and the count of rejections."""
+
+from __future__ import annotations
 
 import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
+from streamhmm import jobs, readers
+from streamhmm.base.wording import printable
+from streamhmm.cli.interruption import interruptible
 from streamhmm.cli.logs import logger
-from streamhmm.cli.options import Group
-from streamhmm.cli.writers import place, printable
-from streamhmm.engine import Batch
-from streamhmm.model import Alphabet, Emission
-from streamhmm.readers import InputError, Reader, ReadOptions
+from streamhmm.cli.options import Group, capture_topics
 
-#: A file is wrong throughout if it has this many rejections, and they are nine in ten of its
-#: observations, by its end or at any point after its first thousand.
-_LEAST_TO_GIVE_UP = 100
-_LEAST_SEEN = 1_000
-_MOST_LOGGED = 100
+if TYPE_CHECKING:
+    from streamhmm.learning.baum_welch import EMProgress
+    from streamhmm.model import Emission
+    from streamhmm.readers import Reader
+
 _SECONDS_BEFORE_PROGRESS = 0.5
 
 
-class WrongThroughoutError(InputError):
-    """Nearly all of a file is rejected, most likely for one reason."""
+def logs_from(files: tuple[str, ...], reading: Group, topics: Group) -> jobs.Logs:
+    return jobs.Logs(files, readers.ReadOptions(**reading), capture_topics(**topics))
 
 
-def open_reader(
-    files: Iterable[str],
-    reading: Group,
-    emission: Emission | Alphabet | None = None,
-    *,
-    numeric: bool = False,
-    rivals: Sequence[Emission | Alphabet] = (),
-) -> Reader:
-    def notify(message: str) -> None:
-        logger().info(printable(message))
+def open_reader(files: Iterable[str], reading: Group, emission: Emission) -> Reader:
+    return readers.Reader(files, readers.ReadOptions(**reading), emission, notify=TERMINAL.notice)
 
-    options = ReadOptions(**reading)
-    return Reader(files, options, emission, numeric=numeric, rivals=rivals, notify=notify)
+
+def warn_of_rejected(count: int) -> None:
+    if count:
+        logger().warning("some input was rejected", rejected=count)
+
+
+def finish(rejected: int, interrupted: bool = False) -> None:
+    """Ends a command with the status that its job's outcome calls for."""
+    warn_of_rejected(rejected)
+    if interrupted:
+        raise KeyboardInterrupt
+    if rejected:
+        sys.exit(1)
 
 
 @contextlib.contextmanager
-def show_progress(reader: Reader | None, wanted: bool = True) -> Iterator[None]:
+def show_progress(reader: Reader, wanted: bool = True) -> Iterator[None]:
     """A bar on a terminal, once reading files has taken long enough to be noticed."""
-    if not (reader and wanted and sys.stderr.isatty()):
+    if not (wanted and sys.stderr.isatty()):
         yield
         return
     done = threading.Event()
@@ -74,88 +75,35 @@ def _draw_progress(reader: Reader, done: threading.Event) -> None:
             progress.update(task, completed=reader.bytes_before + reader.source.position)
 
 
-class Rejections:
-    """Counts rejected input, and logs it unless its error records are `visible` anyway."""
+class Terminal(jobs.Listener):
+    """Logs to standard error, and draws bars there if it is a terminal."""
 
-    def __init__(self, reader: Reader | None = None, visible: bool = False) -> None:
-        self.count = 0
-        self._reader = reader
-        self._unlogged: list[dict[str, Any]] = []
-        self._to_log = 0 if visible else _MOST_LOGGED
-        self._source: object = None
-        self._first_in_source: dict[str, Any] = {}
-        self._rejected_in_source = self._accepted = self._accepted_before_source = 0
+    reading = staticmethod(show_progress)
+    interruptible = staticmethod(interruptible)
 
-    def add(self, file: str | None, line: int | None, input: str, reason: str) -> None:
-        self._follow_source()
-        rejection = {"file": file, "line": line, "input": input, "reason": reason}
-        if not self._rejected_in_source:
-            self._first_in_source = rejection
-        if self.count < self._to_log:
-            self._unlogged.append(rejection)
-        self.count += 1
-        self._rejected_in_source += 1
+    def notice(self, message: str) -> None:
+        logger().info(printable(message))
 
-    def add_rows(self, rows: Batch, reasons: Mapping[int, str]) -> list[int]:
-        """Adds the reader's own rejections and these, and returns the rows of both."""
-        merged = {**reasons, **{row: each.reason for row, each in rows.rejected.items()}}
-        for row in (positions := sorted(merged)):
-            line = None if rows.lines is None else int(rows.lines[row])
-            self.add(rows.file, line, rows.content(row), merged[row])
-        return positions
+    def warning(self, message: str, **details: object) -> None:
+        logger().warning(printable(message), **details)
 
-    def check(self, accepted: int) -> None:
-        """Call after each batch with the total so far. Stops a file that is wrong throughout."""
-        self._follow_source()
-        self._accepted = accepted
-        source = self._reader.source if self._reader else None
-        rejected = self._rejected_in_source
-        seen = rejected + accepted - self._accepted_before_source
-        hopeless = rejected >= max(_LEAST_TO_GIVE_UP, 0.9 * seen)
-        stoppable = source is not None and not (source.live or source.verbatim)
-        if source and stoppable and hopeless and (seen >= _LEAST_SEEN or source.exhausted):
-            first = self._first_in_source
-            raise WrongThroughoutError(
-                printable(
-                    f"{source.name}: stopped, because {rejected:,} of the first {seen:,} "
-                    f"observations were rejected. The first, at {place(None, first['line'])}, "
-                    f"was {first['input']!r}: {first['reason']}"
-                )
-            )
-        self._log()
+    @contextlib.contextmanager
+    def fitting(self) -> Iterator[Callable[[EMProgress], None] | None]:
+        if not sys.stderr.isatty():
+            yield None
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    def finish(self) -> None:
-        """Ends the command with status 1 if anything was rejected."""
-        if self.summarise():
-            sys.exit(1)
+        columns = "{task.description}", BarColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("Training", total=None)
 
-    def summarise(self) -> int:
-        self._log()
-        if self.count:
-            logger().warning("some input was rejected", rejected=self.count)
-        return self.count
+            def show(em: EMProgress) -> None:
+                text = f"{em.n_states} states, iteration {em.iteration}: {em.objective:,.2f}"
+                bar.update(task, description=text, total=1, completed=em.done)
 
-    def _follow_source(self) -> None:
-        if self._reader and self._reader.source is not self._source:
-            self._source = self._reader.source
-            self._rejected_in_source, self._accepted_before_source = 0, self._accepted
-
-    def _log(self) -> None:
-        for rejection in self._unlogged:
-            details = {key: value for key, value in rejection.items() if value is not None}
-            logger().warning("rejected", **details)
-        self._unlogged.clear()
+            yield show
 
 
-def encoded(
-    reader: Reader, emission: Emission | Alphabet, rejections: Rejections
-) -> Iterator[tuple[Batch, NDArray[Any], NDArray[np.bool_]]]:
-    """Each batch, its values encoded, and which of them were not rejected."""
-    accepted = 0
-    for rows in reader:
-        codes, reasons = emission.encode_leniently(rows.values)
-        kept = np.ones(len(rows), np.bool_)
-        kept[rejections.add_rows(rows, reasons)] = False
-        accepted += int(kept.sum())
-        rejections.check(accepted)
-        yield rows, codes, kept
+TERMINAL = Terminal()

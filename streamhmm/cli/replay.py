@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING
 
 import click
 
+from streamhmm import readers
+from streamhmm.base.wording import printable
 from streamhmm.cli.broker_options import broker_options
 from streamhmm.cli.options import (
     Group,
     alert_options,
     decoder_options,
-    output_options,
+    only_option,
     reader_options,
+    style_option,
+    topic_options,
 )
-from streamhmm.cli.replaying import logs_argument, open_replay, topic_options, was_given
+from streamhmm.cli.replaying import logs_argument, open_replay
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -46,7 +50,8 @@ if TYPE_CHECKING:
 @decoder_options
 @alert_options
 @reader_options
-@output_options
+@only_option
+@style_option
 @broker_options("Publish the records to this broker instead:")
 def command(
     model: str,
@@ -59,7 +64,8 @@ def command(
     decoding: Group,
     alerting: Group,
     reading: Group,
-    output: Group,
+    only: tuple[str, ...] | None,
+    style: str | None,
     connection: "Connection | None",
 ) -> None:
     """Run logs through the daemon's engine again.
@@ -71,51 +77,44 @@ def command(
         streamhmm replay recorded night*.jsonl --no-flush
         streamhmm replay casino rolls.csv --expect saved.jsonl
     """
-    if sum(choice is not None for choice in (expect, connection, output["style"])) > 1:
+    if sum(choice is not None for choice in (expect, connection, style)) > 1:
         raise click.UsageError("give only one of --expect, --broker and --output")
     if speed is not None and math.isnan(speed):
         raise click.BadParameter("it must be a number", param_hint="--speed")
 
-    from streamhmm.cli.driving import drive, engine_options, open_writer
+    from streamhmm.cli.driving import drive, open_writer
     from streamhmm.recording.pace import Pace
-    from streamhmm.recording.replay import apply
 
-    only = engine_options(decoding, output).only if was_given("only") else None
     engine, replay, reader = open_replay(
         model, logs, decoding, alerting, reading, topics, afresh, only
     )
     logged = click.get_current_context().with_resource(contextlib.closing(iter(replay)))
-    steps = logged if speed is None else Pace(speed).release(logged, engine)
-    calls = (functools.partial(apply, step=step) for step in steps)
-
-    def run(writer: "Writer") -> None:
-        drive(engine, calls, writer, reader, flush=not no_flush)
-
+    items = logged if speed is None else Pace(speed).release(logged, engine)
+    run = functools.partial(drive, engine, items, reader=reader, flush=not no_flush)
     if expect is not None:
-        _compare(run, expect, output["only"], reading["encoding"])
+        failed = not _is_as_expected(run, expect, engine.options.only, reading["encoding"])
     elif connection is not None:
         from streamhmm.daemon.mqtt.publisher import Publisher
 
-        run(Publisher(connection, topics["name"]))
+        failed = run(Publisher(connection, topics["name"])) > 0
     else:
-        run(open_writer(engine.model, **output))
+        failed = run(open_writer(engine, style)) > 0
+    if failed:
+        sys.exit(1)
 
 
-def _compare(
-    run: "Callable[[Writer], None]", path: str, types: frozenset[str], encoding: str
-) -> None:
-    from streamhmm.cli.writers import printable
-    from streamhmm.readers import Source
+def _is_as_expected(
+    run: "Callable[[Writer], int]", path: str, types: tuple[str, ...], encoding: str
+) -> bool:
     from streamhmm.recording.expect import Comparison, Difference
 
-    with Source(path, encoding) as source:
+    with readers.Source(path, encoding) as source:
         comparison = Comparison(source, types)
         try:
-            # Rejected input is no failure here: its records were compared like the rest.
-            with contextlib.suppress(SystemExit):
-                run(comparison)
+            run(comparison)  # Rejected input is no failure: its records are compared too.
             comparison.finish()
         except Difference as difference:
             click.echo("\n".join(map(printable, str(difference).split("\n"))))
-            sys.exit(1)
+            return False
     click.echo(f"All {comparison.compared:,} records are as expected.")
+    return True

@@ -1,39 +1,23 @@
-"""What `replay` and `report` share: their arguments, and opening the logs."""
+"""What `replay`, `report` and `flink` share: opening the logs for an engine."""
 
-import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from streamhmm.cli.logs import announce_compiling, logger
-from streamhmm.cli.options import Group, load_model, option_group, with_alert
+from streamhmm import engine, jobs
+from streamhmm.cli.logs import announce_compiling
+from streamhmm.cli.options import Group, capture_topics, load_model
+from streamhmm.cli.options import topic_options as topic_options  # OLD
+from streamhmm.cli.reading import TERMINAL, open_reader
 
 if TYPE_CHECKING:
-    from streamhmm.engine import Engine
     from streamhmm.readers import Reader
-    from streamhmm.recording.replay import Replay, Router
+    from streamhmm.recording.replay import Replay
 
 RECORDED = "recorded"
 
 logs_argument = click.argument(
     "logs", nargs=-1, metavar="[LOG]...", type=click.Path(allow_dash=True, dir_okay=False)
-)
-
-topic_options = option_group(
-    "topics",
-    click.Option(
-        ["--topic", "filters"],
-        metavar="FILTER",
-        multiple=True,
-        help="Which topics of a capture are input; wildcard levels name the stream. Repeatable.",
-    ),
-    click.Option(
-        ["--name"],
-        metavar="NAME",
-        default="streamhmm",
-        show_default=True,
-        help="The first level of the daemon's topics.",
-    ),
 )
 
 
@@ -46,46 +30,22 @@ def open_replay(
     topics: Group,
     afresh: bool,
     only: tuple[str, ...] | None = None,
-) -> tuple["Engine", "Replay", "Reader"]:
-    from streamhmm.cli.reading import open_reader
-    from streamhmm.cli.writers import printable
-    from streamhmm.engine import Engine, Fields
+) -> tuple["engine.Engine", "Replay", "Reader"]:
     from streamhmm.recording.replay import Replay, recorded_model
 
     if model == RECORDED:
         announce_compiling()
-        hmm = with_alert(recorded_model(logs[0] if logs else "-", reading["encoding"]), **alerting)
+        hmm = recorded_model(logs[0] if logs else "-", reading["encoding"])
+        hmm = jobs.AlertOptions(**alerting).applied_to(hmm)
     else:
         hmm = load_model(model, alerting)
     reader = open_reader(logs, reading, hmm.emission)
-    given: dict[str, Any] = {name: value for name, value in decoding.items() if was_given(name)}
-    if reader.options.fields != Fields():
-        given["fields"] = reader.options.fields
-    if reader.options.missing:
-        given["missing"] = reader.options.missing
-    if only is not None:
-        given["only"] = only
-
-    def notify(message: str) -> None:
-        logger().warning(printable(message))
-
-    route = _lazy_route(topics["name"], topics["filters"])
-    replay = Replay(reader, hmm, given, route, notify, afresh, captures=bool(topics["filters"]))
-    return Engine(hmm, replay.options), replay, reader
+    given = {name: value for name, value in decoding.items() if _was_given(name)}
+    given |= reader.options.for_engine | ({} if only is None else {"only": only})
+    replay = Replay(reader, hmm, given, capture_topics(**topics), TERMINAL.warning, afresh)
+    return engine.Engine(hmm, replay.options), replay, reader
 
 
-def was_given(parameter: str) -> bool:
+def _was_given(parameter: str) -> bool:
     source = click.get_current_context().get_parameter_source(parameter)
     return source is not click.core.ParameterSource.DEFAULT
-
-
-def _lazy_route(name: str, filters: tuple[str, ...]) -> "Router":
-    """Only a capture should pay for importing the MQTT client."""
-
-    @functools.cache
-    def router() -> "Router":
-        from streamhmm.daemon.mqtt.publisher import capture_route
-
-        return capture_route(name, filters)
-
-    return lambda topic: router()(topic)

@@ -6,17 +6,25 @@ from itertools import islice
 from typing import Any
 
 import click
+import msgspec
 
+import streamhmm
+from streamhmm import jobs
 from streamhmm.base.errors import ModelError
+from streamhmm.base.wording import counted, printable
 from streamhmm.cli import logs
 from streamhmm.cli.options import (
     Group,
     alert_options,
     files_argument,
+    output_style,
     reader_options,
     style_option,
-    with_alert,
+    topic_options,
 )
+from streamhmm.cli.reading import TERMINAL, finish, logs_from
+from streamhmm.cli.text_table import aligned
+from streamhmm.cli.writers import csv_text
 
 _CSV_COLUMNS = "stream observations model log_likelihood probability verdict alerts reason"
 
@@ -27,6 +35,7 @@ _CSV_COLUMNS = "stream observations model log_likelihood probability verdict ale
 @click.option("--against", metavar="MODEL", multiple=True, help="A rival model. Repeatable.")
 @alert_options
 @reader_options
+@topic_options
 @style_option
 def command(
     model: str,
@@ -34,7 +43,8 @@ def command(
     against: tuple[str, ...],
     alerting: Group,
     reading: Group,
-    output: Group,
+    topics: Group,
+    style: str | None,
 ) -> None:
     """Give each stream's log-likelihood under an HMM or a Markov chain.
 
@@ -45,46 +55,19 @@ def command(
         echo 1534662666366664666656464646662 | streamhmm score casino --chars
         streamhmm score island.toml genes.fasta --against ocean.toml
     """
-    from streamhmm.cli.driving import Interruption, output_style
-    from streamhmm.cli.reading import Rejections, open_reader, show_progress
-    from streamhmm.engine import Sequencer
-    from streamhmm.jobs.scoring import Scoreboard
-    from streamhmm.model import HMM, load
-
     logs.announce_compiling()
-    first = load(model)
-    if isinstance(first, HMM):
-        first = with_alert(first, **alerting)
-    elif alerting["baseline"] is not None or alerting["false_alarm_every"] is not None:
+    first, alerts = streamhmm.load(model), jobs.AlertOptions(**alerting)
+    if isinstance(first, streamhmm.HMM):
+        first = alerts.applied_to(first)
+    elif alerts.set_a_rule:
         raise ModelError(f"{model} is a Markov chain, and only an HMM can raise alerts")
-    board = Scoreboard([(model, first), *((name, load(name)) for name in against)])
-    reader = open_reader(files, reading, board.encoders[0], rivals=board.encoders[1:])
-    rejections, sequencer, ended = Rejections(reader), Sequencer(), True
-    with Interruption() as interruption, show_progress(reader):
-        try:
-            for rows in interruption.between(reader):
-                for step in sequencer.feed(rows):
-                    if isinstance(step, str):
-                        board.restart(step)
-                    else:
-                        board.feed(step, rejections)
-                rejections.check(board.observations)
-        except KeyboardInterrupt:
-            ended = False
-    _write(board.results(ended), model, output_style(output["style"]))
-    if not ended:
-        rejections.summarise()
-        raise KeyboardInterrupt
-    if not board.observations:
-        logs.logger().warning("the input holds no observations to score")
-    rejections.finish()
+    models = [(model, first), *((name, streamhmm.load(name)) for name in against)]
+    scoring = jobs.score(models, logs_from(files, reading, topics), TERMINAL)
+    _write(scoring.records, model, output_style(style))
+    finish(scoring.rejected, scoring.interrupted)
 
 
 def _write(results: Iterator[dict[str, Any]], model: str, style: str) -> None:
-    import msgspec
-
-    from streamhmm.cli.writers import csv_text
-
     out = sys.stdout.buffer
     if style == "csv":
         out.write(csv_text([[name] for name in _CSV_COLUMNS.split()]))
@@ -106,8 +89,6 @@ def _flat_rows(result: dict[str, Any], model: str) -> Iterable[dict[str, Any]]:
 
 
 def _describe(result: dict[str, Any]) -> Iterator[str]:
-    from streamhmm.cli.writers import printable
-
     def score(outcome: dict[str, Any]) -> str:
         if outcome.get("impossible"):
             return printable(f"impossible ({outcome['reason']})")
@@ -115,12 +96,17 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
 
     heading = f"{printable(result['stream'])}: {result['observations']:,} observations"
     yield heading if "models" in result else f"{heading}, {score(result)}"
-    width = max((len(printable(row["model"])) for row in result.get("models", [])), default=0)
-    for row in result.get("models", []):
-        chance = "" if row["probability"] is None else f"{row['probability']:7.2%}  "
-        yield f"  {printable(row['model']):<{width}}  {chance}{score(row)}"
+    ranking = [
+        [
+            row["model"],
+            "" if row["probability"] is None else f"{row['probability']:.2%}",
+            score(row),
+        ]
+        for row in result.get("models", [])
+    ]
+    yield from (f"  {line}" for line in aligned(ranking, (0, 2)))
     if first := result.get("first_alert"):
-        count = f"{result['alerts']:,} alert{'s' * (result['alerts'] > 1)}"
+        count = counted(result["alerts"], "alert")
         if result["verdict"] == "inconclusive":
             count += ", which honest data this long can raise by chance"
         yield f"  verdict: {result['verdict']} ({count})"

@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
+import msgspec
+from msgspec.json import encode
 
+import streamhmm
 from streamhmm.cli import logs
 from streamhmm.cli.broker_options import broker_options
+from streamhmm.cli.writers import csv_text
 
 if TYPE_CHECKING:
     from streamhmm.daemon import Connection
     from streamhmm.daemon.mqtt.feed import FeedMessage
     from streamhmm.model import HMM, MarkovChain
-    from streamhmm.model.simulation import Block
+    from streamhmm.model.simulation import Simulated
 
 MAX_STREAMS = 100_000
 _FILE_LENGTH = 1000
@@ -91,7 +95,6 @@ def command(
 
     The other commands read the output as it is. The true state is in the column `state`.
     """
-    from streamhmm.model import HMM, load
     from streamhmm.model.simulation import simulate
 
     if connection and (out or style):
@@ -102,8 +105,8 @@ def command(
     if rate != rate or not prefix.isprintable():
         raise click.UsageError("--rate must be a number, and --prefix printable text")
     logs.announce_compiling()
-    loaded = load(model)
-    if isinstance(loaded, HMM) and loaded.emission.kind == "scores":
+    loaded = streamhmm.load(model)
+    if isinstance(loaded, streamhmm.HMM) and not loaded.emission.generative:
         logs.logger().warning("these scores come from a stand-in classifier, not from yours")
     if length is None and not (connection or rate):
         length = _FILE_LENGTH
@@ -125,7 +128,7 @@ def command(
         _write(blocks, loaded, style, file)
 
 
-def _records(block: "Block") -> list[dict[str, Any]]:
+def _records(block: "Simulated") -> list[dict[str, Any]]:
     rows = zip(block.streams, block.t, block.observations, strict=True)
     records = [{"stream": stream, "t": t, "obs": obs} for stream, t, obs in rows]
     for record, state in zip(records, block.states or (), strict=False):
@@ -134,15 +137,10 @@ def _records(block: "Block") -> list[dict[str, Any]]:
 
 
 def _write(
-    blocks: Iterator["Block"], model: "HMM | MarkovChain", style: str, file: BinaryIO
+    blocks: Iterator["Simulated"], model: "HMM | MarkovChain", style: str, file: BinaryIO
 ) -> None:
-    import msgspec
-
-    from streamhmm.cli.writers import csv_text
-    from streamhmm.model import HMM
-
     width, names, last = 0, ["obs"], []
-    if isinstance(model, HMM):
+    if isinstance(model, streamhmm.HMM):
         width, last = model.emission.width, ["state"]
         numbered = [f"obs.{index + 1}" for index in range(width)]
         names = list(model.emission.features or (numbered if width > 1 else names))
@@ -165,17 +163,16 @@ def _write(
 
 def _value_lines(values: list[Any]) -> bytes:
     """Text is quoted as in CSV unless it is a plain word. Numbers and vectors are JSON."""
-    import msgspec
 
     def line(value: Any) -> bytes:
         if not isinstance(value, str):
-            return msgspec.json.encode(value)
+            return encode(value)
         return (value if value.isalnum() else '"' + value.replace('"', '""') + '"').encode()
 
     return b"\n".join([*map(line, values), b""])
 
 
-def _paced(blocks: Iterator["Block"], rate: float) -> Iterator["Block"]:
+def _paced(blocks: Iterator["Simulated"], rate: float) -> Iterator["Simulated"]:
     start = None
     for step in chain.from_iterable(block.steps() for block in blocks):
         start = start or time.monotonic()
@@ -184,10 +181,8 @@ def _paced(blocks: Iterator["Block"], rate: float) -> Iterator["Block"]:
 
 
 def _messages(
-    blocks: Iterator["Block"], name: str, rate: float, flush: bool
+    blocks: Iterator["Simulated"], name: str, rate: float, flush: bool
 ) -> Iterator["FeedMessage"]:
-    from msgspec.json import encode
-
     from streamhmm.daemon import input_topic
     from streamhmm.daemon.mqtt.feed import FeedMessage
 

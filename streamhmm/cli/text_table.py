@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from streamhmm.cli.writers import printable
+from streamhmm.base.wording import printable
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
@@ -16,7 +16,3 @@ def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[s
         ).rstrip()
         for row in cells
     ]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -8,34 +8,23 @@ from typing import Any
 
 import click
 
+from streamhmm import jobs
 from streamhmm.cli import logs
 from streamhmm.cli.options import (
     Group,
     alert_options,
     files_argument,
     labelled_reader_options,
+    load_model,
     option_group,
     summary_style_option,
+    topic_options,
 )
+from streamhmm.cli.reading import TERMINAL, finish, logs_from
+from streamhmm.cli.training_summary import summary
+from streamhmm.emissions.registry import DEFAULT_FAMILY, family_names
 
-_FAMILIES = ("categorical", "gaussian", "gaussian-mixture", "poisson", "multinomial", "scores")
 _FREEZABLE = "start, transitions, emission, means, variances, weights"
-
-_FORM = {"emission", "states", "symbols", "unknown", "components", "end", "seed"}
-_SPREAD = {"smoothing", "covariance", "variance_floor"}
-_CLIMB = {"iterations", "tolerance", "threads"}
-_SEARCH = _FORM | _SPREAD | _CLIMB | {"restarts", "criterion"}
-_REFINE = _SPREAD | {"initial", "freeze", "prior_weight"}
-_ONLINE = {"online", "half_life", "save_every"}
-#: The options that each way of training takes.
-_TAKEN = {
-    "a chain": {"chain", "symbols", "unknown", "smoothing"},
-    "from labels": _FORM | _SPREAD,
-    "from nothing": _SEARCH,
-    "from nothing, online": _SEARCH | _ONLINE,
-    "from --initial": _REFINE | _CLIMB | {"seed"},
-    "from --initial, online": _REFINE | _ONLINE | {"seed"},
-}
 
 
 def _words(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
@@ -43,7 +32,9 @@ def _words(ctx: click.Context, param: click.Parameter, text: str | None) -> list
 
 
 def _states(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
-    if text is not None and (found := re.fullmatch(r"(\d{1,9})(?:(?:-|\.\.)(\d{1,9}))?", text)):
+    if text is not None and (
+        found := re.fullmatch(r"([0-9]{1,9})(?:(?:-|\.\.)([0-9]{1,9}))?", text)
+    ):
         return range(int(found[1]), int(found[2] or found[1]) + 1)
     names = _words(ctx, param, text)
     if names is not None and len(names) < 2:
@@ -57,7 +48,7 @@ def _smoothing(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 
 def _option(name: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
     if metavar is None:
-        settings = {"is_flag": True, "default": None}
+        settings = {"is_flag": True}
     return click.Option([name], metavar=metavar, help=help, **settings)
 
 
@@ -66,6 +57,7 @@ def _choice(name: str, choices: tuple[str, ...], help: str) -> click.Option:
 
 
 _COUNT = click.IntRange(min=1)
+#: The keys are those of `TrainingOptions`.
 training_options = option_group(
     "training",
     _option(
@@ -74,7 +66,11 @@ training_options = option_group(
         "A number of states, a range to choose from (2-5), or their names (idle,busy).",
         callback=_states,
     ),
-    _choice("--emission", _FAMILIES, "What an observation is. [default: categorical]"),
+    _option(
+        "--emission",
+        "FAMILY",
+        f"What an observation is: {', '.join(family_names())}. [default: {DEFAULT_FAMILY}]",
+    ),
     _option("--initial", "MODEL", "Refine this model. Its zeros stay zero."),
     _option("--chain", None, "Learn a Markov chain of the symbols, with no hidden states."),
     _option("--online", None, "Learn in one pass and in bounded memory."),
@@ -121,9 +117,16 @@ training_options = option_group(
 @training_options
 @alert_options
 @labelled_reader_options
+@topic_options
 @summary_style_option("The form of the summary.")
 def command(
-    files: tuple[str, ...], out: str, training: Group, alerting: Group, reading: Group, style: str
+    files: tuple[str, ...],
+    out: str,
+    training: Group,
+    alerting: Group,
+    reading: Group,
+    topics: Group,
+    style: str,
 ) -> None:
     """Learn a model from logs. Each file, or each stream in a file, is one sequence.
 
@@ -133,44 +136,22 @@ def command(
         streamhmm train tagged.tsv --label-column 2 --split-on-blank --unknown -o tagger.toml
         streamhmm train words.txt --chain -o words.json
     """
-    given = {name: value for name, value in training.items() if value is not None}
-    _check_options(given, alerting, reading["label_column"] is not None, out)
-    _check_destination(out, files)
-
-    from streamhmm.cli.training_summary import summary
-    from streamhmm.jobs.training import Trainer
-
-    logs.announce_compiling()
-    trainer = Trainer(files, reading, given, alerting, lambda model: _save(model, out))
-    model, facts = trainer.train()
-    _save(model, out)
-    click.echo(summary(model, facts, None if out == "-" else out, style), err=out == "-")
-    if facts.get("interrupted"):
-        raise KeyboardInterrupt
-    trainer.gathering.rejections.finish()
-
-
-def _check_options(given: Group, alerting: Group, labelled: bool, out: str) -> None:
-    way = "from --initial" if "initial" in given else "from nothing"
-    way += ", online" * ("online" in given)
-    way = "a chain" if "chain" in given else "from labels" if labelled else way
-    strays = [name for name in given if name not in _TAKEN[way]]
-    if way == "a chain":
-        strays += [name for name, value in {**alerting, "label_column": labelled}.items() if value]
-    if strays:
-        flag = "--" + strays[0].replace("_", "-")
-        needs = " without --online" * (
-            strays[0] in _ONLINE and way in ("from nothing", "from --initial")
-        )
-        raise click.UsageError(f"{flag} does not apply to training {way}{needs}")
-    if way.startswith("from nothing") and "states" not in given:
-        raise click.UsageError(
-            "say what to learn: --states N, --initial MODEL, --label-column NAME or --chain"
-        )
-    if given.get("smoothing") == "auto" and way != "from labels":
-        raise click.UsageError("--smoothing auto needs --label-column; give a number")
-    if "save_every" in given and out == "-":
+    if training["save_every"] and out == "-":
         raise click.UsageError("--save-every needs a file to save to: give --out")
+    _check_destination(out, files)
+    logs.announce_compiling()
+    if training["initial"] is not None:
+        training["initial"] = load_model(training["initial"])
+    trained = jobs.train(
+        logs_from(files, reading, topics),
+        jobs.TrainingOptions(**training),
+        jobs.AlertOptions(**alerting),
+        TERMINAL,
+        save=lambda model: _save(model, out),
+    )
+    _save(trained.model, out)
+    click.echo(summary(trained, None if out == "-" else out, style), err=out == "-")
+    finish(trained.rejected, "interrupted" in trained.facts)
 
 
 def _check_destination(out: str, files: tuple[str, ...]) -> None:

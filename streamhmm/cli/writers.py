@@ -1,21 +1,27 @@
 """Records as JSON Lines, as CSV for spreadsheets, and as a table for people."""
 
+from __future__ import annotations
+
 import csv
 import io
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import msgspec
 
 from streamhmm.base.numbers import number_in
-from streamhmm.engine import Record, Records
-from streamhmm.model import HMM
+from streamhmm.base.wording import place, printable
+
+if TYPE_CHECKING:
+    from streamhmm.engine import Record, Records
+    from streamhmm.model import HMM
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _STAMP = ("epoch", "t", "seq", "time")
-_COLUMNS = {
+#: For each type of record that a file can hold.
+CSV_COLUMNS = {
     "posterior": (*_STAMP, "obs", "posterior", "log_likelihood"),
     "decision": (*_STAMP, "state", "state_index", "certain", "revises", "confidence"),
     "alert": (*_STAMP, "since", "evidence", "reason"),
@@ -57,7 +63,7 @@ class CsvWriter(_StreamWriter):
 
     def __init__(self, out: BinaryIO, model: HMM, types: Collection[str]) -> None:
         super().__init__(out)
-        keys = [key for kind, keys in _COLUMNS.items() if kind in types for key in keys]
+        keys = [key for kind, keys in CSV_COLUMNS.items() if kind in types for key in keys]
         self._keys = list(dict.fromkeys(["type", "stream", *keys]))
         self._lay_out(model.states, model.emission.width, model.emission.features)
 
@@ -124,14 +130,6 @@ def _csv_cell(value: Any) -> Any:
     return value
 
 
-def printable(value: Any) -> str:
-    """Text with escapes in place of anything that could steer a terminal."""
-    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 class TableWriter(_StreamWriter):
     """Aligned lines. A column widens when it must, since later records are not known yet."""
 
@@ -188,8 +186,7 @@ def _detail(record: Record) -> str:
             return f"{record['missed']:,} missed"
         case "error":
             return f"{place(record.get('file'), record.get('line'))}: {record['reason']}"
-    return f"{record['reason']} (since t = {record['since']})"
-
-
-def place(file: str | None, line: int | None) -> str:
-    return ", ".join(filter(None, (file, f"line {line}" if line else None))) or "input"
+        case "alert" | "alert_end":
+            return f"{record['reason']} (since t = {record['since']})"
+    shown_elsewhere = ("type", "stream", *_STAMP)
+    return "  ".join(f"{key} {record[key]}" for key in record if key not in shown_elsewhere)

@@ -2,17 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
-from streamhmm.cli.reading import Rejections
-from streamhmm.cli.writers import place
+from streamhmm.base.wording import place
 from streamhmm.decoding import Alert, DecoderPool
 from streamhmm.engine import DEFAULT_STREAM, Batch, Record
+from streamhmm.jobs.listener import Listener
+from streamhmm.jobs.observations import Ending, Logs, Observations
+from streamhmm.jobs.rejections import Rejections
 from streamhmm.model import HMM, AlertRule, Alphabet, Emission, MarkovChain, Unexplained
 from streamhmm.model.chains.chain import ChainScorer
 
@@ -22,7 +25,32 @@ _POSTERIORS_AT_ONCE = 1 << 20
 _SIGNIFICANCE = 0.05
 _STRICT_BUDGET = 1e12
 
-Numbers = NDArray[np.int64]
+
+class Scoring(NamedTuple):
+    #: One for each stream, made as it is asked for. docs/commands.md has the fields.
+    records: Iterator[Record]
+    rejected: int
+    interrupted: bool
+
+
+def score(
+    models: Sequence[tuple[str, HMM | MarkovChain]], logs: Logs, listener: Listener | None = None
+) -> Scoring:
+    """Scores the logs under the first of the named models, and ranks it against the others."""
+    listener, board, ended = listener or Listener(), _Scoreboard(models), True
+    read = Observations(logs, listener, board.encoders)
+    with listener.interruptible(read) as items, listener.reading(read.reader):
+        try:
+            for item in items:
+                if isinstance(item, Ending):
+                    board.end_sequence(*item)
+                else:
+                    read.accepted += board.feed(item, read.rejections)
+        except KeyboardInterrupt:
+            ended = False
+    if ended and not read.accepted:
+        listener.warning("the input holds no observations to score")
+    return Scoring(board.results(ended), read.rejections.report(), not ended)
 
 
 class _HiddenScorer:
@@ -35,7 +63,7 @@ class _HiddenScorer:
         self._pool = DecoderPool(model, lag=0, alerts=alerts)
         self._step = max(1, _POSTERIORS_AT_ONCE // model.n_states)
 
-    def advance(self, streams: Numbers, encoded: NDArray[Any]) -> list[int]:
+    def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
         """Returns the positions that were impossible."""
         slots, impossible = self._pool.slots(streams), []
         for start in range(0, len(slots), self._step):
@@ -61,7 +89,7 @@ class _ChainScorer:
         self._chain = chain
         self._scorers: dict[int, ChainScorer] = {}
 
-    def advance(self, streams: Numbers, encoded: NDArray[Any]) -> list[int]:
+    def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
         order = np.argsort(streams, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(streams[order])) + 1):
             stream = int(streams[rows[0]])
@@ -74,10 +102,10 @@ class _ChainScorer:
         return self._scorers.pop(stream).log_likelihood if stream in self._scorers else 0.0
 
 
-class Scoreboard:
+class _Scoreboard:
     """The first model is the one that is scored and watched; the others are its rivals."""
 
-    def __init__(self, models: list[tuple[str, HMM | MarkovChain]]) -> None:
+    def __init__(self, models: Sequence[tuple[str, HMM | MarkovChain]]) -> None:
         self._names = [name for name, _ in models]
         self._scorers = [
             _HiddenScorer(model, alerts=not index)
@@ -102,9 +130,9 @@ class Scoreboard:
         self._counts: Counter[int] = Counter()
         self._closed: dict[int, list[float]] = {}
         self._impossible: list[dict[int, str]] = [{} for _ in models]
-        self.observations = 0
 
-    def feed(self, batch: Batch, rejections: Rejections) -> None:
+    def feed(self, batch: Batch, rejections: Rejections) -> int:
+        """Returns how many observations were scored."""
         encodings = [encoder.encode_leniently(batch.values) for encoder in self.encoders]
         malformed = {
             row: reason
@@ -112,15 +140,14 @@ class Scoreboard:
             for row, reason in reasons.items()
             if not isinstance(reason, Unexplained)
             # 1534662666 is a mistake in the call, not evidence against a model.
-            or ("--chars" in reason and all(row in others for _, others in encodings))
+            or (getattr(reason, "is_run", False) and all(row in others for _, others in encodings))
         }
         kept = np.delete(np.arange(len(batch)), rejections.add_rows(batch, malformed))
         if not len(kept):
-            return
+            return 0
         streams = self._number_streams(batch, kept)
         numbers, counts = np.unique(streams, return_counts=True)
         self._counts.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
-        self.observations += len(kept)
         for scorer, (encoded, reasons), impossible in zip(
             self._scorers, encodings, self._impossible, strict=True
         ):
@@ -135,11 +162,12 @@ class Scoreboard:
                     reason = reasons.get(row, f"no reachable state can emit {batch.content(row)}")
                     line = None if batch.lines is None else int(batch.lines[row])
                     impossible[stream] = f"{place(batch.file, line)}: {reason}"
+        return len(kept)
 
-    def restart(self, name: str) -> None:
-        """The stream's sequence is interrupted. Its next one adds to the same score."""
-        if name in self._streams:
-            self._closed[self._streams[name]] = self._close(self._streams[name], ended=False)
+    def end_sequence(self, name: str | None, ended: bool) -> None:
+        """Of one stream, or of all. A stream's next sequence adds to the same score."""
+        for each in self._streams if name is None else self._streams.keys() & {name}:
+            self._closed[self._streams[each]] = self._close(self._streams[each], ended)
 
     def results(self, ended: bool) -> Iterator[Record]:
         for name, stream in self._streams.items():
@@ -152,7 +180,7 @@ class Scoreboard:
             record |= outcomes[0] | self._verdict(stream)
             yield record | (_ranking(self._names, outcomes) if len(outcomes) > 1 else {})
 
-    def _number_streams(self, batch: Batch, kept: Numbers) -> Numbers:
+    def _number_streams(self, batch: Batch, kept: Integers) -> Integers:
         known = self._streams
         if not isinstance(batch.streams, list):
             return np.full(len(kept), known.setdefault(batch.streams or DEFAULT_STREAM, len(known)))

@@ -1,27 +1,25 @@
 """The ways in which `train` gets from logs to a model."""
 
-import contextlib
-import sys
+import math
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamhmm.base.errors import ModelError
 from streamhmm.base.numbers import number_in
-from streamhmm.cli.driving import Interruption
-from streamhmm.cli.logs import logger
-from streamhmm.cli.options import Group, load_model, with_alert
-from streamhmm.cli.reading import show_progress
-from streamhmm.jobs.sequences import Gathering, Stretch
-from streamhmm.learning import OnlineEM, fit
-from streamhmm.learning.baum_welch import Step
-from streamhmm.learning.blank import MAX_DENSE_STATES, Form, blank_model
+from streamhmm.emissions.registry import DEFAULT_FAMILY, family_named
+from streamhmm.jobs.alert_options import AlertOptions
+from streamhmm.jobs.listener import Listener
+from streamhmm.jobs.observations import Logs
+from streamhmm.jobs.sequences import SequenceBatch, SequenceReader
+from streamhmm.jobs.training_options import TrainingOptions
+from streamhmm.learning import OnlineEM, Smoothing, fit
 from streamhmm.learning.collector import Collector, by_sequence
+from streamhmm.learning.initial import MAX_DENSE_STATES, EmissionSpec, uniform_model
 from streamhmm.learning.labelled import LabelledData
-from streamhmm.learning.rules import Smoothing
 from streamhmm.model import HMM, ChainCounter, MarkovChain, Scores
 
 Facts = dict[str, Any]
@@ -33,111 +31,158 @@ _VALUES_LOOKED_AT = 10_000
 _MOST_NUMBERS_AS_SYMBOLS = 25
 
 
-class Trainer:
-    """`given` holds the training options that the user set, which suit one another."""
+class Training(NamedTuple):
+    model: HMM | MarkovChain
+    #: How it went, as `train --output jsonl` gives it.
+    facts: Facts
+    rejected: int
 
+
+def train(
+    logs: Logs,
+    options: TrainingOptions,
+    alerts: AlertOptions | None = None,
+    listener: Listener | None = None,
+    save: Callable[[HMM], None] = lambda model: None,
+) -> Training:
+    """Learns a model, from labels if the logs' options name their column.
+
+    Online training hands its model to `save` every `options.save_every` observations.
+    """
+    alerts, labelled = alerts or AlertOptions(), logs.options.label_column is not None
+    options.check(alerts, labelled)
+    trainer = _Trainer(logs, options, alerts, listener or Listener())
+    model: HMM | MarkovChain
+    if options.chain:
+        model, facts = trainer.chain()
+    elif options.online:
+        model, facts = trainer.online(save)
+    else:
+        model, facts = trainer.in_memory(labelled)
+    read = trainer.read.observations
+    return Training(model, {"observations": read.accepted, **facts}, read.rejections.report())
+
+
+class _Trainer:
     def __init__(
-        self,
-        files: tuple[str, ...],
-        reading: Group,
-        given: Group,
-        alerting: Group,
-        save: Callable[[HMM], None],
+        self, logs: Logs, options: TrainingOptions, alerts: AlertOptions, listener: Listener
     ) -> None:
-        self._given, self._alerting, self._save = given, alerting, save
-        self._initial = load_model(given["initial"], alerting) if "initial" in given else None
-        self._kind: str = given.get("emission", "categorical")
-        self._names = given["states"] if isinstance(given.get("states"), list) else None
-        if states := given.get("states"):
+        self._options, self._alerts, self._listener = options, alerts, listener
+        self._initial = options.initial and alerts.applied_to(options.initial)
+        self._kind = options.emission or DEFAULT_FAMILY
+        self._names = options.states if isinstance(options.states, list) else None
+        if states := options.states:
             # A misspelt name must not come to light only after training.
-            n = len(self._names) if self._names else min(max(states[0], 1), MAX_DENSE_STATES)
-            self._finished(blank_model(Scores(n), n, end=False))
-        self._unknown = UNKNOWN if "unknown" in given else None
-        self._symbols = _typed(given["symbols"]) if "symbols" in given else None
-        encoder: Any = self._form(None).alphabet if self._kind == "categorical" else None
-        if self._initial is not None:
-            encoder, self._kind = self._initial.emission, self._initial.emission.kind
-        self.gathering = Gathering(files, reading, self._kind, encoder)
-        self._labelled = reading["label_column"] is not None
+            n = len(states) if isinstance(states, list) else max(states[0], 1)
+            n = min(n, MAX_DENSE_STATES) if self._names is None else n
+            self._finished(uniform_model(Scores(n), n, end=False))
+        self._unknown = UNKNOWN if options.unknown else None
+        self._symbols = None if options.symbols is None else _typed(options.symbols)
+        family = type(self._initial.emission) if self._initial else family_named(self._kind)
+        encoder: Any = self._spec(None).alphabet if family.symbolic else None
+        encoder = self._initial.emission if self._initial else encoder
+        self.read = SequenceReader(logs, listener, family, encoder)
 
-    def train(self) -> tuple[HMM | MarkovChain, Facts]:
-        model: HMM | MarkovChain
-        if "chain" in self._given:
-            model, facts = self._chain()
-        elif "online" in self._given:
-            model, facts = self._online()
-        else:
-            with show_progress(self.gathering.reader):
-                stretches = list(self.gathering)
-            model, facts = (self._count if self._labelled else self._climb)(stretches)
-            model = self._finished(model)
-        return model, {"observations": self.gathering.count, **facts}
+    def in_memory(self, labelled: bool) -> tuple[HMM, Facts]:
+        with self._listener.reading(self.read.reader):
+            batches = list(self.read)
+        model, facts = (self._count if labelled else self._fit)(batches)
+        return self._finished(model), facts
 
-    def _options(self, *names: str) -> Group:
-        return {name: self._given[name] for name in names if name in self._given}
+    def online(self, save: Callable[[HMM], None]) -> tuple[HMM, Facts]:
+        """Ctrl-C is how training on a live feed ends, so it keeps what has been learnt."""
+        batches, listener = iter(self.read), self._listener
+        model, head, facts = self._initial, list[SequenceBatch](), Facts()
+        if model is None:
+            for batch in batches:
+                head.append(batch)
+                if self.read.observations.accepted >= _HEAD:
+                    break
+            model, facts = self._fit(head)
+            model, self.read.encoder = self._finished(model), model.emission
+        learner = OnlineEM(model, **self._em_options("half_life"))
+        every, saved, ended = self._options.save_every or math.inf, 0, 0
+        facts = {"method": "online", "candidates": facts.get("candidates", [])}
+        with listener.interruptible(batches) as rest, listener.reading(self.read.reader):
+            try:
+                for batch in chain(head, rest):
+                    ended += _feed(batch, learner.update, learner.end)
+                    if learner.count - saved >= every:
+                        saved = learner.count
+                        save(learner.model)
+            except KeyboardInterrupt:
+                facts["interrupted"] = True
+        if not learner.count:
+            raise ModelError("there are no observations: the input is empty")
+        if learner.skipped:
+            listener.warning("impossible observations were left out", count=learner.skipped)
+            self.read.rejections.count += learner.skipped
+        facts["log_likelihood"] = learner.log_likelihood
+        return learner.model, {"sequences": ended, **facts}
 
-    def _form(self, features: tuple[str, ...] | None) -> Form:
-        components = self._given.get("components")
-        return Form(self._kind, self._symbols, self._unknown, features, components)
+    def chain(self) -> tuple[MarkovChain, Facts]:
+        alphabet = self._spec(None).alphabet
+        counter = ChainCounter(alphabet, self._unknown if alphabet is None else None)
+        with self._listener.reading(self.read.reader):
+            ended = sum(_feed(batch, counter.add, counter.end) for batch in self.read)
+        smoothing = self._options.given("smoothing").get("smoothing", 1.0)
+        return counter.chain(smoothing), {"sequences": ended, "method": "counting"}
+
+    def _spec(self, features: tuple[str, ...] | None) -> EmissionSpec:
+        components = self._options.components
+        return EmissionSpec(self._kind, self._symbols, self._unknown, features, components)
 
     def _finished(self, model: HMM) -> HMM:
-        return with_alert(model.replace(states=self._names or model.states), **self._alerting)
+        return self._alerts.applied_to(model.replace(states=self._names or model.states))
 
-    def _sequences(self, stretches: list[Stretch]) -> list[list[Any]]:
+    def _sequences(self, batches: list[SequenceBatch]) -> list[list[Any]]:
         """The values and the labels."""
         collector = Collector()
-        for stretch in stretches:
-            collector.add(stretch.sequences, stretch.values, stretch.labels)
+        for batch in batches:
+            collector.add(batch.sequences, batch.values, batch.labels)
         columns = collector.split()
-        if not self._options("emission", "initial", "symbols"):
-            _check_for_readings(np.concatenate([s.values for s in stretches[:8]]))
+        if not self._options.given("emission", "initial", "symbols"):
+            _check_for_readings(np.concatenate([b.values for b in batches[:8]]), self._listener)
         return columns
 
-    def _count(self, stretches: list[Stretch]) -> tuple[HMM, Facts]:
-        if isinstance(self._given.get("states"), range):
-            raise ModelError("the labels settle the number of states; --states may name them")
-        values, labels = self._sequences(stretches)
-        options = self._options("end", "covariance", "variance_floor")
-        data = LabelledData(
-            values, labels, self._form(self.gathering.features), self._names, **options
+    def _count(self, batches: list[SequenceBatch]) -> tuple[HMM, Facts]:
+        values, labels = self._sequences(batches)
+        options = self._options.given("end", "covariance", "variance_floor")
+        data = LabelledData(values, labels, self._spec(self.read.features), self._names, **options)
+        amount = self._options.smoothing
+        smoothing = (
+            data.held_out_smoothing()
+            if amount is None or amount == "auto"
+            else Smoothing.of(amount)
         )
-        smoothing = self._given.get("smoothing", "auto")
-        smoothing = data.held_out_smoothing() if smoothing == "auto" else Smoothing.of(smoothing)
-        facts = {"sequences": len(values), "method": "counting", "smoothing": smoothing._asdict()}
-        model = data.model(smoothing, self._given.get("seed", 0))
+        model = data.model(smoothing, self._options.seed or 0)
         if not self._names:
-            _warn_of_lookalikes(model.states)
+            _warn_of_lookalikes(model.states, self._listener)
+        facts = {"sequences": len(values), "method": "counting", "smoothing": smoothing._asdict()}
         return model, facts
 
-    def _shared_options(self) -> Group:
-        options = self._options("smoothing", "covariance", "variance_floor", "prior_weight")
+    def _em_options(self, *more: str) -> dict[str, Any]:
+        names = "smoothing", "covariance", "variance_floor", "prior_weight"
+        options = self._options.given(*names, *more)
         prior = self._initial if "prior_weight" in options else None
-        return {**options, "prior": prior, "frozen": self._given.get("freeze", ())}
+        return {**options, "prior": prior, "frozen": self._options.freeze or ()}
 
-    def _climb(self, stretches: list[Stretch]) -> tuple[HMM, Facts]:
-        values, _ = self._sequences(stretches)
-        options = self._shared_options() | self._options(
-            "iterations",
-            "tolerance",
-            "restarts",
-            "seed",
-            "criterion",
-            "end",
-            "components",
-            "threads",
-        )
+    def _fit(self, batches: list[SequenceBatch]) -> tuple[HMM, Facts]:
+        values, _ = self._sequences(batches)
+        search = "restarts", "seed", "criterion", "end", "components"
+        options = self._em_options("iterations", "tolerance", "threads", *search)
         if self._initial is None:
             options |= {
-                "n_states": len(self._names) if self._names else self._given["states"],
+                "n_states": len(self._names) if self._names else self._options.states,
                 "emission": self._kind,
                 "symbols": self._symbols,
                 "unknown": self._unknown,
-                "features": self.gathering.features,
+                "features": self.read.features,
             }
-        with _climb_progress() as progress:
+        with self._listener.fitting() as progress:
             result = fit(values, self._initial, progress=progress, **options)
         if not result.converged:
-            logger().warning("EM had not converged when it stopped; --iterations allows more")
+            self._listener.warning("EM had not converged when it stopped; --iterations allows more")
         return result.model, {
             "sequences": len(values),
             "method": "baum-welch",
@@ -149,53 +194,11 @@ class Trainer:
             "candidates": [candidate._asdict() for candidate in result.candidates],
         }
 
-    def _online(self) -> tuple[HMM, Facts]:
-        """Ctrl-C is how training on a live feed ends, so it keeps what has been learnt."""
-        stretches: Iterator[Stretch] = iter(self.gathering)
-        model, head, facts = self._initial, list[Stretch](), Facts()
-        if model is None:
-            for stretch in stretches:
-                head.append(stretch)
-                if self.gathering.count >= _HEAD:
-                    break
-            model, facts = self._climb(head)
-            model, self.gathering.encoder = self._finished(model), model.emission
-        learner = OnlineEM(model, **self._shared_options(), **self._options("half_life"))
-        every, saved, ended = self._given.get("save_every", np.inf), 0, 0
-        facts = {"method": "online", "candidates": facts.get("candidates", [])}
-        with Interruption() as interruption, show_progress(self.gathering.reader):
-            try:
-                for stretch in chain(head, interruption.between(stretches)):
-                    ended += _feed(stretch, learner.update, learner.end)
-                    if learner.count - saved >= every:
-                        saved = learner.count
-                        self._save(learner.model)
-            except KeyboardInterrupt:
-                facts["interrupted"] = True
-        if not learner.count:
-            raise ModelError("there are no observations: the input is empty")
-        if learner.skipped:
-            logger().warning("impossible observations were left out", count=learner.skipped)
-            self.gathering.rejections.count += learner.skipped
-        return learner.model, {
-            "sequences": ended,
-            **facts,
-            "log_likelihood": learner.log_likelihood,
-        }
 
-    def _chain(self) -> tuple[MarkovChain, Facts]:
-        alphabet = self._form(None).alphabet
-        counter = ChainCounter(alphabet, self._unknown if alphabet is None else None)
-        with show_progress(self.gathering.reader):
-            ended = sum(_feed(stretch, counter.add, counter.end) for stretch in self.gathering)
-        facts = {"sequences": ended, "method": "counting"}
-        return counter.chain(self._given.get("smoothing", 1.0)), facts
-
-
-def _feed(stretch: Stretch, add: Callable[[Any, int], None], end: Callable[[int], None]) -> int:
+def _feed(batch: SequenceBatch, add: Callable[[Any, int], None], end: Callable[[int], None]) -> int:
     """Returns how many sequences ended."""
-    ending = dict.fromkeys(stretch.ended)
-    parts = dict(by_sequence(stretch.sequences, stretch.values))
+    ending = dict.fromkeys(batch.ended)
+    parts = dict(by_sequence(batch.sequences, batch.values))
     for sequence in sorted(parts | ending):
         if sequence in parts:
             add(parts[sequence], sequence)
@@ -204,23 +207,23 @@ def _feed(stretch: Stretch, add: Callable[[Any, int], None], end: Callable[[int]
     return len(ending)
 
 
-def _typed(symbols: list[str]) -> list[Any]:
+def _typed(symbols: Sequence[str]) -> list[Any]:
     numbers = list(map(number_in, symbols))
-    return symbols if None in numbers else numbers
+    return list(symbols) if None in numbers else numbers
 
 
-def _warn_of_lookalikes(states: tuple[str, ...]) -> None:
+def _warn_of_lookalikes(states: tuple[str, ...], listener: Listener) -> None:
     seen: dict[str, str] = {}
     for state in states:
         key = unicodedata.normalize("NFKC", state).casefold().rstrip(".\0") or state
         if seen.setdefault(key, state) != state:
-            logger().warning(
+            listener.warning(
                 "two labels look alike but became two states; --states lists the ones meant",
                 labels=[seen[key], state],
             )
 
 
-def _check_for_readings(values: Any) -> None:
+def _check_for_readings(values: Any, listener: Listener) -> None:
     """Numbers would pass for symbols, and give a useless model without a word."""
     texts = {str(value).strip() for value in values[:_VALUES_LOOKED_AT].tolist()}
     numbers = {number for number in map(number_in, texts) if number is not None}
@@ -232,27 +235,7 @@ def _check_for_readings(values: Any) -> None:
             "or --emission categorical if each distinct number is a symbol"
         )
     if len(numbers) > _MOST_NUMBERS_AS_SYMBOLS:
-        logger().warning(
+        listener.warning(
             "each distinct number is taken as a symbol; "
             "for counts or readings, give --emission poisson or --emission gaussian"
         )
-
-
-@contextlib.contextmanager
-def _climb_progress() -> Iterator[Callable[[Step], None] | None]:
-    """A bar on a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-    columns = "{task.description}", BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Training", total=None)
-
-        def show(step: Step) -> None:
-            text = f"{step.n_states} states, iteration {step.iteration}: {step.objective:,.2f}"
-            bar.update(task, description=text, total=1, completed=step.done)
-
-        yield show

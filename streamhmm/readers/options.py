@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.engine import Fields
@@ -53,3 +54,9 @@ class ReadOptions:
     def fields(self) -> Fields:
         paths = {role: path for role, path in self.roles.items() if role != "label"}
         return Fields(obs=tuple(self.columns), **paths)
+
+    @property
+    def for_engine(self) -> dict[str, Any]:
+        """The fields of the engine's `Options` that the user has set here."""
+        given = {"fields": self.fields, "missing": self.missing}
+        return {name: value for name, value in given.items() if value not in (Fields(), ())}

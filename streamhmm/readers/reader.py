@@ -7,7 +7,7 @@ from itertools import groupby, takewhile
 
 import msgspec
 
-from streamhmm.engine import Batch, Parser, mask_missing
+from streamhmm.engine import Batch, Fields, Parser
 from streamhmm.engine.batch import quote
 from streamhmm.model import Alphabet, Emission
 from streamhmm.readers.characters import each_character, read_characters
@@ -30,7 +30,8 @@ class Reader:
 
     `emission`, and any `rivals` that the same values are for, settle what the input leaves open.
     Without a model, `numeric` says whether observations are numbers or symbols. `notify` is told
-    of each guess that drops text. The values have --missing applied.
+    of each guess that drops text. The codes of --missing are only known as data here: whoever
+    takes the values applies them, as the engine does.
     """
 
     def __init__(
@@ -47,7 +48,7 @@ class Reader:
         self.options = options or ReadOptions()
         self.notify = notify
         readers = [] if emission is None else [emission, *rivals]
-        self._vocabulary = self._models_vocabulary = Vocabulary(
+        self.vocabulary = self._models_vocabulary = Vocabulary(
             readers, numeric, self.options.missing
         )
         #: The names of the observation's columns, if the input has given them.
@@ -77,9 +78,17 @@ class Reader:
             if len(rows) or rows.breaks:
                 if options.chars and options.named:
                     rows = each_character(rows)
-                rows.values = mask_missing(rows.values, options.missing)
                 rows.file = source.file
                 yield rows
+
+    def payload_parser(
+        self, fields: Fields, width: int, features: Sequence[str] | None = None
+    ) -> Parser:
+        """For JSON messages. `width` and `features` count only where the models leave them open."""
+        known = self._models_vocabulary
+        if known.cells is not None:
+            width = known.cells if known.numeric else 0
+        return Parser(fields, width, known.features or features, self.options.label_column)
 
     def first_line(self, source: Source, whole: bool = True) -> str:
         """The first line that is not blank or a comment, or much of it. It stays in the source."""
@@ -97,11 +106,11 @@ class Reader:
                 return rest.strip() if begun else ""
 
     def _is_blank_or_comment(self, line: str) -> bool:
-        return not line.strip() or self._vocabulary.is_comment(line)
+        return not line.strip() or self.vocabulary.is_comment(line)
 
     def _parse(self, source: Source) -> Iterator[Batch]:
-        self._vocabulary = self._models_vocabulary
-        options, vocabulary = self.options, self._vocabulary
+        self.vocabulary = self._models_vocabulary
+        options, vocabulary = self.options, self.vocabulary
         characters = options.format == "fasta" or (options.chars and not options.named)
         line = self.first_line(source, whole=not characters)
         if not line:
@@ -111,9 +120,8 @@ class Reader:
         if characters or (options.format == "auto" and self._opens_fasta(line)):
             yield from read_characters(source, vocabulary, options)
             return
-        messages = Parser(
-            options.fields, self._width(source), vocabulary.features, options.label_column
-        )
+        width = vocabulary.cells or common_width(self._sample(source)[0])
+        messages = self.payload_parser(options.fields, width)
         parser: LineParser | TableParser
         if options.format in ("json", "jsonl") or (
             options.format == "auto"
@@ -133,22 +141,14 @@ class Reader:
         yield from parser.finish()
 
     def _opens_fasta(self, line: str) -> bool:
-        vocabulary = self._vocabulary
+        vocabulary = self.vocabulary
         if vocabulary.numeric or self.options.named or vocabulary.declares(line[0]):
             return False
         return line.startswith(">") and (len(line) > 1 or not vocabulary.open)
 
-    def _width(self, source: Source) -> int:
-        """The parser's width. With no model, lines that are lists of one length are vectors."""
-        if self._vocabulary.cells is not None:
-            return self._vocabulary.cells if self._vocabulary.numeric else 0
-        lines = [line for line in self._sample(source)[0] if line.startswith("[")]
-        widths = {line.count(",") + 1 for line in lines}
-        return widths.pop() if len(lines) > 1 and len(widths) == 1 else 1
-
     def _sample(self, source: Source) -> tuple[list[str], bool]:
         """The first lines, and whether they are all that is worth waiting for."""
-        patient = not source.live or self._vocabulary.modelless
+        patient = not source.live or self.vocabulary.modelless
         while True:
             *lines, rest = source.pending.split("\n")
             enough = BLOCK_BYTES if len(lines) > _FEW_LINES else 2 * MAX_LINE
@@ -164,11 +164,11 @@ class Reader:
         try:
             while True:
                 lines, complete = self._sample(source)
-                self._vocabulary = self._vocabulary.given(lines)
+                self.vocabulary = self.vocabulary.given(lines)
                 if self.options.format == "auto" and any(map(_MESSAGE.match, lines[:30])):
-                    return LineParser(None, messages, self._vocabulary, self.options)
+                    return LineParser(None, messages, self.vocabulary, self.options)
                 if layout := find_layout(
-                    lines, complete, _is_csv(source), self._vocabulary, self.options
+                    lines, complete, _is_csv(source), self.vocabulary, self.options
                 ):
                     break
                 source.read()
@@ -190,7 +190,7 @@ class Reader:
     def _parser_for(
         self, layout: TextLayout, source: Source, messages: Parser
     ) -> LineParser | TableParser:
-        options, vocabulary = self.options, self._vocabulary
+        options, vocabulary = self.options, self.vocabulary
         if not self._is_table(layout, source):
             if layout.names and layout.width == 1:
                 choose_columns(layout, vocabulary, options)
@@ -208,7 +208,7 @@ class Reader:
         return TableParser(layout, columns, vocabulary, options)
 
     def _is_table(self, layout: TextLayout, source: Source) -> bool:
-        options, vocabulary = self.options, self._vocabulary
+        options, vocabulary = self.options, self.vocabulary
         if options.format in ("tokens", "lines"):
             return False
         if layout.names:
@@ -240,7 +240,7 @@ class Reader:
 
     def _refuse_runs_of_symbols(self, layout: TextLayout) -> None:
         """With no model to reject it, 1534662666 would pass as one symbol."""
-        vocabulary = self._vocabulary
+        vocabulary = self.vocabulary
         if vocabulary.modelless and not vocabulary.numeric and self.options.format == "auto":
             words = [word for row in layout.rows for word in row]
             runs = [word for word in words if _RUN_OF_SYMBOLS.fullmatch(word)]
@@ -260,7 +260,7 @@ class Reader:
                 yield from parser.parse(run[0][0], "".join(f"{line}\n" for _, line in run))
                 continue
             yield from parser.finish()
-            run = [(number, line) for number, line in run if not self._vocabulary.is_comment(line)]
+            run = [(number, line) for number, line in run if not self.vocabulary.is_comment(line)]
             rows = Batch([None] * len(run), lines=[number for number, _ in run])
             for row, (_, line) in enumerate(run):
                 rows.reject(row, FAULT.sub("\ufffd", line), str(source.fault(line)))
@@ -269,6 +269,12 @@ class Reader:
     def _tell(self, message: str) -> None:
         if self.notify:
             self.notify(message)
+
+
+def common_width(messages: Iterable[str]) -> int:
+    """With no model, messages that are lists of one length are vectors."""
+    widths = [text.count(",") + 1 for text in messages if text.startswith("[")]
+    return widths[0] if len(widths) > 1 and len(set(widths)) == 1 else 1
 
 
 def _is_csv(source: Source) -> bool:

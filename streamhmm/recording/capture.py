@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +18,15 @@ _TOPIC_AND_JSON = re.compile(rb'([^{\["]+?) ([{\["].*)', re.DOTALL)
 _SURELY_VERBOSE = re.compile(rb'(?=[^ ]*[A-Za-z]{2})[^\s,;"{\[#>/]*/[^\s,;"]+ (\S+$|[^"]*?[{\["])')
 _JSON_TEXT = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 _NO_PAYLOAD = b"(null)"
+
+
+class CaptureTopics(NamedTuple):
+    """What the topics of a capture mean. The daemon's own routing supplies it."""
+
+    #: For a topic: the filter that takes it as input and the stream it names, or a request's verb.
+    route: Callable[[str], tuple[str | None, str | None, str | None]]
+    #: Whether the user chose the input topics, and so has said that the logs are captures.
+    chosen: bool = False
 
 
 class Captured(NamedTuple):
@@ -56,7 +65,8 @@ def is_verbose_capture(first_line: bytes, text: str) -> bool:
     lines = (line.strip().encode(errors="replace") for line in text.split("\n")[:-1])
     others = (line for line in lines if line and line != first_line and not line.startswith(b"#"))
     second = next(others, first_line)
-    return _depth(first_line) > 0 or b"/" in second.split()[0]
+    topic = second.split()[0]
+    return _depth(first_line) > 0 or (b"/" in topic and topic.upper() != topic.lower())
 
 
 def payload_of(line: bytes) -> bytes:

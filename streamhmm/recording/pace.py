@@ -1,4 +1,4 @@
-"""Releases the steps of a replay at a multiple of the pace at which they were logged."""
+"""Releases the items of a replay at a multiple of the pace at which they were logged."""
 
 import math
 import time
@@ -8,7 +8,7 @@ from streamhmm.base.times import seconds
 from streamhmm.engine import Batch, Engine
 from streamhmm.engine.events import Change, State
 from streamhmm.readers.options import InputError
-from streamhmm.recording.replay import Messages, Step, part_of
+from streamhmm.recording.replay import Item, Payloads
 
 _LONGEST_SLEEP = 3600.0
 
@@ -20,20 +20,20 @@ class Pace:
         self._speed = speed
         self._origin: tuple[float, float] | None = None
 
-    def release(self, steps: Iterable[Step], engine: Engine) -> Iterator[Step]:
-        for step in steps:
-            if isinstance(step, Messages) and math.isnan(step.messages[0].at):
-                step = step.parse(engine)  # The payloads may carry times of their own.
-            if isinstance(step, Messages):
-                for rows in self._when_due([message.at for message in step.messages]):
-                    yield Messages(step.messages[rows], step.lines and step.lines[rows], step.file)
-            elif isinstance(step, Batch):
-                for rows in self._when_due(self._times(step)):
-                    yield part_of(step, rows)
+    def release(self, items: Iterable[Item], engine: Engine) -> Iterator[Item]:
+        for item in items:
+            if isinstance(item, Payloads) and math.isnan(item.messages[0].at):
+                item = item.parse(engine.parser)  # The payloads may carry times of their own.
+            if isinstance(item, Payloads):
+                for rows in self._when_due([message.at for message in item.messages]):
+                    yield Payloads(item.messages[rows], item.lines and item.lines[rows], item.file)
+            elif isinstance(item, Batch):
+                for rows in self._when_due(self._times(item)):
+                    yield item.take(range(rows.start, rows.stop))
             else:
-                if not isinstance(step, State | Change) and not math.isnan(step.at):
-                    list(self._when_due([step.at]))
-                yield step
+                if not isinstance(item, State | Change) and not math.isnan(item.at):
+                    list(self._when_due([item.at]))
+                yield item
 
     def _times(self, batch: Batch) -> list[float | None]:
         given = batch.times or [None] * len(batch)

@@ -1,69 +1,62 @@
-"""Any mix of recordings, captures and ordinary logs, as one run of steps for an engine."""
+"""The one interpreter of recordings and captures: any mix of logs as items for an engine.
 
-import dataclasses
+An ordinary log gives batches. A capture gives the payloads on its input topics, and the events of
+the requests that the daemon would have accepted. A recording gives its events. Each of its parts
+opens with the model, the options and every stream's state as of a numbered event; a part whose
+number is that of the last event read continues the one before, and its opening is passed over.
+
+States and changes of model fit only the model that they were recorded with. So a recording is
+either *followed*, with all of them, or decoded *afresh*, from its messages and requests alone.
+"""
+
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
-from streamhmm.engine import Batch, Engine, Options, Records
+from streamhmm.engine import Batch, Engine, Options, Parser, Records
 from streamhmm.engine.batch import quote
 from streamhmm.engine.events import Change, Flush, Forget, Message, State
 from streamhmm.engine.playback import decoding_of, play
+from streamhmm.engine.requests import BadRequest, Request
 from streamhmm.model import HMM
 from streamhmm.readers.options import InputError
 from streamhmm.readers.reader import Reader
 from streamhmm.readers.source import CUT_OFF, Source
 from streamhmm.recording import capture
 from streamhmm.recording.byte_lines import ByteLines
-from streamhmm.recording.format import Damaged, Opening, is_recording, read_in_runs, read_recording
-
-_COLUMNS = ("values", "streams", "times", "seqs", "runs", "lines", "contents", "lists", "labels")
-
-#: For a topic: the filter that takes it as input and the stream it names, or a request's verb.
-Router = Callable[[str], tuple[str | None, str | None, str | None]]
+from streamhmm.recording.format import Damaged, Opening, read_in_runs, read_recording
+from streamhmm.recording.wrapping import Wrapping, wrapping_of
 
 
-class Messages(NamedTuple):
-    """A recording's have no lines, because the live records had none."""
+class Payloads(NamedTuple):
+    """Messages not yet parsed. A recording's have no lines, because the live records had none."""
 
     messages: list[Message]
     lines: list[int] | None = None
     file: str | None = None
 
-    def parse(self, engine: Engine) -> Batch:
+    def parse(self, parser: Parser) -> Batch:
         payloads = [message.payload for message in self.messages]
         streams = [message.stream for message in self.messages]
-        return engine.parser.payloads(payloads, streams, self.lines, self.file)
+        return parser.payloads(payloads, streams, self.lines, self.file)
 
 
-Step = Batch | Messages | Flush | Forget | Change | State
+Item = Batch | Payloads | Flush | Forget | Change | State
+Step = Item  # OLD
+Messages = Payloads  # OLD
+Router = Callable[[str], tuple[str | None, str | None, str | None]]  # OLD
 
 
-class _Request(msgspec.Struct):
-    stream: str | int | None = None
-    all: bool = False
+def part_of(batch: Batch, rows: slice) -> Batch:  # OLD
+    return batch.take(range(len(batch))[rows])  # OLD
 
 
-def apply(engine: Engine, step: Step) -> Iterator[Records]:
-    if isinstance(step, Messages):
-        return engine.feed(step.parse(engine))
+def apply(engine: Engine, step: Item) -> Iterator[Records]:
+    if isinstance(step, Payloads):
+        return engine.feed(step.parse(engine.parser))
     return engine.feed(step) if isinstance(step, Batch) else play(engine, [step])
-
-
-def part_of(batch: Batch, rows: slice) -> Batch:
-    kept = range(len(batch))[rows]
-    columns = {name: getattr(batch, name) for name in _COLUMNS}
-    return dataclasses.replace(
-        batch,
-        **{
-            name: column[rows]
-            for name, column in columns.items()
-            if column is not None and not isinstance(column, str)
-        },
-        rejected={row - kept.start: batch.rejected[row] for row in kept if row in batch.rejected},
-    )
 
 
 def recorded_model(path: str, encoding: str = "utf-8") -> HMM:
@@ -78,76 +71,75 @@ def recorded_model(path: str, encoding: str = "utf-8") -> HMM:
 
 
 class Replay:
-    """Iterate for the steps of an `Engine(model, replay.options)`.
+    """Iterate for the items of an `Engine(model, replay.options)`.
 
-    `given` holds the fields of `Options` that the user chose. A recording that was ever made with
-    this model and those options is followed exactly, with its states and changes. Otherwise, or
-    if `afresh`, only its messages and requests are replayed. With `captures`, a log that would
-    pass for an ordinary one is taken for the output of `mosquitto_sub -v`.
+    `given` holds the fields of `Options` that the user chose. A recording is followed if it was
+    ever made with this model and those options, unless `afresh`. With no model it is always
+    followed, and the given options override its own.
     """
 
     def __init__(
         self,
         reader: Reader,
-        model: HMM,
+        model: HMM | None,
         given: dict[str, Any],
-        route: Router,
+        topics: capture.CaptureTopics | None,
         notify: Callable[[str], object],
         afresh: bool = False,
-        captures: bool = False,
     ) -> None:
         self.options = Options(**given)
         self._reader = reader
         self._model = model
         self._given = given
-        self._route = route
-        self._captures = captures
+        self._topics = topics
         self._notify = notify
         self._following: bool | None = False if afresh else None
         self._opening: Opening | None = None
         self._position = 0  # the number of the last event read
 
-    def __iter__(self) -> Generator[Step, None, None]:
-        options = self._reader.options
+    def __iter__(self) -> Generator[Item, None, None]:
+        captures = bool(self._topics and self._topics.chosen)
         for source in self._reader.sources():
-            plain = options.chars or options.format != "auto"
-            first = b"" if plain else self._reader.first_line(source).encode(errors="replace")
-            lines = ByteLines(source)
-            if is_recording(first):
-                source.verbatim = True
-                items = self._recorded(read_in_runs(lines.blocks(), source.name), source.name)
-            elif capture.is_json_capture(first):
-                items = self._captured(capture.read_json_capture(lines), lines, source)
-            elif self._captures or capture.is_verbose_capture(first, source.pending):
-                items = self._captured(capture.read_verbose_capture(lines), lines, source)
+            yield from self.read(source, wrapping_of(self._reader, source, captures))
+
+    def read(self, source: Source, wrapping: Wrapping | None) -> Iterator[Item]:
+        """The items of the reader's current source."""
+        if wrapping is None:
+            yield from self._reader.rows(source)
+            return
+        lines = ByteLines(source)
+        if wrapping is Wrapping.RECORDING:
+            source.verbatim = True
+            items = self._recorded(read_in_runs(lines.blocks(), source.name), source.name)
+        elif wrapping is Wrapping.JSON_CAPTURE:
+            items = self._captured(capture.read_json_capture(lines), lines, source)
+        else:
+            items = self._captured(capture.read_verbose_capture(lines), lines, source)
+        for item in items:
+            if not isinstance(item, Damaged):
+                yield item
+            elif item.cut_off:
+                self._notify(f"{source.name}: line {item.line:,} was cut off, and is left out")
             else:
-                yield from self._reader.rows(source)
-                continue
-            for item in items:
-                if not isinstance(item, Damaged):
-                    yield item
-                elif item.cut_off:
-                    self._notify(f"{source.name}: line {item.line:,} was cut off, and is left out")
-                else:
-                    yield _refusal(source, item.line, quote(item.content.strip()), item.reason)
-            if lines.broken:
-                yield _refusal(source, source.line, "", str(source.fault(CUT_OFF)))
+                yield _refusal(source, item.line, quote(item.content.strip()), item.reason)
+        if lines.broken:
+            yield _refusal(source, source.line, "", str(source.fault(CUT_OFF)))
 
     def _recorded(
         self,
         events: Iterable[Opening | list[Message] | Flush | Forget | Change | State | Damaged],
         name: str,
-    ) -> Iterator[Step | Damaged]:
+    ) -> Iterator[Item | Damaged]:
         continuing = False
         for event in events:
             if isinstance(event, list):
                 self._position += len(event)
-                yield Messages(event)
+                yield Payloads(event)
             elif isinstance(event, Opening):
                 first, continuing = self._opening is None, self._continues(event, name)
                 self._opening, self._position = event, event.position
                 if self._following is None:
-                    self._following = self._decide(event, name)
+                    self._following = self._model is None or self._decide(event, name)
                 if first or (self._following and not continuing):
                     yield self._change(event)
             elif isinstance(event, State):
@@ -175,15 +167,12 @@ class Replay:
         return False
 
     def _change(self, saved: Opening | Change) -> Change:
-        options = msgspec.structs.replace(decoding_of(saved)[1], **self._kept())
-        model = saved.model if self._following else self._model.to_bytes()
+        overriding = self._given
+        if self._following and self._model:  # The others match some setting, if not this one.
+            overriding = {key: value for key, value in overriding.items() if key == "only"}
+        options = msgspec.structs.replace(decoding_of(saved)[1], **overriding)
+        model = self._model.to_bytes() if self._model and not self._following else saved.model
         return Change(saved.at, model, msgspec.to_builtins(options))
-
-    def _kept(self) -> dict[str, Any]:
-        """Those of the given options that override the recorded ones."""
-        return {
-            key: value for key, value in self._given.items() if key == "only" or not self._following
-        }
 
     def _decide(self, opening: Opening, name: str) -> bool:
         if self._matches(opening) or any(map(self._matches, self._every_setting())):
@@ -195,6 +184,7 @@ class Replay:
         return False
 
     def _matches(self, saved: Opening | Change) -> bool:
+        assert self._model is not None
         model, options = decoding_of(saved)
         return model.fingerprint == self._model.fingerprint and all(
             key == "only" or getattr(options, key) == value for key, value in self._given.items()
@@ -204,23 +194,25 @@ class Replay:
         """Looks ahead through the files, since a model file is often edited while it is served."""
         for path in filter(os.path.isfile, self._reader.paths):
             with Source(path, self._reader.options.encoding) as source:
-                if is_recording(self._reader.first_line(source).encode(errors="replace")):
+                if wrapping_of(self._reader, source) is Wrapping.RECORDING:
                     lines = (line for line in ByteLines(source) if b'"options"' in line)
                     events = read_recording(lines, source.name)
                     yield from (event for event in events if isinstance(event, Opening | Change))
 
     def _captured(
         self, captured: Iterable[capture.Captured | Damaged], lines: ByteLines, source: Source
-    ) -> Iterator[Step | Damaged]:
+    ) -> Iterator[Item | Damaged]:
+        if self._topics is None:
+            raise InputError(f"{source.name} is a capture: say what its `topics` mean")
         messages: list[Message] = []
         numbers: list[int] = []
         taken, passed_over, example, name = False, 0, "", source.name
         for each in captured:
-            other: Step | Damaged | None = None
+            other: Item | Damaged | None = None
             if isinstance(each, Damaged):
                 other = each
             else:
-                pattern, stream, verb = self._route(each.topic)
+                pattern, stream, verb = self._topics.route(each.topic)
                 if pattern is not None and not each.retained:
                     messages.append(Message(each.at, stream, each.payload))
                     numbers.append(each.line)
@@ -228,32 +220,27 @@ class Replay:
                 elif each.retained or (other := _request(verb, each)) is None:
                     passed_over, example = passed_over + 1, example or quote(each.topic)
             if messages and (other is not None or lines.drained):
-                yield Messages(messages, numbers, source.file)
+                yield Payloads(messages, numbers, source.file)
                 messages, numbers = [], []
             if other is not None:
                 yield other
         if messages:
-            yield Messages(messages, numbers, source.file)
+            yield Payloads(messages, numbers, source.file)
         if passed_over:
-            what = (
-                f"{passed_over:,} messages that are retained or not input, the first on {example!r}"
-            )
+            what = f"{passed_over:,} messages that are retained, refused or not input"
+            what += f", the first on {example!r}"
             if not taken:
                 raise InputError(f"{name} holds only {what}: --topic says which topics are input")
             self._notify(f"{name}: passed over {what}")
 
 
-def _request(verb: str | None, message: capture.Captured) -> Flush | Forget | None:
-    """What the daemon would have done. It refuses a malformed request, and changes nothing."""
-    if verb not in ("flush", "forget"):
-        return None
+def _request(verb: str | None, message: capture.Captured) -> Item | None:
+    """None where the daemon would refuse, and for a `reload`, whose model the capture lacks."""
     try:
-        request = msgspec.json.decode(message.payload, type=_Request)
-    except (ValueError, RecursionError):
+        event = None if verb is None else Request.parse(message.payload).event(verb, message.at)
+    except BadRequest:
         return None
-    if request.stream is None:
-        return Flush(message.at, None) if verb == "flush" and request.all else None
-    return (Flush if verb == "flush" else Forget)(message.at, str(request.stream))
+    return event if isinstance(event, Flush | Forget) else None
 
 
 def _refusal(source: Source, line: int, content: str, reason: str) -> Batch:

@@ -14,8 +14,8 @@ def check(model, tmp_path, *flags):
 def test_the_casino_is_described():
     lines = [" ".join(line.split()) for line in run("check", "casino").stdout.splitlines()]
     assert lines[0].startswith("casino is valid: 2 states, 4 transitions, categorical")
-    assert "fair 0.5 0.6667 20" in lines
-    assert "loaded 0.5 0.3333 10" in lines
+    assert lines[3].startswith("fair 0.5 0.6667 20 1 17%")
+    assert lines[4].startswith("loaded 0.5 0.3333 10 1 10%")
     (facts,) = run("check", "casino", "--output", "jsonl").records()
     assert facts["states"]["fair"]["stationary"] == pytest.approx(2 / 3)
     assert facts["suggested_lag"] == evaluate(load("casino")).recommended_lag

@@ -213,7 +213,7 @@ def test_rejected_lines_are_reported_and_the_rest_is_learnt():
 def test_without_a_file_the_model_goes_to_standard_output():
     outcome = run("train", "--states", 1, "--smoothing", 0, "--chars", stdin="aaab")
     assert load(write("m.toml", outcome.stdout)).emission.table.tolist() == [[0.75, 0.25]]
-    assert "Trained 1 state with categorical emissions on 4 observations" in outcome.stderr
+    assert "4 observations in 1 sequence: 1 state, 1 transition, categorical" in outcome.stderr
     assert "a 75%, b 25%" in outcome.stderr
 
 

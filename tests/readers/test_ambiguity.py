@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
+from streamhmm.engine import mask_missing
 from streamhmm.model import Categorical
 from streamhmm.readers import InputError, Reader, ReadOptions
 from tests.support.forms import MODELS, piped
@@ -30,6 +31,7 @@ def read(tmp_path):
         )
         for rows in values.reader:
             values.batches.append(rows)
+            rows.values = mask_missing(rows.values, values.reader.options.missing)
             shown, reasons = list(rows.values), {}
             if emission is not None:
                 encoded, reasons = emission.encode_leniently(rows.values)

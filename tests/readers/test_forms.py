@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamhmm import load
-from streamhmm.engine import Engine
+from streamhmm.engine import Engine, Options
 from streamhmm.readers import Reader
 from tests.support.cli import run
 from tests.support.forms import FORMS, MODELS, piped
@@ -57,7 +57,7 @@ def test_a_pipe_gives_the_same_however_it_is_cut(form, cut, models, tmp_path):
     pieces = form.data.splitlines(keepends=True)
     if cut == "bytes":
         pieces = [form.data[start : start + 3] for start in range(0, len(form.data), 3)]
-    engine = Engine(MODELS[form.model])
+    engine = Engine(MODELS[form.model], Options(missing=form.options().missing))
     with piped(pieces):
         batches = list(Reader([], form.options(), engine.model.emission))
     steps = [*map(engine.feed, batches), engine.flush()]

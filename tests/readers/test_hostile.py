@@ -67,7 +67,7 @@ def test_bulk_reading_agrees_with_reading_line_by_line(name):
     form, rng = FORMS[name], random.Random(name)
 
     def observed(pieces):
-        engine = Engine(MODELS[form.model], Options(lag=0))
+        engine = Engine(MODELS[form.model], Options(lag=0, missing=form.options().missing))
         with piped(pieces):
             steps = map(engine.feed, Reader([], form.options(), engine.model.emission))
             found = [record for step in steps for records in step for record in records.dicts()]

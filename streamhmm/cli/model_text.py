@@ -1,0 +1,52 @@
+"""A model's description (jobs/checking.py) in words, for `check` and `train`."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import streamhmm
+from streamhmm.base.wording import counted, listing
+from streamhmm.cli.text_table import aligned
+
+if TYPE_CHECKING:
+    from streamhmm.model import HMM, MarkovChain
+
+_MOST_STATES_SHOWN = 20
+
+
+def headline(facts: dict[str, Any]) -> str:
+    if facts["model"] == "chain":
+        symbols, pairs = counted(len(facts["states"]), "symbol"), counted(facts["pairs"], "pair")
+        return (
+            f"a Markov chain of {symbols}, with {pairs} seen and smoothing {facts['smoothing']:g}"
+        )
+    if "symbols" in facts:
+        seen = f"{counted(len(facts['symbols']), 'symbol')} ({listing(facts['symbols'])})"
+    else:
+        seen = counted(facts["width"], "number")
+        seen += f" ({listing(facts['features'])})" if facts["features"] else ""
+    states = counted(len(facts["states"]), "state")
+    edges = counted(facts["transitions"], "transition")
+    return f"{states}, {edges}, {facts['emission']} emissions of {seen}"
+
+
+def state_table(model: "HMM | MarkovChain", facts: dict[str, Any]) -> Iterator[str]:
+    """Of many states, only the commonest."""
+    states = list(enumerate(facts["states"].items()))
+    if (hidden := len(states) - _MOST_STATES_SHOWN) > 0:
+        states = sorted(states, key=lambda item: -item[1][1]["stationary"])[:_MOST_STATES_SHOWN]
+    emission = model.emission if isinstance(model, streamhmm.HMM) else None
+    rows = [["state", "start", "stationary", "mean stay", "emits" if emission else ""]]
+    for index, (name, state) in states:
+        shares = f"{state['start']:.4g}", f"{state['stationary']:.4g}"
+        emits = emission.describe(index) if emission else ""
+        rows.append([name, *shares, steps(state["mean_stay"]), emits])
+    yield from aligned(rows, (0, 4))
+    if hidden > 0:
+        yield f"and {counted(hidden, 'rarer state')}; `check --output jsonl` lists them all"
+
+
+def steps(mean: float) -> str:
+    if math.isinf(mean):
+        return "for ever"
+    return f"{mean:,.0f}" if 1000 <= mean < 1e9 else f"{mean:.4g}"
