@@ -32,6 +32,6 @@ def command(duration: float | None, port: int | None, seed: int) -> None:
     logs.configure("error", "readable")
     click.echo("Starting a broker and the daemon. The first run also compiles, for a few seconds.")
 
-    from streamhmm.daemon.demo import run_demo
+    from streamhmm.daemon.mqtt.demo import run_demo
 
     run_demo(duration, port, seed)

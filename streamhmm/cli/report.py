@@ -85,7 +85,7 @@ def command(
         file.write(page)
     if out != "-":
         logger().info("wrote the report", file=out, observations=report.observations)
-    if report.rejected:
+    if report.losses.rejected:
         sys.exit(1)
 
 

@@ -1,5 +1,6 @@
 """`streamhmm serve`"""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
@@ -135,31 +136,35 @@ def command(context: click.Context, /, connection: "Connection", **given: Any) -
     come first and the file last. SIGTERM stops cleanly, and SIGHUP reloads the model.
     """
     logs.configure(given["log_level"], given["log_format"])
-    from streamhmm.daemon import Topics
+    from streamhmm.daemon.mqtt import Topics
 
     discovery = given["discovery_prefix"] if given["home_assistant"] else None
     topics = Topics(given["name"], given["instance"], given["topic"], discovery)
 
+    from streamhmm.daemon.mqtt.settings import MqttSettings
+    from streamhmm.daemon.mqtt.transport import mqtt_transport
     from streamhmm.daemon.service import serve
     from streamhmm.daemon.settings import Settings
 
     settings = Settings(
         load=lambda: _model_and_options(context.obj),
-        connection=connection,
         state=given["state"] or _default_state(given["name"], given["instance"]),
-        topics=topics,
-        client_id=given["client_id"],
-        posterior_qos=given["posterior_qos"],
-        max_packet_bytes=given["max_packet_size"],
         http=given["http"],
         record=given["record"],
         record_bytes=int(given["record_size"] * _MEGABYTE) or 1,
         record_keep=given["record_keep"],
         memory_bytes=int(given["memory"] * _MEGABYTE),
         idle_seconds=given["idle"],
+    )
+    mqtt = MqttSettings(
+        connection,
+        topics,
+        client_id=given["client_id"],
+        posterior_qos=given["posterior_qos"],
+        max_packet_bytes=given["max_packet_size"],
         silence_seconds=given["warn_silence"],
     )
-    serve(settings)
+    serve(settings, partial(mqtt_transport, mqtt))
 
 
 def _default_state(name: str, instance: str | None) -> Path:

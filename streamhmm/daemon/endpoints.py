@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.metrics import Metrics
-from streamhmm.view import LivePage
+from streamhmm.view.page import LivePage
 
 
 @contextlib.asynccontextmanager

@@ -1,4 +1,26 @@
-"""An engine whose every input is journalled first, so that a crash can be replayed away."""
+"""An engine whose every input is journalled first, so that a crash can be replayed away.
+
+The rules
+---------
+1. The engine's state is always the checkpoint with the journal's entries applied in order. Nothing
+   else may change it: what depends on the clock, or on the order of arrival, becomes an event.
+2. The engine is deterministic, so applying an entry again gives the same records, byte for byte.
+3. A checkpoint replaces the journal in one transaction, so a crash leaves the one or the other.
+
+Theory of operation
+-------------------
+`append` writes an entry and `apply` gives its events to the engine. Only the streams that changed
+are written at a checkpoint, and the engine fetches any other from the store when it is next fed.
+
+A start finds the entries that no checkpoint has taken in. Each says how many before it had had their
+results confirmed. `replay_confirmed` applies that many in silence, and hands back the rest.
+
+The transport's latest receipts are carried from entry to checkpoint with the events that they came
+with, so input is either both counted and remembered, or neither.
+
+`position` counts all events ever applied. A recording numbers its lines by it, which is how one
+that is written again after a crash holds each event once.
+"""
 
 import time
 from collections import deque
@@ -7,12 +29,14 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from streamhmm.base.errors import SnapshotError
-from streamhmm.daemon.mqtt.receipts import Receipts
-from streamhmm.daemon.store import Checkpoint, Decoding, Entry, Store
-from streamhmm.engine import Engine, Options, Records
+from streamhmm.daemon.store import Checkpoint, Configuration, Entry, Store
+from streamhmm.engine import Engine, Options, Record, Records
 from streamhmm.engine.playback import decoding_of, play
 from streamhmm.model import HMM
 from streamhmm.recording.recorder import Recorder
+
+#: How many of the transport's latest receipts are remembered.
+KEPT_RECEIPTS = 32_768
 
 # A checkpoint is due at the first of these. They bound the time that recovery takes and the
 # size of the journal.
@@ -32,27 +56,26 @@ class JournalledEngine:
     ) -> None:
         self.store = store
         self._recorder = recorder
-        if store.checkpoint is None and store.decoding is None:
-            store.save(Checkpoint(0, 0, []), (), {}, _decoding(model, options))
-        saved, decoding = store.checkpoint, store.decoding
-        if saved is None or decoding is None:
+        if store.checkpoint is None and store.configuration is None:
+            store.save(Checkpoint(0, 0, []), (), _configuration(model, options))
+        saved, configuration = store.checkpoint, store.configuration
+        if saved is None or configuration is None:
             raise store.damaged("a part of its checkpoint is gone")
-        self.engine = Engine(*decoding_of(decoding), archive=store)
-        self._saved_decoding = (self.engine.model, self.engine.options)
+        self.engine = Engine(*decoding_of(configuration), archive=store)
+        self._saved_configuration = (self.engine.model, self.engine.options)
         self.engine.streams.count = saved.stream_count
         self.position = saved.position
         self._found = store.journal()
-        self.receipts = Receipts(saved.receipts)
-        self._alert_changes: dict[str, bytes | None] = {}
+        self.receipts = deque(saved.receipts, maxlen=KEPT_RECEIPTS)
         self._journal_bytes = 0
         self._decoding_seconds = 0.0
         self._checkpoint_time = time.monotonic()
 
-        #: How many entries the journal has, and of how many the broker is known to have results.
+        #: How many entries the journal has, and how many are known to have their results confirmed.
         self.entries = len(self._found)
         self.confirmed = max((entry.confirmed for entry in self._found), default=0)
         for entry in self._found:
-            self.receipts.add(entry.receipts)
+            self.receipts.extend(entry.receipts)
 
     @property
     def checkpoint_due(self) -> bool:
@@ -70,11 +93,13 @@ class JournalledEngine:
             deque(self.apply(entry), maxlen=0)
         return found[self.confirmed :]
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: Entry) -> int:
+        """Returns the entry's number."""
         self._journal_bytes += self.store.append(entry)
-        self.receipts.add(entry.receipts)
+        self.receipts.extend(entry.receipts)
         self.entries += 1
         self.confirmed = max(self.confirmed, entry.confirmed)
+        return self.entries
 
     def apply(self, entry: Entry) -> Iterator[Records]:
         if self._recorder is not None and entry.events:
@@ -83,10 +108,6 @@ class JournalledEngine:
         started = time.perf_counter()
         try:
             for records in play(self.engine, entry.events):
-                for event in records.events:
-                    if event["type"] in ("alert", "alert_end"):
-                        opened = msgspec.json.encode(event) if event["type"] == "alert" else None
-                        self.set_open_alert(event["stream"], opened)
                 self._decoding_seconds += time.perf_counter() - started
                 yield records
                 started = time.perf_counter()
@@ -94,12 +115,14 @@ class JournalledEngine:
             raise self.store.damaged(error) from error
         self._decoding_seconds += time.perf_counter() - started
 
-    def set_open_alert(self, stream: str, record: bytes | None) -> None:
-        self._alert_changes[stream] = record
-
-    def open_alerts(self) -> dict[str, bytes]:
-        alerts = {**self.store.open_alerts(), **self._alert_changes}
-        return {stream: record for stream, record in alerts.items() if record is not None}
+    def open_alerts(self) -> Iterator[Record]:
+        streams = self.engine.streams
+        try:
+            yield from filter(
+                None, map(streams.open_alert, sorted({*self.store.alerting(), *streams}))
+            )
+        except SnapshotError as error:
+            raise self.store.damaged(error) from error
 
     def states(self, names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         for name in names:
@@ -107,17 +130,18 @@ class JournalledEngine:
                 yield name, state
 
     def checkpoint(self) -> None:
-        """Only once the broker has every result, since they cannot be made again afterwards."""
+        """Only once every result is confirmed, since they cannot be made again afterwards."""
         engine, dirty = self.engine, self.engine.streams.dirty()
         if self._recorder is not None:
             self._recorder.sync()
-        checkpoint = Checkpoint(self.position, engine.streams.count, self.receipts.as_list())
+        checkpoint = Checkpoint(self.position, engine.streams.count, list(self.receipts))
         current = (engine.model, engine.options)
-        changed = None if current == self._saved_decoding else _decoding(*current)
-        self.store.save(checkpoint, self.states(dirty), self._alert_changes, changed)
-        self._saved_decoding = current
+        changed = None if current == self._saved_configuration else _configuration(*current)
+        alert_of = engine.streams.open_alert
+        rows = ((name, state, bool(alert_of(name))) for name, state in self.states(dirty))
+        self.store.save(checkpoint, rows, changed)
+        self._saved_configuration = current
         engine.streams.mark_clean(dirty)
-        self._alert_changes.clear()
         self.entries = self.confirmed = self._journal_bytes = 0
         self._decoding_seconds = 0.0
         self._checkpoint_time = time.monotonic()
@@ -131,5 +155,5 @@ class JournalledEngine:
             recorder.start_part(self.position, engine.model, engine.options, states)
 
 
-def _decoding(model: HMM, options: Options) -> Decoding:
-    return Decoding(model.to_bytes(), msgspec.to_builtins(options))
+def _configuration(model: HMM, options: Options) -> Configuration:
+    return Configuration(model.to_bytes(), msgspec.to_builtins(options))

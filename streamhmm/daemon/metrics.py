@@ -12,7 +12,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         count = self._counter
-        self.messages = count("messages", "MQTT messages committed.")
+        self.messages = count("messages", "Messages committed.")
         self.observations = count("observations", "Observations decoded.")
         self.events = count("events", "Alert, alert_end, gap and error records.", "type")
         self.ignored = count("ignored", "Input left out so as not to count it twice.", "reason")
@@ -20,6 +20,7 @@ class Metrics:
         self.lost_sessions = count("lost_sessions", "Times that the broker forgot the session.")
         self.connections = count("connections", "Connections that the broker accepted.")
         self.reloads = count("reloads", "Reloads of the model and options.", "outcome")
+        self.last_input = self.gauge("last_input_timestamp_seconds", "When input last came.")
         # A series that starts at 1 shows no increase, so an alerting rule would miss it.
         for counter, labels in {
             self.events: ("alert", "alert_end", "gap", "error"),
@@ -37,8 +38,11 @@ class Metrics:
             buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1),
         )
 
-    def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
-        Gauge(name, meaning, namespace=_NAMESPACE, registry=self.registry).set_function(read)
+    def gauge(self, name: str, meaning: str, read: Callable[[], float] | None = None) -> Gauge:
+        gauge = Gauge(name, meaning, namespace=_NAMESPACE, registry=self.registry)
+        if read is not None:
+            gauge.set_function(read)
+        return gauge
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, namespace=_NAMESPACE, registry=self.registry)

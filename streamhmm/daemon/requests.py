@@ -2,29 +2,27 @@
 
 import asyncio
 import time
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
 import structlog
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.daemon.metrics import Metrics
-from streamhmm.daemon.settings import Settings
+from streamhmm.daemon.store import Entry, Reply
+from streamhmm.daemon.transport import Request
 from streamhmm.engine import Engine, Options
-from streamhmm.engine.events import Change, Event, Flush, Forget
+from streamhmm.engine.events import Change, Flush, Forget
+from streamhmm.history.observer import Observer
 from streamhmm.model import HMM
 
 _MAX_REQUEST_BYTES = 4096
 # Between entries the daemon can save and evict, so that flushing a million streams fits in memory.
 _FLUSHES_AN_ENTRY = 250
 
+Load = Callable[[], tuple[HMM, Options]]
+
 log = structlog.get_logger()
-
-
-class Step(NamedTuple):
-    events: list[Event] = []  # noqa: RUF012
-    #: A topic and a payload, published after the events' records.
-    reply: tuple[str, bytes] | None = None
 
 
 class _Request(msgspec.Struct, forbid_unknown_fields=True):
@@ -35,35 +33,36 @@ class _Request(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Requests:
-    """Taking all but the last of a request's steps again, after a crash, does no harm."""
+    """Taking all but the last of a request's entries again, after a crash, does no harm."""
 
-    def __init__(self, settings: Settings, engine: Engine, metrics: Metrics) -> None:
-        self._settings = settings
+    def __init__(self, load: Load, engine: Engine, observers: Sequence[Observer]) -> None:
+        self._load = load
         self._engine = engine
-        self._metrics = metrics
+        self._observers = observers
 
-    async def answer(self, verb: str, payload: bytes) -> list[Step]:
+    async def answer(self, asked: Request) -> list[Entry]:
+        verb, payload, reply_to = asked
         response: dict[str, Any] = {"ok": True}
         try:
             request = _parse(payload)
             echoed = {"stream": request.stream, "id": request.id}
             response |= {key: value for key, value in echoed.items() if value is not None}
-            steps = await self._steps(verb, request)
+            entries = await self._entries(verb, request)
         except _Refused as error:
             response |= {"ok": False, "error": str(error)}
-            steps = []
-        log.info("request", verb=verb[:64], **response)
-        reply = self._settings.topics.response(verb[:64]), msgspec.json.encode(response)
-        return [*steps[:-1], Step(steps[-1].events if steps else [], reply)]
+            entries = []
+        log.info("request", verb=verb, **response)
+        reply = Reply(reply_to, msgspec.json.encode(response))
+        return [*entries[:-1], Entry(entries[-1].events if entries else [], reply=reply)]
 
-    async def reload(self) -> list[Step]:
+    async def reload(self) -> list[Entry]:
         """For SIGHUP, where a refusal can only be logged."""
         try:
             return await self._reload()
         except _Refused:
             return []
 
-    def change(self, model: HMM, options: Options) -> list[Step]:
+    def change(self, model: HMM, options: Options) -> list[Entry]:
         engine = self._engine
         same_model = model.fingerprint == engine.model.fingerprint
         if same_model and options == engine.options:
@@ -71,9 +70,9 @@ class Requests:
         interrupts = not (same_model and options.decodes_like(engine.options))
         log.info("the model or options changed", new_epochs=interrupts)
         change = Change(time.time(), model.to_bytes(), msgspec.to_builtins(options))
-        return [*(self._flush_all(ended=False) if interrupts else []), Step([change])]
+        return [*(self._flush_all(ended=False) if interrupts else []), Entry([change])]
 
-    async def _steps(self, verb: str, request: _Request) -> list[Step]:
+    async def _entries(self, verb: str, request: _Request) -> list[Entry]:
         if verb == "reload":
             return await self._reload()
         if verb not in ("flush", "forget"):
@@ -86,24 +85,26 @@ class Requests:
         stream = str(request.stream)
         if not self._engine.streams.is_live(stream):
             raise _Refused("there is no such stream")
-        return [Step([(Flush if verb == "flush" else Forget)(time.time(), stream)])]
+        return [Entry([(Flush if verb == "flush" else Forget)(time.time(), stream)])]
 
-    def _flush_all(self, ended: bool) -> list[Step]:
+    def _flush_all(self, ended: bool) -> list[Entry]:
         now, names = time.time(), self._engine.streams.names()
         return [
-            Step([Flush(now, name, ended) for name in names[start : start + _FLUSHES_AN_ENTRY]])
+            Entry([Flush(now, name, ended) for name in names[start : start + _FLUSHES_AN_ENTRY]])
             for start in range(0, len(names), _FLUSHES_AN_ENTRY)
         ]
 
-    async def _reload(self) -> list[Step]:
+    async def _reload(self) -> list[Entry]:
         try:
             # In a thread, so that the connection stays alive while new kernels compile.
-            model, options = await asyncio.to_thread(prepare, self._settings)
+            model, options = await asyncio.to_thread(prepare, self._load)
         except (StreamHMMError, OSError) as error:
-            self._metrics.reloads.labels("refused").inc()
+            for observer in self._observers:
+                observer.reloaded(done=False)
             log.error("the reload was refused, and the old model stays", reason=str(error))
             raise _Refused(str(error)) from error
-        self._metrics.reloads.labels("done").inc()
+        for observer in self._observers:
+            observer.reloaded(done=True)
         log.info("reloaded")
         return self.change(model, options)
 
@@ -121,9 +122,9 @@ def _parse(payload: bytes) -> _Request:
         raise _Refused(f'a request is a JSON object, as in {{"stream": "7"}}: {error}') from error
 
 
-def prepare(settings: Settings) -> tuple[HMM, Options]:
+def prepare(load: Load) -> tuple[HMM, Options]:
     """Loads the model and options and tries them out, which also gets their kernels ready."""
-    model, options = settings.load()
+    model, options = load()
     engine = Engine(model, options)
     missing = b'{"seq": 1, "time": 1, "obs": null}'
     for payloads in ([missing], [b"null"] * 2000, [b"[%s]" % missing]):

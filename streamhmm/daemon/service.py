@@ -4,27 +4,34 @@ import asyncio
 import contextlib
 import gc
 import signal
+from collections.abc import Callable
 from typing import NoReturn
 
 import structlog
 
+from streamhmm.daemon.commit_loop import CommitLoop
+from streamhmm.daemon.eviction import Eviction
 from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.metrics import Metrics
-from streamhmm.daemon.requests import prepare
+from streamhmm.daemon.monitor import Monitor
+from streamhmm.daemon.requests import Requests, prepare
 from streamhmm.daemon.settings import Settings
 from streamhmm.daemon.store import Store
-from streamhmm.daemon.worker import Worker
+from streamhmm.daemon.transport import Transport
 from streamhmm.engine import Options
+from streamhmm.history.observer import Observer
 from streamhmm.model import HMM
 from streamhmm.recording.recorder import Recorder
+
+Connect = Callable[[JournalledEngine, Metrics], Transport]
 
 log = structlog.get_logger()
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, connect: Connect) -> None:
     """Takes over the process until SIGTERM or SIGINT. SIGHUP reloads."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
-    model, options = prepare(settings)
+    model, options = prepare(settings.load)
     with contextlib.ExitStack() as resources:
         store = resources.enter_context(Store(settings.state))
         log.info(
@@ -33,40 +40,45 @@ def serve(settings: Settings) -> None:
         recorder = None
         if settings.record is not None:
             recorder = Recorder(
-                settings.record,
-                store.identity.client_id,
-                settings.record_bytes,
-                settings.record_keep,
+                settings.record, store.id, settings.record_bytes, settings.record_keep
             )
             resources.callback(recorder.close)
-        asyncio.run(
-            _run(settings, JournalledEngine(store, model, options, recorder), model, options)
-        )
+        journal = JournalledEngine(store, model, options, recorder)
+        asyncio.run(_run(settings, connect, journal, model, options))
     log.info("stopped")
 
 
-async def _run(settings: Settings, ledger: JournalledEngine, model: HMM, options: Options) -> None:
-    metrics = Metrics()
-    worker = Worker(settings, ledger, metrics)
+async def _run(
+    settings: Settings, connect: Connect, journal: JournalledEngine, model: HMM, options: Options
+) -> None:
+    metrics, streams = Metrics(), journal.engine.streams
+    peer, _, sink = transport = connect(journal, metrics)
+    metrics.gauge("online", "1 while connected and subscribed.", lambda: peer.online)
+    metrics.gauge("streams", "Streams known.", lambda: streams.count)
+    metrics.gauge("streams_in_memory", "Streams in memory.", lambda: len(streams))
+    metrics.gauge("unconfirmed_messages", "Output not confirmed.", lambda: len(sink))
+    metrics.gauge("store_bytes", "The size of the store.", lambda: journal.store.size)
+    observers: list[Observer] = [Monitor(metrics)]
+    requests = Requests(settings.load, journal.engine, observers)
+    eviction = Eviction(streams, settings.memory_bytes, settings.idle_seconds)
+    commits = CommitLoop(journal, transport, requests, eviction, observers)
     loop = asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGTERM, worker.stop)
-    loop.add_signal_handler(signal.SIGINT, worker.stop)
-    loop.add_signal_handler(signal.SIGHUP, worker.reload)
+    loop.add_signal_handler(signal.SIGTERM, commits.stop)
+    loop.add_signal_handler(signal.SIGINT, commits.stop)
+    loop.add_signal_handler(signal.SIGHUP, commits.reload)
     async with contextlib.AsyncExitStack() as resources:
         if settings.http is not None:
             # Imported only here, since aiohttp adds a fifth of a second to a restart.
             from streamhmm.daemon.endpoints import serve_http
-            from streamhmm.view import LivePage
+            from streamhmm.view.page import LivePage
 
-            def link() -> tuple[bool, str]:
-                return worker.session.online, settings.connection.broker
-
-            worker.page = LivePage(model, options.lag, settings.topics.name, link)
-            server = serve_http(settings.http, metrics, worker.page, worker.session.problem)
+            page = LivePage(model, options, peer.name, lambda: (peer.online, peer.address))
+            observers.append(page)
+            server = serve_http(settings.http, metrics, page, peer.problem)
             log.info("serving HTTP", url=await resources.enter_async_context(server))
         gc.freeze()  # Or each full collection would pause decoding to walk Numba's objects.
-        working = asyncio.create_task(worker.run(model, options))
-        tasks = [working, *map(asyncio.create_task, (worker.session.run(), _tick(worker)))]
+        working = asyncio.create_task(commits.run(model, options))
+        tasks = [working, *map(asyncio.create_task, (peer.run(), _tick(commits)))]
         try:
             for finished in asyncio.as_completed(tasks):
                 await finished
@@ -78,7 +90,7 @@ async def _run(settings: Settings, ledger: JournalledEngine, model: HMM, options
             await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _tick(worker: Worker) -> NoReturn:
+async def _tick(commits: CommitLoop) -> NoReturn:
     while True:
         await asyncio.sleep(1)
-        worker.tick()
+        commits.tick()

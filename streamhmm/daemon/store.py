@@ -1,4 +1,15 @@
-"""The daemon's SQLite file: a checkpoint of every stream, and a journal of what came since."""
+"""The daemon's SQLite file: a checkpoint of every stream, and a journal of what came since.
+
+Format 2, the file's `user_version`, has three tables:
+
+    facts    One value for each key: "id", "configuration", "checkpoint", and a transport's own.
+    journal  The entries since the checkpoint, in the order of their row ids.
+    streams  Each stream's state, as the engine exports it. `alerting` is derived from the state, so
+             that a start can find the open alerts without reading every stream.
+
+Facts and entries are MessagePack with a CRC-32. The fields of the structs below are stored by name:
+one may be added with a default, but renaming one takes a new format and its upgrade.
+"""
 
 import contextlib
 import fcntl
@@ -6,23 +17,26 @@ import os
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import msgspec
 
-from streamhmm.base.errors import StreamHMMError
+from streamhmm.base.errors import SnapshotError, StreamHMMError
+from streamhmm.daemon import store_format_1
 from streamhmm.engine.events import Event
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "state.sqlite"
 
 _SCHEMA = f"""
     CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL, crc INTEGER NOT NULL);
     CREATE TABLE journal (value BLOB NOT NULL, crc INTEGER NOT NULL);
-    CREATE TABLE streams (name TEXT PRIMARY KEY, state BLOB NOT NULL);
-    CREATE TABLE open_alerts (stream TEXT PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE streams (
+        name TEXT PRIMARY KEY, state BLOB NOT NULL, alerting INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX alerting_streams ON streams (name) WHERE alerting;
     PRAGMA user_version = {FORMAT};
 """
 _PUT_FACT = "REPLACE INTO facts VALUES (?, ?, ?)"
@@ -32,17 +46,7 @@ class StoreError(StreamHMMError):
     """The store is in use, damaged, from a newer version, or cannot be written."""
 
 
-class Identity(msgspec.Struct, frozen=True):
-    """What the broker should remember of us."""
-
-    client_id: str
-    has_session: bool = False
-    subscriptions: tuple[str, ...] = ()
-    #: Every input filter so far, since the broker may still hold messages for a former one.
-    filters: tuple[str, ...] = ()
-
-
-class Decoding(msgspec.Struct, frozen=True):
+class Configuration(msgspec.Struct, frozen=True):
     """What the saved streams are decoded with. Apart from the checkpoint, as it may be large."""
 
     model: bytes
@@ -56,22 +60,28 @@ class Checkpoint(msgspec.Struct, frozen=True):
     receipts: list[int]
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True):
+class Reply(msgspec.Struct, frozen=True):
+    """The answer to a request. Only the transport can read its address."""
+
+    address: bytes
+    payload: bytes
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
     """One commit. The entries after a checkpoint are numbered from 1."""
 
     events: list[Event] = []
-    #: Of the MQTT messages that the events came in, to know them if they come again.
+    #: By which the transport knows this input if it comes again. Only it can read them.
     receipts: list[int] = []
-    #: The topic and payload that answer a request.
-    reply: tuple[str, bytes] | None = None
-    #: The broker had the results of this many entries when this one was written.
+    reply: Reply | None = None
+    #: The results of this many entries were confirmed when this one was written.
     confirmed: int = 0
 
 
-Stored = TypeVar("Stored", Identity, Decoding, Checkpoint, Entry)
+Stored = TypeVar("Stored")
 
 
-def _sealed(item: msgspec.Struct) -> tuple[bytes, int]:
+def _sealed(item: object) -> tuple[bytes, int]:
     value = msgspec.msgpack.encode(item)
     return value, zlib.crc32(value)
 
@@ -105,32 +115,36 @@ class Store:
         self._resources.close()
 
     @property
-    def identity(self) -> Identity:
-        if (identity := self._fact(Identity)) is None:
-            raise self.damaged("its client id is gone")
-        return identity
-
-    @identity.setter
-    def identity(self, identity: Identity) -> None:
-        with self._reporting(), self._database:
-            self._database.execute(_PUT_FACT, (Identity.__name__, *_sealed(identity)))
-        self.sync()
+    def id(self) -> str:
+        """Made with the store, and unlike any other's."""
+        if (found := self.fact("id", str)) is None:
+            raise self.damaged("its id is gone")
+        return found
 
     @property
     def checkpoint(self) -> Checkpoint | None:
-        return self._fact(Checkpoint)
+        return self.fact("checkpoint", Checkpoint)
 
     @property
-    def decoding(self) -> Decoding | None:
-        return self._fact(Decoding)
+    def configuration(self) -> Configuration | None:
+        return self.fact("configuration", Configuration)
 
     @property
     def size(self) -> int:
         return sum(file.stat().st_size for file in self.folder.glob(f"{FILE_NAME}*"))
 
+    def fact(self, key: str, kind: type[Stored]) -> Stored | None:
+        rows = self._rows("SELECT value, crc FROM facts WHERE name = ?", key)
+        return self._unsealed(key, kind, *rows[0]) if rows else None
+
+    def set_fact(self, key: str, value: object) -> None:
+        with self._reporting(), self._database:
+            self._database.execute(_PUT_FACT, (key, *_sealed(value)))
+        self.sync()
+
     def journal(self) -> list[Entry]:
         rows = self._rows("SELECT value, crc FROM journal ORDER BY rowid")
-        return [self._unsealed(Entry, *row) for row in rows]
+        return [self._unsealed("journal", Entry, *row) for row in rows]
 
     def append(self, entry: Entry) -> int:
         """Returns its size. It now survives a crash, and after `sync` a power cut too."""
@@ -156,23 +170,19 @@ class Store:
     def save(
         self,
         checkpoint: Checkpoint,
-        states: Iterable[tuple[str, bytes]],
-        alerts: Mapping[str, bytes | None],
-        changed: Decoding | None,
+        streams: Iterable[tuple[str, bytes, bool]],
+        changed: Configuration | None,
     ) -> None:
-        """Replaces the journal, in one transaction, with the streams and alerts that it changed."""
+        """Replaces the journal, in one transaction, with the rows of the streams that changed."""
         with self._reporting(), self._database as database:
             database.executemany(
-                "INSERT INTO streams VALUES (?, ?) "
-                "ON CONFLICT (name) DO UPDATE SET state = excluded.state",
-                states,
+                "INSERT INTO streams VALUES (?, ?, ?) ON CONFLICT (name) "
+                "DO UPDATE SET state = excluded.state, alerting = excluded.alerting",
+                streams,
             )
-            for stream, record in alerts.items():
-                database.execute("DELETE FROM open_alerts WHERE stream = ?", (stream,))
-                if record is not None:
-                    database.execute("INSERT INTO open_alerts VALUES (?, ?)", (stream, record))
-            for fact in filter(None, (checkpoint, changed)):
-                database.execute(_PUT_FACT, (type(fact).__name__, *_sealed(fact)))
+            database.execute(_PUT_FACT, ("checkpoint", *_sealed(checkpoint)))
+            if changed is not None:
+                database.execute(_PUT_FACT, ("configuration", *_sealed(changed)))
             database.execute("DELETE FROM journal")
         self.sync()
 
@@ -183,8 +193,8 @@ class Store:
     def names(self) -> list[str]:
         return [name for (name,) in self._rows("SELECT name FROM streams")]
 
-    def open_alerts(self) -> dict[str, bytes]:
-        return dict(self._rows("SELECT stream, record FROM open_alerts"))
+    def alerting(self) -> list[str]:
+        return [name for (name,) in self._rows("SELECT name FROM streams WHERE alerting")]
 
     def damaged(self, reason: object) -> StoreError:
         return StoreError(
@@ -199,11 +209,10 @@ class Store:
             raise self.damaged("only its write-ahead log is left")
         draft = self.folder / "draft.sqlite"
         draft.unlink(missing_ok=True)
-        # 23 letters and digits are what every broker must accept.
-        identity = Identity(f"streamhmm{secrets.token_hex(7)}")
         with contextlib.closing(sqlite3.connect(draft)) as database, database:
             database.executescript(_SCHEMA)
-            database.execute(_PUT_FACT, (Identity.__name__, *_sealed(identity)))
+            # Short and plain enough for any server to take as a client's name: 23 characters.
+            database.execute(_PUT_FACT, ("id", *_sealed(f"streamhmm{secrets.token_hex(7)}")))
         draft.rename(self.path)
         self.is_new = True
 
@@ -216,7 +225,7 @@ class Store:
                 f"the store {self.path} has format {version}, and this streamhmm reads format "
                 f"{FORMAT}: upgrade streamhmm"
             )
-        if version != FORMAT:
+        if version < 1:
             raise self.damaged("it is empty, or some other program's")
         (verdict,) = execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
@@ -226,26 +235,24 @@ class Store:
         # Some builds would write the whole journal again, as zeros, to empty it.
         execute("PRAGMA secure_delete = FAST")
         execute(f"PRAGMA journal_size_limit = {8 << 20}")
-
-    def _fact(self, kind: type[Stored]) -> Stored | None:
-        rows = self._rows("SELECT value, crc FROM facts WHERE name = ?", kind.__name__)
-        return self._unsealed(kind, *rows[0]) if rows else None
+        if version == 1:
+            store_format_1.upgrade(self._database)
 
     def _rows(self, query: str, *arguments: str) -> list[Any]:
         with self._reporting():
             return self._database.execute(query, arguments).fetchall()
 
-    def _unsealed(self, kind: type[Stored], value: object, crc: int) -> Stored:
+    def _unsealed(self, what: str, kind: type[Stored], value: object, crc: int) -> Stored:
         # SQLite checks the structure of its pages, but not what they hold.
         if not isinstance(value, bytes) or zlib.crc32(value) != crc:
-            raise self.damaged(f"a wrong checksum on its {kind.__name__.lower()}")
+            raise self.damaged(f"a wrong checksum on its {what}")
         return msgspec.msgpack.decode(value, type=kind)
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, SnapshotError) as error:
             raise self._failure(error) from error
 
     def _failure(self, error: Exception) -> StoreError:

@@ -26,16 +26,16 @@ def list_streams(folder: Path) -> list[str]:
 def export_streams(folder: Path, patterns: Sequence[str], file: Path, move: bool) -> int:
     """Exports the streams that match a name or a shell pattern, or all. Returns how many."""
     with Store(folder, create=False) as store:
-        ledger = _caught_up(store, to_change=move)
-        engine = ledger.engine
+        journal = _caught_up(store, to_change=move)
+        engine = journal.engine
         names = _chosen([n for n in engine.streams.names() if engine.streams.is_live(n)], patterns)
         now, options = time.time(), msgspec.to_builtins(engine.options)
-        origin = f"export of {store.identity.client_id}"
+        origin = f"export of {store.id}"
         # Never over another file, which may be the only copy of streams moved earlier.
         with file.open("xb") as output:
             opening = Opening(FORMAT, origin, 0, now, engine.model.to_bytes(), options)
             output.write(encode_events([opening]))
-            for name, state in ledger.states(names):
+            for name, state in journal.states(names):
                 output.write(encode_events([State(now, name, state)]))
             output.flush()
             os.fsync(output.fileno())
@@ -43,8 +43,7 @@ def export_streams(folder: Path, patterns: Sequence[str], file: Path, move: bool
             for name in names:
                 # The pending decisions are dropped, since the next daemon will make them.
                 deque(engine.forget(name), maxlen=0)
-                ledger.set_open_alert(name, None)
-            _save(ledger)
+            _save(journal)
         return len(names)
 
 
@@ -56,8 +55,8 @@ def import_streams(folder: Path, file: Path, replace: bool) -> int:
         if not isinstance(opening, Opening):
             raise StreamHMMError(f"{file} is empty")
         with Store(folder) as store:
-            ledger = _caught_up(store, to_change=True, opening=opening)
-            streams, count = ledger.engine.streams, 0
+            journal = _caught_up(store, to_change=True, opening=opening)
+            streams, count = journal.engine.streams, 0
             for event in events:
                 if not isinstance(event, State):
                     raise StreamHMMError(f"{file} is a recording, not an export")
@@ -74,7 +73,7 @@ def import_streams(folder: Path, file: Path, replace: bool) -> int:
                         "daemons must run the same model with the same options"
                     ) from error
                 count += 1
-            _save(ledger)
+            _save(journal)
     return count
 
 
@@ -97,19 +96,19 @@ def _chosen(names: list[str], patterns: Sequence[str]) -> list[str]:
 
 
 def _caught_up(store: Store, to_change: bool, opening: Opening | None = None) -> JournalledEngine:
-    if (saved := store.decoding or opening) is None:
+    if (saved := store.configuration or opening) is None:
         raise StreamHMMError(f"{store.folder} holds no streams yet")
-    ledger = JournalledEngine(store, *decoding_of(saved))
-    for _, entry in ledger.replay_confirmed():
+    journal = JournalledEngine(store, *decoding_of(saved))
+    for _, entry in journal.replay_confirmed():
         if to_change and (entry.events or entry.reply):
             raise StreamHMMError(
                 f"the daemon of {store.folder} did not stop cleanly, and may have results to "
                 "publish: start it, wait until it is online, and stop it with SIGTERM"
             )
-        deque(ledger.apply(entry), maxlen=0)
-    return ledger
+        deque(journal.apply(entry), maxlen=0)
+    return journal
 
 
-def _save(ledger: JournalledEngine) -> None:
-    ledger.position += 1  # The jump makes a recording begin a new part, with the new states.
-    ledger.checkpoint()
+def _save(journal: JournalledEngine) -> None:
+    journal.position += 1  # The jump makes a recording begin a new part, with the new states.
+    journal.checkpoint()

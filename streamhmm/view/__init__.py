@@ -1,5 +1,5 @@
-"""The live page, the report that draws the same timelines from a log, and the demo."""
+"""The live page, and the report that draws the same timelines from a log."""
 
-from streamhmm.view.page import LivePage
+from pathlib import Path
 
-__all__ = ["LivePage"]
+STATIC = Path(__file__).with_name("static")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamhmm.base.errors import ModelError
+from streamhmm.history.lanes import Array
 from streamhmm.learning import Evaluation
 from streamhmm.learning.collector import Collector
 from streamhmm.learning.corpus import Corpus
@@ -12,13 +13,12 @@ from streamhmm.learning.evaluation import assess
 from streamhmm.learning.labels import UNLABELLED, find_states, index_labels, renumbered
 from streamhmm.learning.lags import Trial
 from streamhmm.model import HMM
-from streamhmm.view.layout import Array
 
 _SWEPT_NUMBERS = 2_000_000
 _MAX_OTHER_LABELS = 1000
 
 
-class Truth:
+class Labels:
     def __init__(self, model: HMM) -> None:
         self._model = model
         #: The states, then the labels that name none, as they come.

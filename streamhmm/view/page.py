@@ -10,11 +10,14 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
-from streamhmm.engine import Records
+from streamhmm.engine import Options, Record, Records
+from streamhmm.history.board import MAX_STREAMS, Board
+from streamhmm.history.episodes import Episodes
+from streamhmm.history.lanes import Lanes
+from streamhmm.history.losses import Losses
+from streamhmm.history.observer import Observer
 from streamhmm.model import HMM
-from streamhmm.view.board import MAX_STREAMS, Board
-from streamhmm.view.incidents import Incidents
-from streamhmm.view.layout import STATIC, Layout
+from streamhmm.view import STATIC
 
 ROWS_A_PAGE = 50
 _MAX_CLOSED_EPISODES = 2000
@@ -33,35 +36,36 @@ _FILES = {
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
-class LivePage:
+class LivePage(Observer):
     """`link` says whether the broker is connected, and its address."""
 
     def __init__(
-        self, model: HMM, lag: int, name: str, link: Callable[[], tuple[bool, str]]
+        self, model: HMM, options: Options, name: str, link: Callable[[], tuple[bool, str]]
     ) -> None:
         self._name = name
         self._link = link
-        self._incidents = Incidents(MAX_STREAMS, _MAX_CLOSED_EPISODES)
+        self._episodes = Episodes(MAX_STREAMS, _MAX_CLOSED_EPISODES)
+        self._losses = Losses()
         self._observations = 0
         self._totals: deque[tuple[int, int]] = deque(maxlen=_RATE_SECONDS + 1)
         self._second = -1
         self._started = time.monotonic()
         self._turn = asyncio.Lock()
         self._rested = 0.0
-        self.change(model, lag)
+        self.configured(model, options)
 
     def mount(self, app: web.Application) -> None:
         for route, name in _FILES.items():
             app.router.add_get(route, _file_handler(STATIC / name))
         app.router.add_get("/api/view", self._answer)
 
-    def change(self, model: HMM, lag: int) -> None:
+    def configured(self, model: HMM, options: Options) -> None:
         """Timelines of another model cannot be continued, so they start afresh."""
-        self._lag = lag
-        self._layout = Layout(model)
-        self._board = Board(self._layout, lag)
+        self._lag = options.lag
+        self._lanes = Lanes(model)
+        self._board = Board(self._lanes, options.lag)
 
-    def observe(self, records: Records) -> None:
+    def decoded(self, records: Records) -> None:
         now = time.monotonic()
         if int(now) != self._second:
             self._second = int(now)
@@ -69,23 +73,24 @@ class LivePage:
         self._observations += records.observations
         for block in records.blocks:
             self._board.add(block, now)
-        if records.events:
-            self._incidents.add(records.events)
-            for event in records.events:
-                if event["type"] == "alert":
-                    self._board.favour(event["stream"], now)
+        if noted := records.events:
+            self._episodes.add(noted)
+            self._losses.add(noted)
+            for record in noted:
+                if record["type"] == "alert":
+                    self._board.favour(record["stream"], now)
 
-    def forget(self, stream: str) -> None:
+    def forgot(self, stream: str) -> None:
         self._board.forget(stream)
-        self._incidents.open.pop(stream, None)
+        self._episodes.open.pop(stream, None)
 
-    def restore_alerts(self, payloads: Iterable[bytes]) -> None:
-        self._incidents.add(map(msgspec.json.decode, payloads))
+    def resumed(self, open_alerts: Iterable[Record]) -> None:
+        self._episodes.add(open_alerts)
 
     def view(self, search: str = "", page: int = 0, stream: str | None = None) -> dict[str, object]:
         """One page of the streams whose names contain `search`, and one stream's timeline."""
         now = time.monotonic()
-        alerting = self._incidents.open
+        alerting = self._episodes.open
         names = [*reversed(alerting), *filterfalse(alerting.__contains__, self._board.names())]
         wanted = search.lower()
         found = [name for name in names if wanted in name.lower()] if wanted else names
@@ -100,14 +105,12 @@ class LivePage:
             "broker": broker,
             "rate": self._rate(now),
             "observations": self._observations,
-            "rejected": self._incidents.rejected,
-            "missed": self._incidents.missed,
-            "rejections": list(self._incidents.rejections),
+            **self._losses.describe(),
             "streams": len(names),
             "overflowed": self._board.overflowed,
             "alerts": len(alerting),
             "lag": self._lag,
-            "layout": self._layout.describe(),
+            "layout": self._lanes.describe(),
             "found": len(found),
             "offset": page * ROWS_A_PAGE,
             "rows": [self._row(name, now) for name in shown],
@@ -115,12 +118,12 @@ class LivePage:
         }
 
     def _row(self, stream: str, now: float) -> dict[str, object]:
-        return self._board.row(stream, now) | {"alert": self._incidents.open.get(stream)}
+        return self._board.row(stream, now) | {"alert": self._episodes.open.get(stream)}
 
     def _detail(self, stream: str, now: float) -> dict[str, object]:
         return self._row(stream, now) | {
             "timeline": self._board.timeline(stream, now),
-            "episodes": [each for each in self._incidents.episodes() if each.stream == stream],
+            "episodes": [each for each in self._episodes if each.stream == stream],
         }
 
     def _rate(self, now: float) -> float:

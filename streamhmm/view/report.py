@@ -14,13 +14,15 @@ import numpy as np
 from streamhmm.engine import Batch, Block, Engine, Records
 from streamhmm.engine.limits import MAX_TIME_LENGTH
 from streamhmm.engine.stamps import unpack
+from streamhmm.history.board import natural_order
+from streamhmm.history.episodes import Episode, Episodes
+from streamhmm.history.lanes import MAX_SYMBOL_ROWS, Array, Lanes
+from streamhmm.history.losses import Losses
+from streamhmm.history.timelines import MAX_TIMELINES, Timelines
 from streamhmm.learning.labels import UNLABELLED
 from streamhmm.model import HMM
-from streamhmm.view.board import natural_order
-from streamhmm.view.incidents import Episode, Incidents
-from streamhmm.view.labels import Truth
-from streamhmm.view.layout import MAX_SYMBOL_ROWS, STATIC, Array, Layout
-from streamhmm.view.timelines import MAX_TIMELINES, Timelines
+from streamhmm.view import STATIC
+from streamhmm.view.labels import Labels
 
 _MAX_EPISODES = 20_000
 _STAMP_WORDS = 1 + MAX_TIME_LENGTH // 8
@@ -44,10 +46,11 @@ class Report:
     def __init__(self, model: HMM, labelled: bool, wanted: Collection[str] = ()) -> None:
         self._model = model
         self._wanted = frozenset(wanted)
-        self._layout = Layout(model)
-        self._timelines = Timelines(self._layout, labelled)
-        self._truth = Truth(model) if labelled else None
-        self._incidents = Incidents(_MAX_EPISODES, _MAX_EPISODES)
+        self._lanes = Lanes(model)
+        self._timelines = Timelines(self._lanes, labelled)
+        self._labels = Labels(model) if labelled else None
+        self._episodes = Episodes(_MAX_EPISODES, _MAX_EPISODES)
+        self.losses = Losses()
         self._numbers: dict[Sequence, int] = {}
         self._overflowed = False
         self._state = np.zeros(MAX_TIMELINES, np.int64)
@@ -59,14 +62,15 @@ class Report:
 
     def feed(self, engine: Engine, batch: Batch) -> Iterator[Records]:
         """Decodes a batch, with its labels at hand for `write`."""
-        if self._truth is not None and batch.labels is not None:
-            self._classes = self._truth.classify(batch.labels)
+        if self._labels is not None and batch.labels is not None:
+            self._classes = self._labels.classify(batch.labels)
         yield from engine.feed(replace(batch, lists=None))
         self._classes = None
 
     def write(self, records: Records) -> None:
         self.observations += records.observations
-        self._incidents.add(records.events)
+        self._episodes.add(records.events)
+        self.losses.add(records.events)
         for block in records.blocks:
             classes = None
             # The blocks that the engine puts in for gaps and restarts hold no rows of the batch.
@@ -81,8 +85,8 @@ class Report:
         numbers = self._number(block)
         rows = np.flatnonzero((numbers >= 0) & (block.t >= 0))
         drawn, t, posteriors = numbers[rows], block.t[rows], block.posteriors[rows]
-        values = self._layout.values(block.encoded[rows])
-        self._timelines.observe(drawn, t, values, self._layout.beliefs(posteriors))
+        values = self._lanes.values(block.encoded[rows])
+        self._timelines.observe(drawn, t, values, self._lanes.beliefs(posteriors))
 
         last = np.flatnonzero(t + 1 == self._timelines.lengths[drawn])
         self._state[drawn[last]] = posteriors[last].argmax(axis=1)
@@ -95,10 +99,10 @@ class Report:
         owners = numbers[decisions["position"]]
         self._timelines.decide(owners, decisions["t"], decisions["state_index"])
 
-        if self._truth is not None:
+        if self._labels is not None:
             classes = np.full(len(rows), UNLABELLED) if classes is None else classes[rows]
-            self._truth.keep(drawn, block.encoded[rows], classes)
-            shown = (classes != UNLABELLED) & (classes < len(self._layout.truth.labels))
+            self._labels.keep(drawn, block.encoded[rows], classes)
+            shown = (classes != UNLABELLED) & (classes < len(self._lanes.truth.labels))
             self._timelines.label(drawn[shown], t[shown], classes[shown])
             self._classes_seen.update(np.unique(classes).tolist())
 
@@ -119,16 +123,12 @@ class Report:
             numbers[new] = self._numbers[sequences[new]] = len(self._numbers)
         return numbers[inverse]
 
-    @property
-    def rejected(self) -> int:
-        return self._incidents.rejected
-
     def missing_streams(self) -> list[str]:
         return sorted(self._wanted - {stream for stream, _ in self._numbers})
 
     def html(self, subject: str, engine: Engine) -> bytes:
         episodes: defaultdict[Sequence, list[Episode]] = defaultdict(list)
-        for episode in self._incidents.episodes():
+        for episode in self._episodes:
             if not self._wanted or episode.stream in self._wanted:
                 episodes[episode.stream, episode.epoch].append(episode)
         sequences = sorted(
@@ -136,20 +136,17 @@ class Report:
             key=lambda each: (each not in episodes, natural_order(each[0]), each[1]),
         )
         truth_rows = self._truth_rows()
-        evaluation = self._truth.evaluate(engine.options.lag) if self._truth else None
-        incidents = self._incidents
+        evaluation = self._labels.evaluate(engine.options.lag) if self._labels else None
         return _page(
             {
                 "subject": subject,
                 "lag": engine.options.lag,
                 "legal_path": engine.options.legal_path,
-                "layout": self._layout.describe(None if self._truth is None else truth_rows),
+                "layout": self._lanes.describe(None if self._labels is None else truth_rows),
                 "streams": engine.streams.count,
                 "observations": self.observations,
-                "alerts": incidents.alerts,
-                "rejected": incidents.rejected,
-                "missed": incidents.missed,
-                "rejections": list(incidents.rejections),
+                "alerts": self._episodes.count,
+                **self.losses.describe(),
                 "note": " ".join(self._notes()),
                 "evaluation": evaluation and {key: getattr(evaluation, key) for key in _EVALUATED},
                 "rows": [self._row(each, episodes.get(each, []), truth_rows) for each in sequences],
@@ -158,7 +155,7 @@ class Report:
 
     def _truth_rows(self) -> dict[int, str]:
         """The states, unless no label names one, and the other labels that there is room for."""
-        classes = self._truth.classes[:MAX_SYMBOL_ROWS] if self._truth else []
+        classes = self._labels.classes[:MAX_SYMBOL_ROWS] if self._labels else []
         named = any(0 <= index < self._model.n_states for index in self._classes_seen)
         first = 0 if named or len(classes) == self._model.n_states else self._model.n_states
         return dict(list(enumerate(classes))[first:])
@@ -166,9 +163,9 @@ class Report:
     def _notes(self) -> Iterator[str]:
         if self._overflowed:
             yield f"Only the first {MAX_TIMELINES:,} sequences are drawn: --stream chooses others."
-        if self._incidents.alerts > _MAX_EPISODES:
+        if self._episodes.count > _MAX_EPISODES:
             yield f"Only the last {_MAX_EPISODES:,} alerts are shown."
-        if max(self._classes_seen, default=0) >= len(self._layout.truth.labels):
+        if max(self._classes_seen, default=0) >= len(self._lanes.truth.labels):
             yield "Some labels name no state and are not drawn."
 
     def _row(

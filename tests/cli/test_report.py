@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from streamhmm import evaluate, load
-from streamhmm.view.layout import FULL_SHARE, NO_SHARE, Layout
-from streamhmm.view.timelines import MAX_BINS, MAX_TIMELINES, Timelines
+from streamhmm.history.lanes import FULL_SHARE, NO_SHARE, Lanes
+from streamhmm.history.timelines import MAX_BINS, MAX_TIMELINES, Timelines
 from tests.support.browser import HOSTILE, PHONE, chromium, figure, painted, pointed_at, visit
 from tests.support.cli import run
 from tests.support.recordings import messages, record
@@ -146,7 +146,7 @@ def test_mistakes_are_refused_and_spoil_no_file(tmp_path):
 
 
 def test_merged_bins_hold_the_right_shares_in_memory_that_does_not_grow():
-    timelines, random, held = Timelines(Layout(CASINO)), np.random.default_rng(0), []
+    timelines, random, held = Timelines(Lanes(CASINO)), np.random.default_rng(0), []
     size, beliefs = 1 << 16, np.full((1 << 16, 2), 0.5)
     faces = random.integers(0, 6, (32, size))
     tracemalloc.start()

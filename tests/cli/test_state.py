@@ -58,12 +58,12 @@ def names(folder):
 
 def make_store(folder, *streams, lag=32, stopped_cleanly=True):
     with Store(folder) as store:
-        ledger = JournalledEngine(store, load("casino"), Options(lag=lag))
+        journal = JournalledEngine(store, load("casino"), Options(lag=lag))
         entry = Entry([Message(0.0, stream, b"[6, 6, 6]") for stream in streams])
-        ledger.append(entry)
-        list(ledger.apply(entry))
+        journal.append(entry)
+        list(journal.apply(entry))
         if stopped_cleanly:
-            ledger.checkpoint()
+            journal.checkpoint()
     return folder
 
 

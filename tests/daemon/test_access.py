@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from streamhmm.daemon import Connection
+from streamhmm.daemon.mqtt import Connection
 from streamhmm.daemon.mqtt.feed import FeedMessage, publish_feed
 from tests.support.broker import Broker, free_port, program
 from tests.support.daemon import finish, rolls, send, uninterrupted

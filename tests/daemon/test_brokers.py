@@ -9,7 +9,7 @@ import socket
 
 import pytest
 
-from streamhmm.daemon import Connection
+from streamhmm.daemon.mqtt import Connection
 from streamhmm.daemon.mqtt.link import Link
 from streamhmm.daemon.mqtt.session import back_off
 from tests.support.broker import Broker, wait_until

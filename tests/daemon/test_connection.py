@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.daemon import Connection
+from streamhmm.daemon.mqtt import Connection
 
 
 @pytest.mark.parametrize(

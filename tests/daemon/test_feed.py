@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.daemon import Connection
+from streamhmm.daemon.mqtt import Connection
 from streamhmm.daemon.mqtt.feed import FeedMessage, publish_feed
 from tests.support.broker import free_port
 

@@ -1,7 +1,8 @@
 import pytest
 
+from streamhmm.daemon.journal import KEPT_RECEIPTS
 from streamhmm.daemon.mqtt.inbox import Delivery
-from streamhmm.daemon.mqtt.receipts import NEW_SESSION, WINDOW, Receipts
+from streamhmm.daemon.mqtt.receipts import NEW_SESSION, sift
 from streamhmm.daemon.mqtt.topics import Route
 
 
@@ -14,37 +15,35 @@ def ids(start, stop):
 
 
 def after(packet_ids):
-    receipts = Receipts()
-    receipts.add(receipts.sift(deliveries(packet_ids)).receipts)
-    return Receipts(receipts.as_list())
+    return sift(deliveries(packet_ids), []).receipts[-KEPT_RECEIPTS:]
 
 
 def test_only_a_marked_message_with_the_same_id_and_content_is_a_redelivery():
     receipts = after(range(1, 11))
-    sifted = receipts.sift(deliveries(range(8, 14), duplicate=True))
+    sifted = sift(deliveries(range(8, 14), duplicate=True), receipts)
     assert [delivery.packet_id for delivery in sifted.fresh] == [11, 12, 13]
     assert sifted.missed == 0
-    assert receipts.sift(deliveries([8])).fresh
-    assert receipts.sift(deliveries([8], b"5", duplicate=True)).fresh
-    assert len(receipts.sift(deliveries([0, 0], duplicate=True)).fresh) == 2
+    assert sift(deliveries([8]), receipts).fresh
+    assert sift(deliveries([8], b"5", duplicate=True), receipts).fresh
+    assert len(sift(deliveries([0, 0], duplicate=True), receipts).fresh) == 2
 
 
 def test_equal_payloads_stay_distinct_as_the_ids_come_round():
     receipts = after(ids(1, 70_000))
-    sifted = receipts.sift(deliveries(ids(70_000 - WINDOW, 71_000), duplicate=True))
+    sifted = sift(deliveries(ids(70_000 - KEPT_RECEIPTS, 71_000), duplicate=True), receipts)
     assert [delivery.packet_id for delivery in sifted.fresh] == ids(70_000, 71_000)
     assert sifted.missed == 0
 
 
 def test_ids_that_come_round_early_after_a_loss_are_new():
     receipts = after([*range(1, 2001), *ids(65_000, 65_600)])
-    assert len(receipts.sift(deliveries(ids(65_600, 65_700), duplicate=True)).fresh) == 100
+    assert len(sift(deliveries(ids(65_600, 65_700), duplicate=True), receipts).fresh) == 100
 
 
 def test_a_new_session_starts_its_ids_again():
     receipts = after(range(1, 5000))
-    receipts.add([NEW_SESSION])
-    sifted = receipts.sift(deliveries(range(1, 10), duplicate=True))
+    receipts.append(NEW_SESSION)
+    sifted = sift(deliveries(range(1, 10), duplicate=True), receipts)
     assert (len(sifted.fresh), sifted.missed) == (9, 0)
 
 
@@ -58,4 +57,4 @@ def test_a_new_session_starts_its_ids_again():
     ],
 )
 def test_skipped_ids_mean_loss_only_where_the_broker_counts_up(seen, following, missed):
-    assert after(seen).sift(deliveries(following)).missed == missed
+    assert sift(deliveries(following), after(seen)).missed == missed

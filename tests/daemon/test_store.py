@@ -10,29 +10,29 @@ from streamhmm.engine import Options
 from streamhmm.engine.events import Message
 
 
-def feed(ledger, *streams):
+def feed(journal, *streams):
     entry = Entry([Message(0.0, stream, b"6") for stream in streams])
-    ledger.append(entry)
-    return [record for records in ledger.apply(entry) for record in records.dicts()]
+    journal.append(entry)
+    return [record for records in journal.apply(entry) for record in records.dicts()]
 
 
 @pytest.fixture
 def file(tmp_path):
     """A store with 50 streams in its checkpoint and one entry in its journal."""
     with Store(tmp_path) as store:
-        ledger = JournalledEngine(store, load("casino"), Options())
-        feed(ledger, *map(str, range(50)))
-        ledger.checkpoint()
-        feed(ledger, "0")
+        journal = JournalledEngine(store, load("casino"), Options())
+        feed(journal, *map(str, range(50)))
+        journal.checkpoint()
+        feed(journal, "0")
     return tmp_path / FILE_NAME
 
 
 def resume(file):
     with Store(file.parent) as store:
-        ledger = JournalledEngine(store, load("casino"), Options())
-        for _, entry in ledger.replay_confirmed():
-            list(ledger.apply(entry))
-        return feed(ledger, "0", "1")
+        journal = JournalledEngine(store, load("casino"), Options())
+        for _, entry in journal.replay_confirmed():
+            list(journal.apply(entry))
+        return feed(journal, "0", "1")
 
 
 def execute(file, statement):
@@ -46,14 +46,14 @@ def test_the_checkpoint_and_the_journal_both_count(file):
 
 def test_the_client_id_is_made_once(tmp_path):
     with Store(tmp_path / "a") as first, Store(tmp_path / "b") as second:
-        client_id = first.identity.client_id
-        assert client_id != second.identity.client_id
+        client_id = first.id
+        assert client_id != second.id
     with Store(tmp_path / "a") as again:
-        assert (again.identity.client_id, again.is_new) == (client_id, False)
+        assert (again.id, again.is_new) == (client_id, False)
 
 
 def test_a_newer_format_is_refused(file):
-    execute(file, "PRAGMA user_version = 2")
+    execute(file, "PRAGMA user_version = 3")
     with pytest.raises(StoreError, match="upgrade streamhmm"):
         resume(file)
 
@@ -88,8 +88,8 @@ def test_the_store_does_not_grow_with_the_input(tmp_path):
     sizes = []
     for _ in range(4):
         with Store(tmp_path) as store:
-            ledger = JournalledEngine(store, load("casino"), Options(only=()))
-            feed(ledger, *["a", "b"] * 10_000)
-            ledger.checkpoint()
+            journal = JournalledEngine(store, load("casino"), Options(only=()))
+            feed(journal, *["a", "b"] * 10_000)
+            journal.checkpoint()
         sizes.append(store.size)
     assert sizes[-1] == sizes[1]

@@ -5,7 +5,7 @@ import pytest
 from paho.mqtt.client import topic_matches_sub
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.daemon import Topics, input_topic
+from streamhmm.daemon.mqtt import Topics, input_topic
 from streamhmm.daemon.mqtt.topics import Route, escape, overlap
 
 

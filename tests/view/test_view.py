@@ -12,20 +12,20 @@ from aiohttp.test_utils import TestServer as Server
 
 from streamhmm import HMM, Categorical, Gaussian, load
 from streamhmm.engine import Batch, Engine, Options
-from streamhmm.view import LivePage
-from streamhmm.view.board import LONG_HISTORY, MAX_STREAMS, SHORT_HISTORY
-from streamhmm.view.layout import FULL_SHARE, NO_SHARE
+from streamhmm.history.board import LONG_HISTORY, MAX_STREAMS, SHORT_HISTORY
+from streamhmm.history.lanes import FULL_SHARE, NO_SHARE
+from streamhmm.view.page import LivePage
 
 
 class Watched:
     def __init__(self, model=None, **options):
         self.engine = Engine(model or load("casino"), Options(**options))
-        self.page = LivePage(self.engine.model, self.engine.options.lag, "x", lambda: (True, "url"))
+        self.page = LivePage(self.engine.model, self.engine.options, "x", lambda: (True, "url"))
         self.records = []
 
     def show(self, outputs, keep=True):
         for records in outputs:
-            self.page.observe(records)
+            self.page.decoded(records)
             self.records += records.dicts() if keep else []
 
     def feed(self, values, streams="a", keep=True, **columns):

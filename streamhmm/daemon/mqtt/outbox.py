@@ -1,7 +1,21 @@
 """Results on their way to the broker, kept until it is known to have them.
 
+The rules
+---------
+1. Messages leave in the order in which they were put, whatever their QoS.
+2. A message is kept until it is confirmed. What a broken link leaves goes first on the next.
+3. A journal entry is confirmed once all its messages are, and all before them.
+4. A packet id is acknowledged only on the link that it came by.
+
+Theory of operation
+-------------------
+    put -> waiting -> send -> sent -> the broker's answer -> confirmed, and dropped
+
 The broker reads a connection in order, so its answer to one packet proves that it has read all
-before it: the results at QoS 0 and our acknowledgements too.
+before it: the results at QoS 0 and our acknowledgements too, which get no answer of their own. With
+each packet that will be answered, `_awaited` notes how many of both had been sent. If the last things
+sent were of the unanswered kind, `ask_for_proof` unsubscribes from a filter that was never
+subscribed to, which does nothing but must be answered.
 """
 
 from collections import deque
@@ -11,17 +25,17 @@ import msgspec
 import structlog
 
 from streamhmm.base.errors import StreamHMMError
+from streamhmm.daemon.journal import KEPT_RECEIPTS
 from streamhmm.daemon.metrics import Metrics
 from streamhmm.daemon.mqtt.link import Link
-from streamhmm.daemon.mqtt.receipts import WINDOW
-
-#: A topic, a payload, the QoS and whether to retain it.
-Outgoing = tuple[str, bytes, int, bool]
+from streamhmm.daemon.mqtt.results import Outgoing, Results
+from streamhmm.daemon.store import Reply
+from streamhmm.engine import Records
 
 _MAX_MESSAGES = 16_384
 _MAX_BYTES = 16 << 20
 # Whatever the broker may send again must still be among the receipts.
-_MAX_UNREAD_ACKNOWLEDGEMENTS = WINDOW // 2
+_MAX_UNREAD_ACKNOWLEDGEMENTS = KEPT_RECEIPTS // 2
 _HEADER_BYTES = 16
 _NEVER_SUBSCRIBED = "streamhmm-no-such-subscription"
 
@@ -38,9 +52,11 @@ class PublishRefused(StreamHMMError):
 
 
 class Outbox:
-    def __init__(self, metrics: Metrics, max_packet_bytes: int | None = None) -> None:
-        #: The last journal entry whose results the broker has in full.
+    """The transport's `Sink`."""
+
+    def __init__(self, results: Results, metrics: Metrics, max_packet_bytes: int | None) -> None:
         self.confirmed_entry = 0
+        self._results = results
         self._metrics = metrics
         self._max_packet_bytes = max_packet_bytes
         self._link: Link | None = None
@@ -58,7 +74,6 @@ class Outbox:
     def __len__(self) -> int:
         return len(self._waiting) + len(self._sent)
 
-    @property
     def has_room(self) -> bool:
         unread = self._acknowledgements - self._acknowledgements_read
         return (
@@ -67,12 +82,10 @@ class Outbox:
             and unread < _MAX_UNREAD_ACKNOWLEDGEMENTS
         )
 
-    @property
     def settled(self) -> bool:
         return not self and self._acknowledgements == self._acknowledgements_read
 
     def attach(self, link: Link | None) -> None:
-        """Whatever the last link left unconfirmed goes first on the next."""
         self._link = link
         self._waiting.extendleft(reversed(self._sent))
         self._sent.clear()
@@ -83,8 +96,16 @@ class Outbox:
         self._waiting.extend(messages)
         self._bytes += sum([len(message[1]) for message in messages])
 
-    def end_entry(self, number: int) -> None:
-        """Says that all the results of a journal entry have been put."""
+    def publish(self, records: Records) -> None:
+        self.put(self._results.of(records))
+
+    def forget(self, stream: str) -> None:
+        self.put(self._results.forget(stream))
+
+    def end_entry(self, number: int, reply: Reply | None) -> None:
+        if reply is not None:
+            self.put([self._results.reply(reply)])
+            self.send()
         self._entry_ends.append((number, self._confirmed + len(self)))
         self._confirm_entries()
 
@@ -93,20 +114,19 @@ class Outbox:
         self.confirmed_entry = 0
 
     def acknowledge(self, link: Link | None, packet_ids: Iterable[int]) -> None:
-        """A packet id means nothing on a later link than the one that it came by."""
         if link is not None and link is self._link:
             for packet_id in packet_ids:
                 link.acknowledge(packet_id)
                 self._acknowledgements += 1
 
-    def send(self, only_qos_0: bool = False) -> None:
-        """Sends, in order, as much as the broker will take."""
+    def send(self, before_sync: bool = False) -> None:
+        """Sends, in order, as much as the broker will take; `before_sync`, only at QoS 0."""
         if (link := self._link) is None:
             return
         waiting, sent, awaited = self._waiting, self._sent, self._awaited
         limit = min(link.max_packet_bytes, self._max_packet_bytes or link.max_packet_bytes)
         limit -= _HEADER_BYTES
-        window = 0 if only_qos_0 else link.receive_maximum
+        window = 0 if before_sync else link.receive_maximum
         # Each message takes one of paho's 65,535 packet ids, so those unconfirmed are limited.
         while waiting and len(sent) < _MAX_MESSAGES:
             topic, payload, qos, retain = waiting[0]
@@ -123,8 +143,7 @@ class Outbox:
         link.flush()
 
     def ask_for_proof(self) -> None:
-        """Provokes an answer, if none is due that would confirm what was sent."""
-        if self._link is not None and not self._awaited and not self.settled:
+        if self._link is not None and not self._awaited and not self.settled():
             packet_id = self._link.unsubscribe(_NEVER_SUBSCRIBED)
             count = len(self._sent) + self._confirmed
             self._awaited.append((packet_id, count, self._acknowledgements))

@@ -19,8 +19,8 @@ from streamhmm.daemon.mqtt.inbox import Delivery, Inbox
 from streamhmm.daemon.mqtt.link import Link
 from streamhmm.daemon.mqtt.outbox import Outbox, PublishRefused
 from streamhmm.daemon.mqtt.receipts import NEW_SESSION
+from streamhmm.daemon.mqtt.settings import MqttSettings
 from streamhmm.daemon.mqtt.topics import Route
-from streamhmm.daemon.settings import Settings
 from streamhmm.daemon.store import Entry
 from streamhmm.engine import MAX_NAME_LENGTH, MAX_PAYLOAD_BYTES
 
@@ -28,6 +28,7 @@ _FIRST_DELAY, _LONGEST_DELAY = 0.1, 15.0
 _STEADY_SECONDS = 20.0
 _SUSPICIOUS_DROPS = 3
 _CACHED_ROUTES = 1 << 14
+_STORE_KEY = "mqtt-session"
 # Refusals that may pass by themselves. Any other needs a person.
 _PASSING = ("Server unavailable", "Server busy", "Quota exceeded", "Connection rate exceeded")
 _SAME_ID = (
@@ -43,37 +44,44 @@ def back_off(failures: int) -> float:
     return min(_FIRST_DELAY * 2.0 ** min(failures, 16), _LONGEST_DELAY) * random.uniform(0.5, 1)
 
 
+class _Remembered(msgspec.Struct, frozen=True):
+    """What the broker should remember of us. The store keeps the fields by name."""
+
+    has_session: bool = False
+    subscriptions: tuple[str, ...] = ()
+    #: Every input filter so far, since the broker may still hold messages for a former one.
+    filters: tuple[str, ...] = ()
+
+
 class Session:
+    """The transport's `Peer`."""
+
     def __init__(
-        self,
-        settings: Settings,
-        ledger: JournalledEngine,
-        inbox: Inbox,
-        outbox: Outbox,
-        metrics: Metrics,
-        wake: Callable[[], None],
+        self, settings: MqttSettings, journal: JournalledEngine, outbox: Outbox, metrics: Metrics
     ) -> None:
         #: From the broker's acceptance until the connection ends.
         self.link: Link | None = None
-        self.online = False
+        self.connected = self.online = False
         self.listening = True
+        self.changed = asyncio.Event()
+        self.inbox = Inbox()
+        self.topics = settings.topics
+        self.name, self.address = settings.topics.name, settings.connection.broker
         self._settings = settings
-        self._topics = settings.topics
-        self._ledger = ledger
-        self._inbox = inbox
+        self._journal = journal
         self._outbox = outbox
         self._metrics = metrics
-        self._wake = wake
-        self._changed = asyncio.Event()
+        self._link_changed = asyncio.Event()
         self._refusal: PublishRefused | None = None
-        self._has_been_online = self._leaving = False
+        self._has_been_online = self.leaving = False
         self._failures = self._sudden_drops = self._unreported_drops = 0
-        self._link_started = 0.0
+        self._link_started = self._online_since = 0.0
+        self._silent_filters = set(self.topics.filters if settings.silence_seconds else ())
 
-        identity = ledger.store.identity
-        self.client_id = settings.client_id or identity.client_id
-        self._wanted = (*self._topics.filters, self._topics.requests)
-        self._filters = tuple(dict.fromkeys((*self._topics.filters, *identity.filters)))
+        self._remembered = journal.store.fact(_STORE_KEY, _Remembered) or _Remembered()
+        self.client_id = settings.client_id or journal.store.id
+        self._wanted = (*self.topics.filters, self.topics.requests)
+        self._filters = tuple(dict.fromkeys((*self.topics.filters, *self._remembered.filters)))
         self._routes: dict[str, Route] = {}
 
     async def run(self) -> None:
@@ -83,7 +91,7 @@ class Session:
             link = Link(
                 self._settings.connection,
                 self.client_id,
-                (self._topics.status, b"offline"),
+                (self.topics.status, b"offline"),
                 self._received,
                 self._traffic,
             )
@@ -91,17 +99,19 @@ class Session:
                 reason = await self._use(link)
             finally:
                 link.close()
-                self.link, self.online, self._refusal = None, False, None
+                self.link = self._refusal = None
+                self.connected = self.online = False
                 self._outbox.attach(None)
-                self._inbox.disconnected()
-                self._wake()
-            if self._leaving:
-                self._leaving = False
+                self.inbox.disconnected()
+                self.changed.set()
+            if self.leaving:
+                self.leaving = False
                 continue
             delay = back_off(self._failures)
             self._failures += 1
-            broker = self._settings.connection.broker
-            log.warning("not connected", broker=broker, reason=reason, retry_in=round(delay, 2))
+            log.warning(
+                "not connected", broker=self.address, reason=reason, retry_in=round(delay, 2)
+            )
             if self._sudden_drops >= _SUSPICIOUS_DROPS:
                 # MQTT 3.1.1 has no way to give the reason, and Mosquitto 2.0.11 gives none.
                 log.error(
@@ -111,15 +121,17 @@ class Session:
             await asyncio.sleep(delay)
 
     def problem(self) -> str | None:
-        """What a health check should fail on."""
         if self._sudden_drops >= _SUSPICIOUS_DROPS:
             return "the broker keeps dropping the connection"
         return None if self.online else "not connected to the broker"
 
+    def sign_off(self) -> None:
+        self._outbox.put([(self.topics.status, b"offline", 1, True)])
+
     def leave(self) -> None:
         """Ends this connection. On the next, the broker sends again what is unacknowledged."""
         if self.link is not None:
-            self._leaving = True
+            self.leaving = True
             self.link.disconnect()
 
     def tick(self) -> None:
@@ -129,6 +141,14 @@ class Session:
             log.error("input at QoS 0 came too fast to decode", lost=self._unreported_drops)
             self._metrics.lost_messages.labels("flood").inc(self._unreported_drops)
             self._unreported_drops = 0
+        if self.online and time.monotonic() - self._online_since > self._settings.silence_seconds:
+            for pattern in sorted(self._silent_filters):
+                log.error(
+                    "no input has come since subscribing. If some was sent, check the broker's "
+                    "access rules: Mosquitto accepts a subscription that they deny",
+                    filter=pattern,
+                )
+            self._silent_filters.clear()
 
     async def _use(self, link: Link) -> str:
         """Returns why the connection ended."""
@@ -168,7 +188,7 @@ class Session:
             return self._refusal.reason
         if str(link.closed) == "Session taken over":
             raise StreamHMMError(_SAME_ID.format(self.client_id))
-        self._sudden_drops += not self._leaving
+        self._sudden_drops += not self.leaving
         return str(link.closed) if link.closed_by_broker else "the connection was lost"
 
     def _refused(self, message: str) -> str:
@@ -180,41 +200,36 @@ class Session:
 
     async def _until(self, link: Link, condition: Callable[[], bool]) -> None:
         while link.closed is None and not condition():
-            self._changed.clear()
+            self._link_changed.clear()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(0.5):
-                    await self._changed.wait()
+                    await self._link_changed.wait()
             link.keep_alive()
 
     def _begin(self, link: Link) -> None:
-        store = self._ledger.store
-        identity = store.identity
+        former = [each for each in self._remembered.subscriptions if each not in self._wanted]
         if not link.session_present:
-            if identity.has_session:
+            if self._remembered.has_session:
                 self._metrics.lost_sessions.inc()
                 log.error(
                     "the broker has lost the session: input that it held for us, or was sent "
                     "while we were away, is gone. Turn on its persistence"
                 )
-            self._ledger.append(Entry(receipts=[NEW_SESSION]))
-        for pattern in identity.subscriptions:
-            if pattern not in self._wanted:
-                link.unsubscribe(pattern)
+            self._journal.append(Entry(receipts=[NEW_SESSION]))
+        for pattern in former:
+            link.unsubscribe(pattern)
         # Until the broker answers, it may have either set.
         self._remember(
             has_session=link.session_present,
-            subscriptions=(
-                *(pattern for pattern in identity.subscriptions if pattern not in self._wanted),
-                *self._wanted,
-            ),
+            subscriptions=(*former, *self._wanted),
             filters=self._filters,
         )
         link.subscribe(self._wanted)
         self._metrics.connections.inc()
-        self.link = link
+        self.link, self.connected = link, True
         self._outbox.attach(link)
         self._outbox.send()
-        self._wake()  # A backlog arrives before the answer to the subscription.
+        self.changed.set()  # A backlog arrives before the answer to the subscription.
 
     def _go_online(self, answers: list[ReasonCode]) -> None:
         for pattern, answer in zip(self._wanted, answers, strict=False):
@@ -227,23 +242,26 @@ class Session:
                 log.error("the broker grants only QoS 0, so input can be lost", filter=pattern)
         self._remember(has_session=True, subscriptions=self._wanted)
         self.online = self._has_been_online = True
+        self._online_since = time.monotonic()
         if self.listening:
-            self._outbox.put([(self._topics.status, b"online", 1, True)])
+            self._outbox.put([(self.topics.status, b"online", 1, True)])
             self._outbox.send()
-        broker = self._settings.connection.broker
-        log.info("online", broker=broker, filters=self._topics.filters, client_id=self.client_id)
+        log.info(
+            "online", broker=self.address, filters=self.topics.filters, client_id=self.client_id
+        )
 
     def _remember(self, **changes: object) -> None:
-        identity = self._ledger.store.identity
-        if (changed := msgspec.structs.replace(identity, **changes)) != identity:
-            self._ledger.store.identity = changed
+        if (changed := msgspec.structs.replace(self._remembered, **changes)) != self._remembered:
+            self._journal.store.set_fact(_STORE_KEY, changed)
+            self._remembered = changed
 
     def _received(self, message: paho.MQTTMessage) -> None:
         if not self.listening:
             return
         topic = message.topic
         if (route := self._routes.get(topic)) is None:
-            route = self._topics.route(topic, self._filters)
+            route = self.topics.route(topic, self._filters)
+            self._silent_filters -= {route.pattern}
             if len(self._routes) >= _CACHED_ROUTES:
                 self._routes.clear()
             if len(topic) <= MAX_NAME_LENGTH:
@@ -257,7 +275,7 @@ class Session:
             message.dup,
             message.retain,
         )
-        if not self._inbox.put(delivery):
+        if not self.inbox.put(delivery):
             self._unreported_drops += 1
 
     def _traffic(self) -> None:
@@ -269,5 +287,5 @@ class Session:
             except PublishRefused as refusal:
                 self._refusal = refusal
         if link is None or not self.online or link.closed is not None or self._refusal:
-            self._changed.set()
-        self._wake()
+            self._link_changed.set()
+        self.changed.set()

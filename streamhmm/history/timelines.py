@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamhmm.view.layout import FULL_SHARE, NO_SHARE, Array, Lane, Layout
+from streamhmm.history.lanes import FULL_SHARE, NO_SHARE, Array, Lane, Lanes
 
 MAX_BINS = 1 << 14
 MAX_TIMELINES = 1 << 14
@@ -71,17 +71,17 @@ def _short(values: Array) -> list[float]:
 class Timelines:
     """Timelines are numbered from 0, below `MAX_TIMELINES`, and positions in each from 0."""
 
-    def __init__(self, layout: Layout, labelled: bool = False, bins: int = MAX_BINS) -> None:
-        self._layout = layout
+    def __init__(self, lanes: Lanes, labelled: bool = False, bins: int = MAX_BINS) -> None:
+        self._lanes = lanes
         self._bins = bins
-        self._lanes = [_Bins(lane, bins) for lane in layout.lanes(labelled)]
-        self._by_role = {lane.lane.role: lane for lane in self._lanes}
+        self._binned = [_Bins(lane, bins) for lane in lanes.drawn(labelled)]
+        self._by_role = {lane.lane.role: lane for lane in self._binned}
         self._shifts = np.zeros(1, np.int64)  # a bin holds 2 ** shift observations
         self.lengths = np.zeros(1, np.int64)
 
     def observe(self, timelines: Array, positions: Array, values: Array, beliefs: Array) -> None:
         bins = self._place(timelines, positions)
-        for lane, column in zip(self._lanes, values.T, strict=False):
+        for lane, column in zip(self._binned, values.T, strict=False):
             lane.add(bins, column)
         self._by_role["posterior"].add(bins, beliefs)
 
@@ -102,7 +102,7 @@ class Timelines:
             "end": first + int(self.lengths[timeline]),
             "width": 1 << int(self._shifts[timeline]),
             "lanes": [
-                lane.render(timeline, self._used(timeline), truth_rows) for lane in self._lanes
+                lane.render(timeline, self._used(timeline), truth_rows) for lane in self._binned
             ],
         }
 
@@ -115,7 +115,7 @@ class Timelines:
         else:
             sums = np.add.reduceat(cells, starts)
             beliefs = sums / sums.sum(axis=1, keepdims=True).clip(min=1e-9)
-        return self._layout.sparkline(np.nan_to_num(beliefs))
+        return self._lanes.sparkline(np.nan_to_num(beliefs))
 
     def _used(self, timeline: int) -> int:
         return int((self.lengths[timeline] - 1) >> self._shifts[timeline]) + 1
@@ -131,7 +131,7 @@ class Timelines:
 
     def _fit(self) -> None:
         while len(crowded := np.flatnonzero(self.lengths > self._bins << self._shifts)):
-            for lane in self._lanes:
+            for lane in self._binned:
                 lane.halve(crowded)
             self._shifts[crowded] += 1
 
@@ -139,7 +139,7 @@ class Timelines:
         count = 2 * len(self.lengths)
         self._bins = min(self._bins, _ALL_BINS // count)
         self._fit()
-        for lane in self._lanes:
+        for lane in self._binned:
             lane.resize(count, self._bins)
         self.lengths = np.pad(self.lengths, (0, count // 2))
         self._shifts = np.pad(self._shifts, (0, count // 2))

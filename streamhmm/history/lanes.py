@@ -1,7 +1,6 @@
 """Which lanes a model's timeline has, and what of each observation is drawn in them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from streamhmm.model import HMM, Categorical
 
 Array = NDArray[Any]
 
-STATIC = Path(__file__).with_name("static")
 MAX_STATE_ROWS = 8
 MAX_SYMBOL_ROWS = 12
 MAX_FEATURES = 3
@@ -32,7 +30,7 @@ class Lane(NamedTuple):
     labels: Sequence[str] = ()
 
 
-class Layout:
+class Lanes:
     def __init__(self, model: HMM) -> None:
         self.states = model.states
         self._few_states = model.n_states <= MAX_STATE_ROWS
@@ -88,13 +86,13 @@ class Layout:
             trend = f"P(not {self.states[self._baseline]})"
         lanes = [
             lane._asdict() | {"labels": () if lane.kind == "range" else lane.labels}
-            for lane in self.lanes(labelled=truth_rows is not None)
+            for lane in self.drawn(labelled=truth_rows is not None)
         ]
         if truth_rows is not None:
             lanes[-1]["labels"] = list(truth_rows.values())
         return {"lanes": lanes, "trend": trend, "baseline": self._baseline, "alerts": self._alerts}
 
-    def lanes(self, labelled: bool) -> list[Lane]:
+    def drawn(self, labelled: bool) -> list[Lane]:
         return [*self.observed, self.posterior, self.decided, *([self.truth] if labelled else [])]
 
 

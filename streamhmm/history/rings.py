@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhmm.view.layout import FULL_SHARE, Array, Layout
-from streamhmm.view.timelines import Timelines
+from streamhmm.history.lanes import FULL_SHARE, Array, Lanes
+from streamhmm.history.timelines import Timelines
 
 _NEVER = np.iinfo(np.int64).max
 
 
-class Steps(NamedTuple):
+class Coordinates(NamedTuple):
     """Which stream, sequence and position each of some observations or decisions belongs to."""
 
     slots: Array  # -1 for a stream that is not kept
@@ -18,15 +18,15 @@ class Steps(NamedTuple):
     t: Array
 
 
-class History:
+class Rings:
     """For each slot, a ring of the last `length` steps of its stream's latest sequence."""
 
-    def __init__(self, layout: Layout, slots: int, length: int) -> None:
-        self._layout = layout
+    def __init__(self, lanes: Lanes, slots: int, length: int) -> None:
+        self._lanes = lanes
         self._length = length
         # Zeroed memory is not resident until it is used.
-        self._values = np.zeros((slots, length, len(layout.observed)), np.float32)
-        self._beliefs = np.zeros((slots, length, layout.belief_width), np.uint8)
+        self._values = np.zeros((slots, length, len(lanes.observed)), np.float32)
+        self._beliefs = np.zeros((slots, length, lanes.belief_width), np.uint8)
         self._decided = np.zeros((slots, length), np.uint16)  # the state's index + 1
         self._first = np.zeros(slots, np.int64)
         self.end = np.zeros(slots, np.int64)
@@ -35,13 +35,13 @@ class History:
     def clear(self, slots: Array | list[int]) -> None:
         self._first[slots], self.end[slots], self.epoch[slots] = _NEVER, 0, -1
 
-    def observe(self, steps: Steps, values: Array, beliefs: Array) -> None:
-        rows = np.flatnonzero((steps.slots >= 0) & (steps.t >= 0))
-        slots, epochs = steps.slots[rows], steps.epochs[rows]
+    def observe(self, where: Coordinates, values: Array, beliefs: Array) -> None:
+        rows = np.flatnonzero((where.slots >= 0) & (where.t >= 0))
+        slots, epochs = where.slots[rows], where.epochs[rows]
         self.clear(slots[epochs != self.epoch[slots]])
         self.epoch[slots] = epochs  # of several, the last is assigned
         rows = rows[epochs == self.epoch[slots]]
-        slots, t = steps.slots[rows], steps.t[rows]
+        slots, t = where.slots[rows], where.t[rows]
         np.minimum.at(self._first, slots, t)
         self.end[slots] = t + 1
         cells = slots, t % self._length
@@ -49,12 +49,12 @@ class History:
         self._beliefs[cells] = np.rint(beliefs[rows] * FULL_SHARE)
         self._decided[cells] = 0
 
-    def decide(self, steps: Steps, states: Array) -> None:
-        slots, epochs, t = steps
+    def decide(self, where: Coordinates, states: Array) -> None:
+        slots, epochs, t = where
         held = (slots >= 0) & (epochs == self.epoch[slots]) & (t >= self.end[slots] - self._length)
         self._decided[slots[held], t[held] % self._length] = states[held] + 1
 
-    def adopt(self, slot: int, source: "History", source_slot: int) -> None:
+    def adopt(self, slot: int, source: "Rings", source_slot: int) -> None:
         """Starts a slot with what a shorter history holds."""
         t = source._held(source_slot)
         here, there = (slot, t % self._length), (source_slot, t % source._length)
@@ -66,13 +66,13 @@ class History:
 
     def sparkline(self, slot: int) -> list[int]:
         beliefs = self._beliefs[slot, self._held(slot) % self._length]
-        return self._layout.sparkline(beliefs / FULL_SHARE)
+        return self._lanes.sparkline(beliefs / FULL_SHARE)
 
     def timeline(self, slot: int) -> dict[str, object]:
         t = self._held(slot)
         cells = slot, t % self._length
         only, positions, decided = np.zeros_like(t), t - t[0], self._decided[cells]
-        timelines = Timelines(self._layout, bins=self._length)
+        timelines = Timelines(self._lanes, bins=self._length)
         timelines.observe(only, positions, self._values[cells], self._beliefs[cells] / FULL_SHARE)
         made = decided > 0
         timelines.decide(only[made], positions[made], decided[made] - 1)

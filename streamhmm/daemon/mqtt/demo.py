@@ -1,6 +1,7 @@
 """A casino to watch. Broker, tables and daemon share one process, so none can be left behind."""
 
 import asyncio
+import functools
 import itertools
 import logging
 import os
@@ -21,7 +22,9 @@ from rich.console import Console
 
 from streamhmm.daemon.mqtt.connection import Connection
 from streamhmm.daemon.mqtt.feed import FeedMessage, feed_client, publish_feed
+from streamhmm.daemon.mqtt.settings import MqttSettings
 from streamhmm.daemon.mqtt.topics import Topics, input_topic
+from streamhmm.daemon.mqtt.transport import mqtt_transport
 from streamhmm.daemon.service import serve
 from streamhmm.daemon.settings import Settings
 from streamhmm.engine import Options
@@ -64,7 +67,8 @@ def run_demo(duration: float | None, port: int | None, seed: int) -> None:
         try:
             casino.listening.wait()
             if not running.done():
-                serve(Settings(casino.load, connection, Path(state), http=page))
+                connect = functools.partial(mqtt_transport, MqttSettings(connection))
+                serve(Settings(casino.load, Path(state), http=page), connect)
         finally:
             casino.closing.set()
         running.result()

@@ -1,4 +1,4 @@
-"""What the live page knows of the streams. Decoding only queues its columns here."""
+"""The streams seen last, with their recent past. Decoding only queues its columns here."""
 
 from itertools import chain, repeat
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhmm.engine import Block
-from streamhmm.view.history import History, Steps
-from streamhmm.view.layout import Array, Layout
+from streamhmm.history.lanes import Array, Lanes
+from streamhmm.history.rings import Coordinates, Rings
 
 MAX_STREAMS = 25_000
 SHORT_HISTORY = 64
@@ -39,8 +39,8 @@ class Board:
     the first to arrive, until streams that alert or are looked at take their places.
     """
 
-    def __init__(self, layout: Layout, lag: int) -> None:
-        self._layout = layout
+    def __init__(self, lanes: Lanes, lag: int) -> None:
+        self._lanes = lanes
         self._queue: list[_Columns] = []
         self._queued_numbers = 0
         self._favourites: dict[str, float] = {}
@@ -49,7 +49,7 @@ class Board:
         self._names: dict[int, str] = {}
         self._sorted: list[str] | None = None
         self._free = list(range(MAX_STREAMS - 1, -1, -1))
-        self._short = History(layout, MAX_STREAMS, SHORT_HISTORY)
+        self._short = Rings(lanes, MAX_STREAMS, SHORT_HISTORY)
         self._seen = np.zeros(MAX_STREAMS)
         self._state = np.zeros(MAX_STREAMS, np.int64)
         self._probability = np.zeros(MAX_STREAMS)
@@ -57,7 +57,7 @@ class Board:
 
         length = min(max(LONG_HISTORY, 2 * lag), _MAX_LONG_HISTORY)
         places = _LONG_STEPS // length
-        self._long = History(layout, places, length)
+        self._long = Rings(lanes, places, length)
         self._place = np.full(MAX_STREAMS + 1, -1)  # the last stands for slot -1
         self._holder = np.full(places, -1)
         self._wanted = np.zeros(places)
@@ -93,7 +93,7 @@ class Board:
             "stream": stream,
             "epoch": int(self._short.epoch[slot]),
             "count": int(self._short.end[slot]),
-            "state": self._layout.states[self._state[slot]],
+            "state": self._lanes.states[self._state[slot]],
             "state_index": int(self._state[slot]),
             "probability": float(self._probability[slot]),
             "sparkline": self._short.sparkline(slot),
@@ -128,21 +128,25 @@ class Board:
         for start in range(0, len(names), _FOLD_ROWS):
             rows = slice(start, start + _FOLD_ROWS)
             slots = self._find(names[rows], t[rows] >= 0, seen[rows])
-            self._observe(Steps(slots, epochs[rows], t[rows]), encoded[rows], posteriors[rows])
+            self._observe(
+                Coordinates(slots, epochs[rows], t[rows]), encoded[rows], posteriors[rows]
+            )
             made = (owners >= start) & (owners < rows.stop)
-            steps = Steps(slots[owners[made] - start], epochs[owners[made]], decisions["t"][made])
+            where = Coordinates(
+                slots[owners[made] - start], epochs[owners[made]], decisions["t"][made]
+            )
             states = decisions["state_index"][made]
-            self._short.decide(steps, states)
-            self._long.decide(steps._replace(slots=self._place[steps.slots]), states)
+            self._short.decide(where, states)
+            self._long.decide(where._replace(slots=self._place[where.slots]), states)
 
-    def _observe(self, steps: Steps, encoded: Array, posteriors: Array) -> None:
-        values, beliefs = self._layout.values(encoded), self._layout.beliefs(posteriors)
-        self._short.observe(steps, values, beliefs)
-        self._long.observe(steps._replace(slots=self._place[steps.slots]), values, beliefs)
-        latest = np.flatnonzero((steps.t >= 0) & (steps.t + 1 == self._short.end[steps.slots]))
+    def _observe(self, where: Coordinates, encoded: Array, posteriors: Array) -> None:
+        values, beliefs = self._lanes.values(encoded), self._lanes.beliefs(posteriors)
+        self._short.observe(where, values, beliefs)
+        self._long.observe(where._replace(slots=self._place[where.slots]), values, beliefs)
+        latest = np.flatnonzero((where.t >= 0) & (where.t + 1 == self._short.end[where.slots]))
         states = posteriors[latest].argmax(axis=1)
-        self._state[steps.slots[latest]] = states
-        self._probability[steps.slots[latest]] = posteriors[latest, states]
+        self._state[where.slots[latest]] = states
+        self._probability[where.slots[latest]] = posteriors[latest, states]
 
     def _find(self, names: list[str], observed: Array, seen: Array) -> Array:
         """The slot of each row. Streams with an observation are given one."""

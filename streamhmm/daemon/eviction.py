@@ -1,0 +1,33 @@
+"""Which streams leave memory, to wait in the store: the idle, and those that do not fit."""
+
+import time
+
+from streamhmm.engine import StreamTable
+
+
+class Eviction:
+    def __init__(self, streams: StreamTable, memory_bytes: int, idle_seconds: float) -> None:
+        self._streams = streams
+        self._memory_bytes = memory_bytes
+        self._idle_seconds = idle_seconds
+        self._swept, self._swept_clock = time.monotonic(), streams.clock
+
+    def due(self) -> bool:
+        return self._sweep_due() or len(self._streams) > self._room()
+
+    def evict(self) -> None:
+        """Only straight after a checkpoint, when the store has every stream as it is."""
+        streams = self._streams
+        if self._sweep_due():
+            for name in streams.idle(since=self._swept_clock):
+                streams.evict(name)
+            self._swept, self._swept_clock = time.monotonic(), streams.clock
+        if len(streams) > (room := self._room()):
+            for name in streams.oldest(keep=room * 3 // 4):
+                streams.evict(name)
+
+    def _sweep_due(self) -> bool:
+        return time.monotonic() - self._swept > self._idle_seconds
+
+    def _room(self) -> int:
+        return max(self._memory_bytes // self._streams.bytes_per_stream, 1)

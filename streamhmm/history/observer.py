@@ -1,0 +1,34 @@
+"""How the page, the metrics and the log learn what the daemon does."""
+
+from collections.abc import Iterable
+
+from streamhmm.engine import Options, Record, Records
+from streamhmm.model import HMM
+
+
+class Observer:
+    """Told of each thing in order, after the disk has its cause. Override what is of interest.
+
+    A call holds up decoding, so it must be brief, and it must change nothing that it is given.
+    """
+
+    def configured(self, model: HMM, options: Options) -> None:
+        """The records from now on are made with these. Comes first, and after each change."""
+
+    def resumed(self, open_alerts: Iterable[Record]) -> None:
+        """The alerts that an earlier run left open. Unconfirmed records then come again."""
+
+    def decoded(self, records: Records) -> None:
+        """The engine's output, whatever `only` lets through to the transport."""
+
+    def forgot(self, stream: str) -> None:
+        """A stream is gone, and its last records have been given."""
+
+    def committed(self, seconds: float) -> None:
+        """An entry is on the disk, this long after it was taken."""
+
+    def reloaded(self, done: bool) -> None:
+        """The model and options were read again, or were refused."""
+
+    def tick(self) -> None:
+        """A second has passed."""
