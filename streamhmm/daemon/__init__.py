@@ -1,4 +1,4 @@
-"""The MQTT daemon. `streamhmm.daemon.service` runs it; what is named here is light to import."""
+"""The daemon: a journal, a store and a commit loop, which `service` runs over a transport."""
 
 from streamhmm.daemon.mqtt.connection import Connection
 from streamhmm.daemon.mqtt.topics import Topics, input_topic

@@ -140,9 +140,9 @@ class CommitLoop:
 
     async def _take(self, intake: Intake) -> None:
         entry = intake.entry
-        if intake.request is not None:
+        if intake.question is not None:
             # The receipt goes in the last entry, so a request cut short by a crash is taken again.
-            *earlier, entry = await self._requests.answer(intake.request)
+            *earlier, entry = await self._requests.answer(intake.question)
             entry.receipts = intake.entry.receipts
             await self._commit_each(earlier)
         await self._commit(entry, intake.acknowledge)

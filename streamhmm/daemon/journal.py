@@ -12,8 +12,8 @@ Theory of operation
 `append` writes an entry and `apply` gives its events to the engine. Only the streams that changed
 are written at a checkpoint, and the engine fetches any other from the store when it is next fed.
 
-A start finds the entries that no checkpoint has taken in. Each says how many before it had had their
-results confirmed. `replay_confirmed` applies that many in silence, and hands back the rest.
+A start finds the entries that no checkpoint has taken in. Each says how many before it had had
+their results confirmed. `replay_confirmed` applies that many in silence, and hands back the rest.
 
 The transport's latest receipts are carried from entry to checkpoint with the events that they came
 with, so input is either both counted and remembered, or neither.

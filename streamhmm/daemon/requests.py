@@ -10,26 +10,19 @@ import structlog
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.store import Entry, Reply
-from streamhmm.daemon.transport import Request
+from streamhmm.daemon.transport import Question
 from streamhmm.engine import Engine, Options
-from streamhmm.engine.events import Change, Flush, Forget
+from streamhmm.engine.events import Change, Flush
+from streamhmm.engine.requests import BadRequest, Request
 from streamhmm.history.observer import Observer
 from streamhmm.model import HMM
 
-_MAX_REQUEST_BYTES = 4096
 # Between entries the daemon can save and evict, so that flushing a million streams fits in memory.
 _FLUSHES_AN_ENTRY = 250
 
 Load = Callable[[], tuple[HMM, Options]]
 
 log = structlog.get_logger()
-
-
-class _Request(msgspec.Struct, forbid_unknown_fields=True):
-    stream: str | int | None = None
-    all: bool = False
-    #: Repeated in the response.
-    id: str | int | None = None
 
 
 class Requests:
@@ -40,15 +33,15 @@ class Requests:
         self._engine = engine
         self._observers = observers
 
-    async def answer(self, asked: Request) -> list[Entry]:
-        verb, payload, reply_to = asked
+    async def answer(self, question: Question) -> list[Entry]:
+        verb, payload, reply_to = question
         response: dict[str, Any] = {"ok": True}
         try:
-            request = _parse(payload)
+            request = Request.parse(payload)
             echoed = {"stream": request.stream, "id": request.id}
             response |= {key: value for key, value in echoed.items() if value is not None}
             entries = await self._entries(verb, request)
-        except _Refused as error:
+        except BadRequest as error:
             response |= {"ok": False, "error": str(error)}
             entries = []
         log.info("request", verb=verb, **response)
@@ -59,7 +52,7 @@ class Requests:
         """For SIGHUP, where a refusal can only be logged."""
         try:
             return await self._reload()
-        except _Refused:
+        except BadRequest:
             return []
 
     def change(self, model: HMM, options: Options) -> list[Entry]:
@@ -72,20 +65,14 @@ class Requests:
         change = Change(time.time(), model.to_bytes(), msgspec.to_builtins(options))
         return [*(self._flush_all(ended=False) if interrupts else []), Entry([change])]
 
-    async def _entries(self, verb: str, request: _Request) -> list[Entry]:
-        if verb == "reload":
+    async def _entries(self, verb: str, request: Request) -> list[Entry]:
+        if (event := request.event(verb, time.time())) is None:
             return await self._reload()
-        if verb not in ("flush", "forget"):
-            raise _Refused("the requests are flush, forget and reload")
-        if verb == "flush" and request.all and request.stream is None:
+        if request.stream is None:
             return self._flush_all(ended=True)
-        if request.stream is None or request.all:
-            other = ', or send {"all": true}' if verb == "flush" else ""
-            raise _Refused(f'name one stream, as in {{"stream": "table-7"}}{other}')
-        stream = str(request.stream)
-        if not self._engine.streams.is_live(stream):
-            raise _Refused("there is no such stream")
-        return [Entry([(Flush if verb == "flush" else Forget)(time.time(), stream)])]
+        if not self._engine.streams.is_live(str(request.stream)):
+            raise BadRequest("there is no such stream")
+        return [Entry([event])]
 
     def _flush_all(self, ended: bool) -> list[Entry]:
         now, names = time.time(), self._engine.streams.names()
@@ -102,24 +89,11 @@ class Requests:
             for observer in self._observers:
                 observer.reloaded(done=False)
             log.error("the reload was refused, and the old model stays", reason=str(error))
-            raise _Refused(str(error)) from error
+            raise BadRequest(str(error)) from error
         for observer in self._observers:
             observer.reloaded(done=True)
         log.info("reloaded")
         return self.change(model, options)
-
-
-class _Refused(Exception):
-    """The request is wrong, which is no reason for the daemon to stop."""
-
-
-def _parse(payload: bytes) -> _Request:
-    if len(payload) > _MAX_REQUEST_BYTES:
-        raise _Refused(f"a request takes at most {_MAX_REQUEST_BYTES:,} bytes")
-    try:
-        return msgspec.json.decode(payload or b"{}", type=_Request)
-    except (ValueError, RecursionError) as error:
-        raise _Refused(f'a request is a JSON object, as in {{"stream": "7"}}: {error}') from error
 
 
 def prepare(load: Load) -> tuple[HMM, Options]:

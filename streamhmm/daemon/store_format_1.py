@@ -62,7 +62,8 @@ def _move_open_alerts(database: sqlite3.Connection) -> None:
     database.execute("ALTER TABLE streams ADD COLUMN alerting INTEGER NOT NULL DEFAULT 0")
     database.execute("CREATE INDEX alerting_streams ON streams (name) WHERE alerting")
     for name, record in database.execute("SELECT stream, record FROM open_alerts").fetchall():
-        for (old,) in database.execute("SELECT state FROM streams WHERE name = ?", (name,)):
+        found = database.execute("SELECT state FROM streams WHERE name = ?", (name,))
+        for (old,) in found.fetchall():
             state = with_open_alert(old, msgspec.json.decode(record))
             update = "UPDATE streams SET state = ?, alerting = 1 WHERE name = ?"
             database.execute(update, (state, name))

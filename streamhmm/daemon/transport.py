@@ -13,7 +13,9 @@ from streamhmm.daemon.store import Entry, Reply
 from streamhmm.engine import Records
 
 
-class Request(NamedTuple):
+class Question(NamedTuple):
+    """A request as it came, not yet parsed."""
+
     verb: str
     payload: bytes
     reply_to: bytes
@@ -24,7 +26,7 @@ class Intake(NamedTuple):
 
     #: The messages, and the receipts of all that was taken.
     entry: Entry
-    request: Request | None
+    question: Question | None
     #: Lets the other side forget it. Called once the entry is on the disk.
     acknowledge: Callable[[], None]
 

@@ -26,7 +26,7 @@ from streamhmm.base.errors import StreamHMMError
 from streamhmm.engine import Options
 from streamhmm.flink.environment import environment
 from streamhmm.flink.operator import PARCEL, decode_parcels
-from streamhmm.flink.shards import Router
+from streamhmm.flink.shards import ShardSorter
 from streamhmm.model import HMM
 from streamhmm.recording.replay import Step
 
@@ -60,14 +60,14 @@ class FolderJob:
     ) -> None:
         """Writes all input to one file, because Flink reads a folder's files in no set order."""
         self.work.mkdir(parents=True, exist_ok=True)
-        router, draft = Router(model, options), self._input.with_suffix(".new")
+        sorter, draft = ShardSorter(model, options), self._input.with_suffix(".new")
         try:
             with draft.open("wb") as file:
                 for step in steps:
-                    router.add(step)
-                    if router.size >= round_size:
-                        file.writelines(map(_line, router.parcels()))
-                file.writelines(map(_line, router.parcels()))
+                    sorter.add(step)
+                    if sorter.size >= round_size:
+                        file.writelines(map(_line, sorter.parcels()))
+                file.writelines(map(_line, sorter.parcels()))
         except BaseException:
             shutil.rmtree(self.work)
             raise

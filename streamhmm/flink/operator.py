@@ -1,6 +1,5 @@
 """The engine as a keyed Flink operator."""
 
-import hashlib
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
@@ -21,11 +20,12 @@ from streamhmm.base.errors import ModelError
 from streamhmm.engine import Engine, Options, Records
 from streamhmm.engine.events import Change, Event, Message
 from streamhmm.engine.playback import decoding_of, play
-from streamhmm.flink.shards import Router, Table, unpack
+from streamhmm.flink.shard_settings import ShardSettings, digest, read_settings
+from streamhmm.flink.shards import ShardSorter, Table, unpack
 from streamhmm.model import HMM
 
 _BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
-#: A shard, and some of its input.
+#: A parcel: a shard's number, and some of its input.
 PARCEL = Types.TUPLE([Types.INT(), _BYTES])
 #: The watermark that Flink sends when bounded input ends.
 _END_OF_TIME = 2**63 - 1
@@ -69,7 +69,7 @@ def decode_parcels(
     uid: str = "streamhmm",
     errors: OutputTag | None = None,
 ) -> DataStream:
-    """`decode`, for input that a `Router` has already sorted.
+    """`decode`, for input that a `ShardSorter` has already sorted.
 
     The side output `errors`, which the job must then use, gets every error whatever `only` says.
     """
@@ -90,25 +90,17 @@ class _Route(FlatMapFunction):  # type: ignore[misc]
         self._settings = settings
 
     def open(self, context: Any) -> None:
-        self._router = Router(*decoding_of(self._settings))
+        self._sorter = ShardSorter(*decoding_of(self._settings))
 
     def flat_map(self, message: Any) -> list[tuple[int, bytes]]:
         stream, payload = message if isinstance(message, _PAIRS) else (None, message)
         if isinstance(payload, str):
             payload = payload.encode(errors="surrogatepass")
         name = None if stream is None else str(stream)
-        return self._router.route(Message(0.0, name, bytes(payload or b"")))
+        return self._sorter.route(Message(0.0, name, bytes(payload or b"")))
 
 
-class _Settings(msgspec.Struct, array_like=True):
-    """What a shard's streams were decoded with so far."""
-
-    #: A digest of what the job was started with. A recording may have changed `current` since.
-    job: bytes
-    current: Change
-
-
-class _Snapshots:
+class _Archive:
     """The current key's streams, as the engine's archive."""
 
     def __init__(self, state: Any) -> None:
@@ -130,15 +122,15 @@ class _Decode(KeyedProcessFunction):  # type: ignore[misc]
     ) -> None:
         self._errors = errors
         self._job = settings
-        self._job_digest = hashlib.sha256(msgspec.msgpack.encode(settings)).digest()
+        self._job_digest = digest(settings)
         self._wait_ms, self._flush, self._blocks = wait_ms, flush, blocks
 
     def open(self, context: Any) -> None:
         streams = MapStateDescriptor("streams", Types.STRING(), _BYTES)
-        self._snapshots = _Snapshots(context.get_map_state(streams))
+        self._archive = _Archive(context.get_map_state(streams))
         self._waiting = context.get_list_state(ListStateDescriptor("waiting", _BYTES))
         self._settings = context.get_state(ValueStateDescriptor("settings", _BYTES))
-        self._engine = Engine(*decoding_of(self._job), self._snapshots)
+        self._engine = Engine(*decoding_of(self._job), self._archive)
         self._engine_settings = self._job
         # Only to spare calls: Flink ignores a timer that it has already.
         self._seen: set[int] = set()
@@ -175,19 +167,21 @@ class _Decode(KeyedProcessFunction):  # type: ignore[misc]
                 if self._errors is not None and event["type"] == "error":
                     yield self._errors, msgspec.json.encode(event).decode()
         streams = self._engine.streams
-        self._snapshots.state.put_all([(name, streams.export(name)) for name in streams.dirty()])
+        self._archive.state.put_all([(name, streams.export(name)) for name in streams.dirty()])
         for name in list(streams):
             streams.evict(name)
 
     def _decode(self, items: Iterable[Event | Table], flush: bool) -> Iterator[Records]:
         stored = self._settings.value()
-        settings = None if stored is None else _decode_settings(stored)
+        settings = None if stored is None else read_settings(stored, self._job_digest)
         current = self._job if settings is None else settings.current
         if current != self._engine_settings:
-            self._engine = Engine(*decoding_of(current), self._snapshots)
+            self._engine = Engine(*decoding_of(current), self._archive)
             self._engine_settings = current
         if settings is None or settings.job != self._job_digest:
             items = chain([self._job], items)  # As when a daemon starts with another model.
+        elif settings.format == 1:
+            self._keep(current)
 
         engine = self._engine
         for kind, run in groupby(items, type):
@@ -200,13 +194,11 @@ class _Decode(KeyedProcessFunction):  # type: ignore[misc]
                     if change != self._engine_settings:
                         yield from play(engine, [change])
                         self._engine_settings = change
-                    self._settings.update(
-                        msgspec.msgpack.encode(_Settings(self._job_digest, change))
-                    )
+                    self._keep(change)
             else:
                 yield from play(engine, cast("Iterable[Event]", run))
         if flush:
             yield from engine.flush()
 
-
-_decode_settings = msgspec.msgpack.Decoder(_Settings).decode
+    def _keep(self, current: Change) -> None:
+        self._settings.update(msgspec.msgpack.encode(ShardSettings(self._job_digest, current)))

@@ -1,6 +1,9 @@
 """Input sorted into shards: fixed groups of streams, each of which is one key to Flink.
 
 A key for each stream would leave nothing to batch when there are many quiet streams.
+
+A *parcel* is some of one shard's input: a format number and a list of events and tables, as
+MessagePack. Parcels wait in Flink's state and in a job's staged input, so they are a stored format.
 """
 
 import json
@@ -24,6 +27,8 @@ from streamhmm.recording.replay import Messages, Step
 #: Saved state depends on this number. It also caps the useful parallelism.
 SHARDS = 128
 _FORMAT = 1
+#: A table's cells, in their stored order.
+_COLUMNS = ("values", "streams", "times", "seqs", "runs", "lines", "contents", "lists", "rejected")
 
 
 class Table(msgspec.Struct, tag="table", tag_field="event"):
@@ -34,28 +39,19 @@ class Table(msgspec.Struct, tag="table", tag_field="event"):
     rows: str
 
     def batch(self) -> Batch:
-        columns = map(list, zip(*json.loads(self.rows), strict=True))
-        values, *optional, lists, rejections = columns
-        streams, times, seqs, runs, lines, contents = (
-            None if column.count(None) == len(column) else column for column in optional
+        named = dict(
+            zip(_COLUMNS, map(list, zip(*json.loads(self.rows), strict=True)), strict=True)
         )
-        rejected = {row: Rejection(*found) for row, found in enumerate(rejections) if found}
-        if contents is not None:
-            contents = [
-                value if c is None else c for value, c in zip(values, contents, strict=True)
-            ]
-        return Batch(
-            values,
-            streams,
-            times,
-            seqs,
-            runs,
-            lines,
-            self.file,
-            rejected,
-            contents,
-            np.array(lists),
-        )
+        values, lists = named.pop("values"), np.array(named.pop("lists"))
+        rejections = enumerate(named.pop("rejected"))
+        rejected = {row: Rejection(*found) for row, found in rejections if found}
+        given: dict[str, Any] = {
+            k: each for k, each in named.items() if each.count(None) < len(each)
+        }
+        if "contents" in given:
+            pairs = zip(values, given["contents"], strict=True)
+            given["contents"] = [value if content is None else content for value, content in pairs]
+        return Batch(values, file=self.file, rejected=rejected, lists=lists, **given)
 
 
 class _OpenTable(msgspec.Struct):
@@ -83,7 +79,7 @@ def shard_of(stream: Any) -> int:
     return _shard_of_text(stream if type(stream) is str else stream_of(stream))
 
 
-class Router:
+class ShardSorter:
     """Collects input, and hands it over as one parcel for each shard, in its original order."""
 
     def __init__(self, model: HMM, options: Options) -> None:

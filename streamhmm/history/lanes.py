@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.model import HMM, Categorical
+from streamhmm.model import HMM
 
 Array = NDArray[Any]
 
@@ -37,8 +37,8 @@ class Lanes:
         self._baseline = model.states.index(model.alert.baseline) if model.alert else 0
         self._alerts = model.alert is not None
         emission = model.emission
-        if isinstance(emission, Categorical):
-            symbols = [str(symbol) for symbol in emission.symbols]
+        if emission.symbolic:
+            symbols = [str(symbol) for symbol in emission.alphabet.symbols]
             self.observed = [_categories("observed", "Observations", symbols, MAX_SYMBOL_ROWS)]
         else:
             names = emission.features or [f"Feature {i + 1}" for i in range(emission.width)]

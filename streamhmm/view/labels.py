@@ -11,7 +11,7 @@ from streamhmm.learning.collector import Collector
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.evaluation import assess
 from streamhmm.learning.labels import UNLABELLED, find_states, index_labels, renumbered
-from streamhmm.learning.lags import Trial
+from streamhmm.learning.lags import LagSweep
 from streamhmm.model import HMM
 
 _SWEPT_NUMBERS = 2_000_000
@@ -58,4 +58,4 @@ class Labels:
         if (classes == UNLABELLED).all():
             return None
         labels = np.array([*self.classes, None], object)[classes]
-        return assess(Trial(self._model, Corpus(encoded, bounds)), labels, lag, None, None)
+        return assess(LagSweep(self._model, Corpus(encoded, bounds)), labels, lag, None, None)

@@ -13,8 +13,8 @@ Theory of operation
 
 The broker reads a connection in order, so its answer to one packet proves that it has read all
 before it: the results at QoS 0 and our acknowledgements too, which get no answer of their own. With
-each packet that will be answered, `_awaited` notes how many of both had been sent. If the last things
-sent were of the unanswered kind, `ask_for_proof` unsubscribes from a filter that was never
+each packet that will be answered, `_awaited` notes how many of both had been sent. If the last
+things sent were of the unanswered kind, `ask_for_proof` unsubscribes from a filter that was never
 subscribed to, which does nothing but must be answered.
 """
 

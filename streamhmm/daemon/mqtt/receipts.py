@@ -11,10 +11,10 @@ Theory of operation
 A bare payload has no number of its own, but a redelivery keeps its packet id. A receipt is that id
 above a 32-bit checksum of the topic and payload, in one integer. At QoS 0 there is neither.
 
-The journal keeps the last 32,768 receipts, which is half of all ids, so a broker that counts upwards
-has no id among them twice. The outbox stops input while half that many acknowledgements are unread,
-so nothing can come again from further ago. Mosquitto spends an id on each message that it drops from
-a full queue, which makes a jump in the ids a count of what was lost.
+The journal keeps the last 32,768 receipts, which is half of all ids, so a broker that counts
+upwards has no id among them twice. The outbox stops input while half that many acknowledgements are
+unread, so nothing can come again from further ago. Mosquitto spends an id on each message that it
+drops from a full queue, which makes a jump in the ids a count of what was lost.
 """
 
 from collections.abc import Iterable, Reversible

@@ -14,7 +14,7 @@ from streamhmm.daemon.mqtt.results import ReplyAddress, Results
 from streamhmm.daemon.mqtt.session import Session
 from streamhmm.daemon.mqtt.settings import MqttSettings
 from streamhmm.daemon.store import Entry
-from streamhmm.daemon.transport import Intake, Request, Transport
+from streamhmm.daemon.transport import Intake, Question, Transport
 from streamhmm.engine.events import Message
 
 _MAX_VERB_LENGTH = 64
@@ -56,16 +56,16 @@ class _Source:
 
         # The broker marks a message as retained only when it replays an old one.
         live = [delivery for delivery in sifted.fresh if not delivery.retained]
-        request, now = None, time.time()
+        question, now = None, time.time()
         if live and live[0].route.verb is not None:
             verb = live[0].route.verb[:_MAX_VERB_LENGTH]
             address = ReplyAddress(self._session.topics.response(verb))
-            request = Request(verb, live[0].payload, msgspec.msgpack.encode(address))
+            question = Question(verb, live[0].payload, msgspec.msgpack.encode(address))
         entry = Entry(
             [Message(now, d.route.stream, d.payload) for d in live if d.route.pattern],
             sifted.receipts,
         )
-        return Intake(entry, request, acknowledge)
+        return Intake(entry, question, acknowledge)
 
     def idle(self) -> None:
         session = self._session
