@@ -9,7 +9,7 @@ from streamhmm.daemon.store import Entry, Store
 from streamhmm.engine import Options
 from streamhmm.engine.events import Message
 from tests.support.cli import run
-from tests.support.daemon import ask, distinct, heard, rolls
+from tests.support.daemon import ask, distinct, heard, rolls, send
 
 CONFIG = Path(__file__).parents[2] / "config"
 
@@ -50,6 +50,27 @@ def test_two_daemons_give_the_records_of_one_while_a_stream_moves_between_them(
     one, two = (heard(client) for client in clients)
     assert distinct(two) == distinct(one)
     assert len(two) == len(one) >= 2400
+
+
+def test_an_open_alert_moves_to_the_second_daemons_page(broker, serve, tmp_path):
+    def alerts(daemon):
+        ask(client, "flush", stream="nobody")
+        rows = json.loads(daemon.get("api/view")[1])["rows"]
+        return [row["alert"] for row in rows if row["alert"]]
+
+    client, moved = broker.client("streamhmm/response/#"), tmp_path / "moved.jsonl"
+    first = serve(broker, "--http", "0")
+    send(client, [("cheat", [6] * 50), ("honest", [1, 2, 3])])
+    (alert,) = alerts(first)
+    first.stop()
+    run("state", "export", moved, "--state", first.state, "--stream", "cheat", "--move")
+    run("state", "import", moved, "--state", tmp_path / "second" / "state")
+    assert alerts(first.start()) == []
+    first.stop()
+    second = serve(broker, "--http", "0", folder=tmp_path / "second")
+    assert alerts(second) == [alert]
+    assert ask(client, "flush", stream="cheat")["ok"]
+    assert alerts(second) == []
 
 
 def names(folder):

@@ -67,7 +67,7 @@ def test_a_newer_format_is_refused(file):
         lambda data: data[:8192] + b"\xff" * 4096 + data[12288:],
         lambda data: data.replace(b"loaded", b"leaded"),
         lambda data: data.replace(b"message", b"massage"),
-        lambda data: data.replace(b"SHS\x01", b"SHS\x00"),
+        lambda data: data.replace(b"SHS\x02", b"SHS\x00"),
     ],
     ids=["emptied", "overwritten", "cut", "page", "model", "journal", "stream"],
 )
