@@ -14,6 +14,7 @@ from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.scores import Scores
 from streamhmm.emissions.univariate import UnivariateEmission
 from streamhmm.emissions.vectors import Domain
+from streamhmm.model import format_1 as format_1
 from streamhmm.model.alert_rule import AlertRule
 from streamhmm.model.chains.chain import ChainCounter, ChainScorer, MarkovChain
 from streamhmm.model.edges import Edges

@@ -1,6 +1,5 @@
 """The hidden Markov model."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from functools import cached_property
@@ -29,6 +28,7 @@ from streamhmm.model.alert_rule import AlertRule
 from streamhmm.model.edges import MAX_STATES, checked_edges
 from streamhmm.model.files.hmm_format import hmm_arguments, hmm_document
 from streamhmm.model.files.text import decode_document, write_document
+from streamhmm.model.fingerprint import fingerprint_of
 from streamhmm.model.inference import Inference
 from streamhmm.model.sampling import Sampler, Seed, Walker
 
@@ -163,8 +163,21 @@ class HMM(Immutable):
     @cached_property
     def fingerprint(self) -> bytes:
         """16 bytes that differ if any name, parameter or setting does."""
-        # MessagePack, because it holds a float's bits, whereas JSON could spell them another way.
-        return hashlib.sha256(msgspec.msgpack.encode(self._document())).digest()[:16]
+        emission, alert = self.emission, self.alert
+        return fingerprint_of(
+            {
+                "states": self.states,
+                "start": self.start,
+                "sources": self.edges.sources,
+                "targets": self.edges.targets,
+                "transitions": self.edges.probabilities,
+                "end": self.end,
+                "alert": alert and (alert.baseline, alert.false_alarm_every),
+                "family": emission.kind,
+                "features": emission.features,
+                **{f"emission.{name}": value for name, value in emission.parameters().items()},
+            }
+        )
 
     def _document(self) -> dict[str, Any]:
         return hmm_document(

@@ -129,3 +129,10 @@ def test_a_large_vocabulary_needs_no_dense_matrix():
     assert peak < 300e6
     assert chain.counts.counts.sum() == len(words) - 1
     assert score == pytest.approx(100 * np.log(1 / 50_000), rel=0.01)
+
+
+def test_a_pickle_holds_the_counts_and_none_of_the_caches():
+    chain = MarkovChain.fit([list("abacab")], smoothing=0.5, unknown="?")
+    fresh, score = pickle.dumps(chain), chain.score("abxc")
+    assert pickle.dumps(chain) == fresh
+    assert pickle.loads(fresh).score("abxc") == score

@@ -5,7 +5,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from streamhmm import HMM, AlertRule, Categorical, MarkovChain, ModelError, load
+from streamhmm import (
+    HMM,
+    AlertRule,
+    Categorical,
+    Gaussian,
+    GaussianMixture,
+    MarkovChain,
+    ModelError,
+    Multinomial,
+    Poisson,
+    Scores,
+    load,
+)
 from streamhmm.model import Edges, Sampler, long_run, probabilities_from_counts
 from tests.support.cases import model_m
 
@@ -89,6 +101,30 @@ def test_the_fingerprint_covers_everything():
     ]
     assert len({casino.replace(**change).fingerprint for change in changes}) == len(changes)
     assert casino.replace().fingerprint == casino.fingerprint
+
+
+def test_fingerprints_stay_what_stored_snapshots_hold():
+    table, start = [[0.25, 0.75]], ([1], [[1]])
+    emissions = [
+        Categorical(table, "ab", unknown="b"),
+        Gaussian([0], 1),
+        Gaussian([0], covariances=[[[1]]]),
+        GaussianMixture(table, [[0, 1]], 1),
+        Poisson([2]),
+        Multinomial(table),
+        Scores(1),
+    ]
+    models = [load("casino"), *(HMM(*start, emission) for emission in emissions)]
+    assert [model.fingerprint.hex()[:8] for model in models] == [
+        "64d45d60",
+        "dd37681d",
+        "008b8e8e",
+        "7d11d146",
+        "82d07856",
+        "2eac59e7",
+        "1b2a3bc7",
+        "68f2c715",
+    ]
 
 
 def test_samples_follow_the_transitions_and_emissions():

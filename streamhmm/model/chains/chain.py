@@ -197,8 +197,24 @@ class MarkovChain(Immutable):
             (belief * self.pair_probabilities(np.arange(size), np.full(size, target))).sum()
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        parts = self.symbols, self.alphabet.unknown, self.start_counts, self.smoothing
+        return _unpickled, (*parts, *self.counts)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Format 1 pickled a chain's attributes, caches and all."""
+        names = "alphabet", "start_counts", "counts", "smoothing"
+        MarkovChain.__init__(self, *(state[name] for name in names))
+
     def __repr__(self) -> str:
         return f"<MarkovChain of {len(self.symbols):,} symbols>"
+
+
+def _unpickled(
+    symbols: Any, unknown: Any, start: Floats, smoothing: float, *pairs: Any
+) -> MarkovChain:
+    """Stored pickles name this function, and give it plain values."""
+    return MarkovChain(Alphabet(symbols, unknown), start, PairCounts(*pairs), smoothing)
 
 
 class ChainCounter(PairCounter):
