@@ -6,6 +6,7 @@ from streamhmm.base.lazy import export_lazily
 
 if TYPE_CHECKING:
     from streamhmm.base.errors import *  # noqa: F403
+    from streamhmm.cli.main import main as main
     from streamhmm.decoding import *  # noqa: F403
     from streamhmm.learning import *  # noqa: F403
     from streamhmm.model import *  # noqa: F403
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "base.errors": "ModelError ObservationError SnapshotError StreamHMMError",
     "model": "HMM AlertRule Categorical ChainCounter Edges Gaussian GaussianMixture MarkovChain "
-    "Multinomial Poisson Scores load",
+    "Domain Multinomial Poisson Scores UnivariateEmission load register_family",
+    "cli.main": "main",
     "decoding": "Alert Decision Decoder DecoderPool Update Updates",
     "learning": "OnlineEM evaluate fit fit_labelled",
 }
