@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
@@ -80,7 +81,7 @@ class Categorical(Emission):
     def log_likelihoods(self, encoded: Encoded) -> Floats:
         return self._logs_by_code.take(encoded, axis=0)
 
-    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+    def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         return self.alphabet.array[draw_columns(self._cumulative, path, rng)]
 
     def rivals(self, baseline: int) -> Rivals:
@@ -117,10 +118,7 @@ class CategoricalEstimator(TableEstimator[Categorical]):
 
     def pooled(self, template: Categorical, encoded: Encoded, rules: Rules) -> Categorical:
         counts = np.bincount(encoded, minlength=len(template.symbols) + 1)[:-1] + 1.0
-        return self.with_table(template, counts[None] / counts.sum())
-
-    def with_table(self, emission: Categorical, table: Floats) -> Categorical:
-        return Categorical(table, emission.alphabet, features=emission.features)
+        return template.replace(table=counts[None] / counts.sum())
 
     def gather(self, emission: Categorical, encoded: Encoded, weights: Floats) -> Floats:
         counts = np.zeros((len(emission.symbols) + 1, weights.shape[1]))
@@ -133,7 +131,7 @@ class CategoricalEstimator(TableEstimator[Categorical]):
         return np.bincount(cells, minlength=n * columns).reshape(n, -1)[:, :-1].astype(np.float64)
 
     def guess_path(
-        self, emission: Categorical, sample: Encoded, restart: int, rng: np.random.Generator
+        self, emission: Categorical, sample: Encoded, restart: int, rng: Generator
     ) -> Integers:
         n = emission.n_states
         if (window := window_size(_WINDOWS, restart, len(sample), n)) == 1:

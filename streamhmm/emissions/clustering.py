@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.random import Generator
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.emissions.emission import Encoded
@@ -63,7 +64,7 @@ def window_means(points: Floats, window: int) -> Floats:
 
 
 def cluster_windows(
-    points: Floats, window: int, count: int, restart: int, rng: np.random.Generator
+    points: Floats, window: int, count: int, restart: int, rng: Generator
 ) -> Integers:
     """The cluster of each step, from a point for each window."""
     # Settled clusters are much alike, so later restarts stay nearer to their random seeds.
@@ -71,9 +72,7 @@ def cluster_windows(
     return np.repeat(cluster(points, count, rng, steps), window)
 
 
-def cluster(
-    points: Floats, count: int, rng: np.random.Generator, steps: int = _LLOYD_STEPS
-) -> Integers:
+def cluster(points: Floats, count: int, rng: Generator, steps: int = _LLOYD_STEPS) -> Integers:
     """The cluster of each point, by k-means from k-means++ seeds."""
     columns = np.ascontiguousarray(points.T)
     nearest = np.full(len(points), np.inf)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
@@ -66,6 +67,14 @@ class Emission(Immutable, ABC):
         Fingerprints hash this, so stored snapshots depend on these names and shapes.
         """
 
+    def replace(self, **changes: Any) -> Self:
+        """The same but for some arguments of the constructor, which takes `parameters` by name."""
+        arguments = {**self.parameters(), "features": self.features}
+        if "symbols" in arguments:  # An alphabet is slow to build, and knows its unknown symbol.
+            arguments |= {"symbols": self.alphabet}
+            arguments.pop("unknown", None)
+        return type(self)(**arguments | changes)
+
     def encode(self, values: Any) -> Encoded:
         """Checks a list, array or column of observations, and raises for the first bad one."""
         return strictly(*self.encode_leniently(values))
@@ -86,7 +95,7 @@ class Emission(Immutable, ABC):
         """
 
     @abstractmethod
-    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+    def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         """One observation for each state index in `path`, in a form that `encode` takes."""
 
     def rivals(self, baseline: int) -> Rivals:

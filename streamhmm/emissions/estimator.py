@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.random import Generator
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
@@ -83,9 +84,10 @@ class Estimator(ABC, Generic[Family]):
     def centres(self, emission: Family) -> Floats:
         """A row for each state, by which states are sorted."""
 
-    @abstractmethod
     def reordered(self, emission: Family, order: Integers) -> Family:
         """State i of the result is state `order[i]`, which may repeat."""
+        named = emission.parameters().items()
+        return emission.replace(**{k: v[order] for k, v in named if isinstance(v, np.ndarray)})
 
     def smoothed(self, emission: Family) -> Floats:
         """The probabilities to whose counts smoothing is added."""
@@ -116,7 +118,7 @@ class Estimator(ABC, Generic[Family]):
         return standardised(sample)
 
     def guess_path(
-        self, emission: Family, sample: Encoded, restart: int, rng: np.random.Generator
+        self, emission: Family, sample: Encoded, restart: int, rng: Generator
     ) -> Integers:
         """A state for each step, which differs from one restart to the next."""
         points, n = self.points(sample), emission.n_states
@@ -135,7 +137,7 @@ class Estimator(ABC, Generic[Family]):
         encoded: Encoded,
         path: Integers,
         rules: Rules,
-        rng: np.random.Generator,
+        rng: Generator,
     ) -> Family:
         """With a start for whatever stays hidden even once the states are known."""
         return emission

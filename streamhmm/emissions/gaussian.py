@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
@@ -97,7 +98,7 @@ class Gaussian(VectorEmission):
     def _log_likelihoods(self, xs: Floats) -> Floats:
         return self._density(xs)
 
-    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+    def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         noise: Any = rng.standard_normal((len(path), self.width))
         if self.covariances is not None:
             factors = np.linalg.cholesky(_correlations(self.covariances))
@@ -313,9 +314,6 @@ class GaussianEstimator(Estimator[Gaussian]):
 
     def centres(self, emission: Gaussian) -> Floats:
         return np.hstack([emission.means, emission.variances])
-
-    def reordered(self, emission: Gaussian, order: Integers) -> Gaussian:
-        return gaussian_of(emission.means[order], spreads_of(emission)[order], emission.features)
 
     def constrained(self, emission: Gaussian, rules: Rules) -> Gaussian:
         if "variances" in rules.frozen:

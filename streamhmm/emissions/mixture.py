@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
@@ -119,7 +120,7 @@ class GaussianMixture(VectorEmission):
         mix_components(LAYOUT, logs, self._log_weights, xs, tile, cells)
         return table
 
-    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+    def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         chosen = draw_columns(np.cumsum(self.weights, axis=1), path, rng)
         return self.components.sample(np.asarray(path) * self.weights.shape[1] + chosen, rng)
 
@@ -187,7 +188,7 @@ class MixtureEstimator(Estimator[GaussianMixture]):
         encoded: Encoded,
         path: Integers,
         rules: Rules,
-        rng: np.random.Generator,
+        rng: Generator,
     ) -> GaussianMixture:
         """Sets each state's components apart, on clusters of its readings."""
         n, count = emission.weights.shape

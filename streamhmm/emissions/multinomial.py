@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
@@ -88,7 +89,7 @@ class Multinomial(VectorEmission):
     def _log_likelihoods(self, xs: Floats) -> Floats:
         return self._marginals(xs)
 
-    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+    def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         return self._as_given(rng.multinomial(self.trials, self.table[path]))
 
     def rivals(self, baseline: int) -> Rivals:
@@ -122,13 +123,7 @@ class MultinomialEstimator(TableEstimator[Multinomial]):
     def pooled(self, template: Multinomial, encoded: Encoded, rules: Rules) -> Multinomial:
         sums = np.nansum(encoded, axis=0) + 1.0
         trials = int(np.clip(np.median(np.nansum(encoded, axis=1)), 1, LARGEST_RATE))
-        table = sums[None] / sums.sum()
-        return Multinomial(table, template.alphabet, trials=trials, features=template.features)
-
-    def with_table(self, emission: Multinomial, table: Floats) -> Multinomial:
-        return Multinomial(
-            table, emission.alphabet, trials=emission.trials, features=emission.features
-        )
+        return template.replace(table=sums[None] / sums.sum(), trials=trials)
 
     def points(self, sample: Encoded) -> Floats:
         return standardised(np.sqrt(ratio(sample, np.nansum(sample, axis=1, keepdims=True))))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
@@ -65,7 +66,7 @@ class Poisson(VectorEmission):
     def _log_likelihoods(self, xs: Floats) -> Floats:
         return self._density(xs)
 
-    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+    def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         return self._as_given(rng.poisson(self.rates[path]))
 
     def rivals(self, baseline: int) -> Rivals:
@@ -87,7 +88,7 @@ class PoissonEstimator(Estimator[Poisson]):
 
     def pooled(self, template: Poisson, encoded: Encoded, rules: Rules) -> Poisson:
         rates = (np.nansum(encoded, axis=0) + 1.0) / (~np.isnan(encoded)).sum(axis=0)
-        return Poisson(np.minimum(rates, LARGEST_RATE)[None], features=template.features)
+        return template.replace(rates=np.minimum(rates, LARGEST_RATE)[None])
 
     def points(self, sample: Encoded) -> Floats:
         return standardised(np.sqrt(sample))
@@ -101,7 +102,7 @@ class PoissonEstimator(Estimator[Poisson]):
         least = ratio(np.full(emission.width, min(rules.smoothing.emission, 1)), counts.sum(axis=0))
         rates = np.clip(ratio(sums, counts), np.minimum(least, emission.rates), LARGEST_RATE)
         moves = (counts > rules.least_count) & (emission.rates > 0)
-        return Poisson(np.where(moves, rates, emission.rates), features=emission.features)
+        return emission.replace(rates=np.where(moves, rates, emission.rates))
 
     def pseudo_counts(self, emission: Poisson) -> Floats:
         return np.stack([np.ones_like(emission.rates), emission.rates])
@@ -111,9 +112,6 @@ class PoissonEstimator(Estimator[Poisson]):
 
     def centres(self, emission: Poisson) -> Floats:
         return emission.rates
-
-    def reordered(self, emission: Poisson, order: Integers) -> Poisson:
-        return Poisson(emission.rates[order], features=emission.features)
 
 
 Poisson.estimator = PoissonEstimator()

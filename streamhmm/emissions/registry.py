@@ -49,6 +49,14 @@ def family_named(kind: str) -> "type[Emission]":
     return _families[kind]
 
 
+def built_in_class(name: str) -> "type[Emission]":
+    """A module's `__getattr__`, which lends the families without loading those not in use."""
+    for kind, (_, class_name) in _BUILT_IN.items():
+        if class_name == name:
+            return family_named(kind)
+    raise AttributeError(name)
+
+
 def register_family(family: _Family) -> _Family:
     """A class decorator that makes a family of your own known by its `kind`.
 

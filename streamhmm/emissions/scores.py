@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
@@ -68,7 +69,7 @@ class Scores(VectorEmission):
     def _log_likelihoods(self, xs: Floats) -> Floats:
         return np.where(np.isnan(xs), 0.0, xs)
 
-    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+    def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         """The scores of a stand-in classifier, which sees one noisy signal for each state.
 
         They exercise a pipeline, and say nothing of how good the user's own classifier is.
@@ -100,7 +101,7 @@ class ScoresEstimator(Estimator[Scores]):
         return False
 
     def guess_path(
-        self, emission: Scores, sample: Encoded, restart: int, rng: np.random.Generator
+        self, emission: Scores, sample: Encoded, restart: int, rng: Generator
     ) -> Integers:
         return np.asarray(np.nan_to_num(sample).argmax(axis=1))
 

@@ -1,11 +1,10 @@
 """What the families share whose parameters are a probability for each state and symbol."""
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
-from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.arrays import Floats
 from streamhmm.base.fields import Field
 from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.estimator import Estimator, Family, updated_rows, weighted_logs
@@ -50,13 +49,9 @@ class TableEstimator(Estimator[Family]):
 
     tally_is_table = True
 
-    @abstractmethod
-    def with_table(self, emission: Family, table: Floats) -> Family:
-        """The same emission but for its probabilities."""
-
     def estimate(self, emission: Family, tally: Floats, rules: Rules) -> Family:
         table = updated_rows(emission.table, tally, rules.smoothing.emission, rules)
-        return self.with_table(emission, table)
+        return emission.replace(table=table)
 
     def pseudo_counts(self, emission: Family) -> Floats:
         return emission.table
@@ -71,9 +66,6 @@ class TableEstimator(Estimator[Family]):
         return np.asarray(
             (emission.table * np.arange(len(emission.alphabet))).sum(1, keepdims=True)
         )
-
-    def reordered(self, emission: Family, order: Integers) -> Family:
-        return self.with_table(emission, emission.table[order])
 
     def least_shard(self, emission: Family) -> int:
         return 4 * len(emission.alphabet)

@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
@@ -62,7 +63,7 @@ class UnivariateEmission(VectorEmission):
         """Of a column `x`, with nothing missing, under a row of each parameter: they broadcast."""
 
     @abstractmethod
-    def draw(self, rng: np.random.Generator, *args: Any, **parameters: Any) -> ArrayLike:
+    def draw(self, rng: Generator, *args: Any, **parameters: Any) -> ArrayLike:
         """One random number for each element of the parameters, which have one shape."""
 
     @classmethod
@@ -88,7 +89,7 @@ class UnivariateEmission(VectorEmission):
     def n_parameters(self) -> int:
         return len(self.bounds) * self.n_states * self.width
 
-    def sample(self, path: Integers, rng: np.random.Generator) -> NDArray[Any]:
+    def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         return self._as_given(np.asarray(self.draw(rng, **self._at(path))))
 
     def describe(self, state: int) -> str:
@@ -113,23 +114,24 @@ class UnivariateEmission(VectorEmission):
             yield present, xs[present, feature, None], self._at(np.s_[:, feature])
 
 
-class UnivariateEstimator(Estimator[UnivariateEmission]):
+Family = TypeVar("Family", bound=UnivariateEmission)
+
+
+class UnivariateEstimator(Estimator[Family]):
     """The tally is (1 + statistics, N, D): the weight of each feature's steps, then their sums."""
 
-    def __init__(self, family: type[UnivariateEmission]) -> None:
+    def __init__(self, family: type[Family]) -> None:
         self._family = family
 
-    def template(self, outline: Outline) -> UnivariateEmission:
+    def template(self, outline: Outline) -> Family:
         shape, bounds = (1, outline.width), self._family.bounds
         arrays = {name: np.full(shape, _within(*bounds[name])) for name in bounds}
         return self._family(features=outline.features, **arrays)
 
-    def pooled(
-        self, template: UnivariateEmission, encoded: Encoded, rules: Rules
-    ) -> UnivariateEmission:
+    def pooled(self, template: Family, encoded: Encoded, rules: Rules) -> Family:
         return self.settled(template, encoded, np.zeros(len(encoded), np.int64), rules)
 
-    def gather(self, emission: UnivariateEmission, encoded: Encoded, weights: Floats) -> Floats:
+    def gather(self, emission: Family, encoded: Encoded, weights: Floats) -> Floats:
         sums = []
         with np.errstate(all="ignore"):
             for present, x, parameters in emission._columns(encoded):
@@ -140,9 +142,7 @@ class UnivariateEstimator(Estimator[UnivariateEmission]):
             raise ModelError(f"the {emission.kind} family's statistics of this data are not finite")
         return np.stack(sums, axis=2)
 
-    def estimate(
-        self, emission: UnivariateEmission, tally: Floats, rules: Rules
-    ) -> UnivariateEmission:
+    def estimate(self, emission: Family, tally: Floats, rules: Rules) -> Family:
         """Where an estimate is out of bounds, that state's feature keeps all its parameters."""
         with np.errstate(all="ignore"):
             found: Any = emission.estimate(*ratio(tally[1:], tally[0]))
@@ -150,11 +150,9 @@ class UnivariateEstimator(Estimator[UnivariateEmission]):
         for name, (low, high) in emission.bounds.items():
             moves &= (low < found[name]) & (found[name] < high)
         arrays = {name: np.where(moves, found[name], old) for name, old in emission._arrays.items()}
-        return type(emission)(features=emission.features, **arrays)
+        return emission.replace(**arrays)
 
-    def settled(
-        self, emission: UnivariateEmission, encoded: Encoded, path: Integers, rules: Rules
-    ) -> UnivariateEmission:
+    def settled(self, emission: Family, encoded: Encoded, path: Integers, rules: Rules) -> Family:
         """The statistics may depend on the parameters, as the weights of a Student-t do."""
         for _ in range(MOST_PASSES):
             before = self.centres(emission)
@@ -163,20 +161,17 @@ class UnivariateEstimator(Estimator[UnivariateEmission]):
                 break
         return emission
 
-    def pseudo_counts(self, emission: UnivariateEmission) -> Any:
+    def pseudo_counts(self, emission: Family) -> Any:
         """Approximated from a fixed sample."""
         path = np.arange(emission.n_states).repeat(_PSEUDO_DRAWS)
         encoded, _ = emission.encode_leniently(emission.sample(path, np.random.default_rng(0)))
         return self.count(emission, encoded, path) / _PSEUDO_DRAWS
 
-    def log_likelihood(self, emission: UnivariateEmission, tally: Floats) -> float:
+    def log_likelihood(self, emission: Family, tally: Floats) -> float:
         raise ModelError(f"fit takes no prior for the {emission.kind} family; leave it out")
 
-    def centres(self, emission: UnivariateEmission) -> Floats:
+    def centres(self, emission: Family) -> Floats:
         return np.hstack(list(emission._arrays.values()))
-
-    def reordered(self, emission: UnivariateEmission, order: Integers) -> UnivariateEmission:
-        return type(emission)(features=emission.features, **emission._at(order))
 
 
 def _within(low: float, high: float) -> float:

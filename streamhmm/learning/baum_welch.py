@@ -126,6 +126,3 @@ def _impossible(model: HMM, corpus: Corpus, index: int) -> Exception:
     reason = IMPOSSIBLE if first + possible < last else CANNOT_END
     remedy = "; zeros in the initial model stay zero, so give it a small probability there"
     return corpus.error(min(first + possible, last - 1), reason + remedy)
-
-
-Step = EMProgress

@@ -129,6 +129,3 @@ class LagSweep:
                 part,
                 pool.advance(np.full(part.stop - first, pool.slot("")), corpus.encoded[part]),
             )
-
-
-Trial = LagSweep

@@ -1,17 +1,13 @@
 """Models: their parameters, files and whole-sequence inference."""
 
+from typing import TYPE_CHECKING
+
 from streamhmm.emissions.alphabet import Alphabet
-from streamhmm.emissions.categorical import Categorical
 from streamhmm.emissions.distributions import probabilities_from_counts
 from streamhmm.emissions.emission import Emission
-from streamhmm.emissions.gaussian import Gaussian
-from streamhmm.emissions.mixture import GaussianMixture
-from streamhmm.emissions.multinomial import Multinomial
 from streamhmm.emissions.observations import Unexplained
-from streamhmm.emissions.poisson import Poisson
-from streamhmm.emissions.registry import register_family
+from streamhmm.emissions.registry import built_in_class, register_family
 from streamhmm.emissions.rivals import Rivals
-from streamhmm.emissions.scores import Scores
 from streamhmm.emissions.univariate import UnivariateEmission
 from streamhmm.emissions.vectors import Domain
 from streamhmm.model import format_1 as format_1
@@ -22,6 +18,16 @@ from streamhmm.model.hmm import HMM
 from streamhmm.model.loading import load, load_hmm, model_path
 from streamhmm.model.long_run import LongRun, long_run
 from streamhmm.model.sampling import Sampler
+
+if TYPE_CHECKING:
+    from streamhmm.emissions.categorical import Categorical
+    from streamhmm.emissions.gaussian import Gaussian
+    from streamhmm.emissions.mixture import GaussianMixture
+    from streamhmm.emissions.multinomial import Multinomial
+    from streamhmm.emissions.poisson import Poisson
+    from streamhmm.emissions.scores import Scores
+else:
+    __getattr__ = built_in_class
 
 __all__ = [
     "HMM",

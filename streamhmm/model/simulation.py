@@ -80,6 +80,3 @@ def simulate(
             None if names is None else names[np.concatenate(paths)[order]].tolist(),
             ends[order].tolist(),
         )
-
-
-Block = Simulated

@@ -55,16 +55,11 @@ def hmm_document(
 def hmm_arguments(document: Document) -> tuple[Any, ...]:
     """The arguments of `HMM`, in order."""
     top = Field(document)
-    own_keys = (key for kind in family_names() for key in family_named(kind).file_keys)
-    top.table(dict.fromkeys([*_COMMON_KEYS, *own_keys]))
-    kind = top["emission"].text()
-    try:
-        family = family_named(kind)
-    except ModelError as error:
-        top["emission"].fail(str(error))
+    family = _family(top)
     for key in document:
         if key not in (*_COMMON_KEYS, *family.file_keys):
-            top.fail(f"a {kind} model has no `{key}`; remove it")
+            _require_known_keys(top)
+            top.fail(f"a {family.kind} model has no `{key}`; remove it")
     listed = top["states"]
     names = list(listed.table())
     if not 0 < len(names) <= MAX_STATES:
@@ -85,6 +80,22 @@ def hmm_arguments(document: Document) -> tuple[Any, ...]:
         end if any(end) else None,
         _alert(top["alert"]) if "alert" in top else None,
     )
+
+
+def _family(top: Field) -> type[Emission]:
+    if "emission" not in top:
+        _require_known_keys(top)
+    kind = top["emission"].text()
+    try:
+        return family_named(kind)
+    except ModelError as error:
+        top["emission"].fail(str(error))
+
+
+def _require_known_keys(top: Field) -> None:
+    """Only for a file at fault, since it loads every family."""
+    own_keys = (key for kind in family_names() for key in family_named(kind).file_keys)
+    top.table(dict.fromkeys([*_COMMON_KEYS, *own_keys]))
 
 
 def _column(states: list[Field], key: str) -> list[float]:
