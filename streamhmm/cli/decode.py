@@ -5,29 +5,20 @@ import sys
 import click
 
 from streamhmm import engine
-from streamhmm.cli.options import (
-    Group,
-    alert_options,
-    decoder_options,
-    engine_options,
-    files_argument,
-    load_model,
-    only_option,
-    reader_options,
-    style_option,
-)
+from streamhmm.cli import options
+from streamhmm.cli.options import Group, Option
 from streamhmm.cli.reading import open_reader
 
 
 @click.command("decode")
 @click.argument("model")
-@files_argument
-@decoder_options
-@click.option("--offline", is_flag=True, help="Decide only at the end, from the best whole path.")
-@alert_options
-@reader_options
-@only_option
-@style_option
+@options.files_argument
+@options.decoder_options
+@Option("--offline", None, "Decide only at the end, from the best whole path.")
+@options.alert_options
+@options.reader_options
+@options.only_option
+@options.style_option
 def command(
     model: str,
     files: tuple[str, ...],
@@ -49,8 +40,8 @@ def command(
     """
     from streamhmm.cli.driving import drive, open_writer, ordinary_logs
 
-    hmm = load_model(model, alerting)
-    decoder = engine.Engine(hmm, engine_options(decoding, reading, only, offline=offline))
+    hmm = options.load_model(model, alerting)
+    decoder = engine.Engine(hmm, options.engine_options(decoding, reading, only, offline=offline))
     reader = open_reader(files, reading, hmm.emission)
     if drive(decoder, ordinary_logs(reader), open_writer(decoder, style), reader):
         sys.exit(1)

@@ -9,14 +9,8 @@ import msgspec
 import streamhmm
 from streamhmm import jobs
 from streamhmm.base.wording import counted, listing, printable
-from streamhmm.cli.options import (
-    Group,
-    files_argument,
-    labelled_reader_options,
-    load_model,
-    summary_style_option,
-    topic_options,
-)
+from streamhmm.cli import options
+from streamhmm.cli.options import WHOLE, Group, Option
 from streamhmm.cli.reading import TERMINAL, finish, logs_from
 from streamhmm.cli.text_table import aligned
 from streamhmm.decoding.options import DEFAULTS
@@ -24,6 +18,7 @@ from streamhmm.decoding.options import DEFAULTS
 if TYPE_CHECKING:
     from streamhmm.learning import Evaluation
 
+_LENGTH = click.IntRange(1, 10**8)
 _MOST_CLASSES_IN_A_MATRIX = 10
 _COMMONEST_MISTAKES = 10
 
@@ -34,37 +29,21 @@ def _lags(ctx: click.Context, param: click.Parameter, text: str | None) -> list[
 
 @click.command("evaluate")
 @click.argument("model")
-@files_argument
-@click.option(
-    "--lag",
-    type=click.IntRange(min=0),
-    default=DEFAULTS["lag"],
-    show_default=True,
-    metavar="N",
-    help="The lag to judge in detail.",
-)
-@click.option(
-    "--lags", metavar="0,4,16", callback=_lags, help="The lags to compare. [default: 0, 1, 2, 4...]"
-)
-@click.option(
+@options.files_argument
+@Option("--lag", "N", "The lag to judge in detail.", type=WHOLE, default=DEFAULTS["lag"])
+@Option("--lags", "0,4,16", "The lags to compare. [default: 0, 1, 2, 4...]", callback=_lags)
+@Option(
     "--match/--no-match",
-    default=None,
-    help="Take each state to mean the label that it most often coincides with. "
+    None,
+    "Take each state to mean the label that it most often coincides with. "
     "[default: if no label names a state]",
+    default=None,
 )
-@click.option(
-    "--length",
-    "-n",
-    type=click.IntRange(1, 10**8),
-    default=100_000,
-    show_default=True,
-    metavar="N",
-    help="Observations to simulate when there is no log.",
-)
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For simulation.")
-@labelled_reader_options
-@topic_options
-@summary_style_option("`jsonl` is one JSON object, with the whole confusion matrix.")
+@Option("--length -n", "N", "Observations to simulate, if no log.", type=_LENGTH, default=100_000)
+@Option("--seed", "N", "For simulation.", type=WHOLE, default=0)
+@options.labelled_reader_options
+@options.topic_options
+@options.summary_style_option("`jsonl` is one JSON object, with the whole confusion matrix.")
 def command(
     model: str,
     files: tuple[str, ...],
@@ -85,7 +64,7 @@ def command(
         streamhmm evaluate casino
         streamhmm evaluate pump.toml week-2.csv --label-column state
     """
-    hmm = load_model(model)
+    hmm = options.load_model(model)
     if not files and reading["label_column"] is None:
         _write(streamhmm.evaluate(hmm, lag=lag, lags=lags, length=length, seed=seed), style)
         return
@@ -128,7 +107,7 @@ def _describe(result: "Evaluation") -> Iterator[str]:
         pairs = [f"{state} = {label}" for state, label in result.matches.items()]
         yield printable(f"States were matched to labels: {listing(pairs, show=str)}.")
     yield ""
-    yield from aligned(_confusion(result), (0, 1) if _is_large(result) else (0,))
+    yield from _confusion(result)
     yield ""
     bins = [
         [f"{b.low:.1f} to {b.high:.1f}", f"{b.observations:,}", *map(_share, b[3:])]
@@ -146,16 +125,12 @@ def _describe(result: "Evaluation") -> Iterator[str]:
     yield f"Recommended lag: {result.recommended_lag}"
 
 
-def _is_large(result: "Evaluation") -> bool:
-    return len(result.classes) > _MOST_CLASSES_IN_A_MATRIX
-
-
-def _confusion(result: "Evaluation") -> list[list[str]]:
+def _confusion(result: "Evaluation") -> list[str]:
     names, counts = result.classes, result.confusion
-    if not _is_large(result):
+    if len(names) <= _MOST_CLASSES_IN_A_MATRIX:
         rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, counts, strict=True)]
-        return [["true \\ decided", *names], *rows]
+        return aligned([["true \\ decided", *names], *rows])
     cells = zip(*counts.nonzero(), strict=True)
     mistakes = sorted((-counts[i, j], i, j) for i, j in cells if i != j)[:_COMMONEST_MISTAKES]
     rows = [[names[i], names[j], f"{-count:,}"] for count, i, j in mistakes]
-    return [["true", "mistaken for", "times"], *rows]
+    return aligned([["true", "mistaken for", "times"], *rows], (0, 1))

@@ -1,5 +1,6 @@
 """Logging for the commands: structlog on standard error, JSON unless that is a terminal."""
 
+import functools
 import logging
 import sys
 from typing import Any
@@ -7,16 +8,11 @@ from typing import Any
 LEVELS = ("debug", "info", "warning", "error")
 FORMATS = ("auto", "json", "readable")
 
-_configured = False
-_said_compiling = False
-
 
 def configure(level: str = "info", style: str = "auto") -> None:
     """Long-running commands call this first. The others leave it to `logger`."""
     import structlog
 
-    global _configured
-    _configured = True
     terminal = sys.stderr.isatty()
     processors: list[Any] = [structlog.processors.add_log_level]
     if style == "readable" or (style == "auto" and terminal):
@@ -42,21 +38,16 @@ def logger() -> Any:
     """Importing structlog takes a tenth of a second, so a run that logs nothing never does."""
     import structlog
 
-    if not _configured:
+    if not structlog.is_configured():
         configure()
     return structlog.get_logger()
 
 
+@functools.cache
 def announce_compiling() -> None:
     """Arranges to say, once, why this run is slow to start."""
     from streamhmm.kernels.jit import compile_listeners
 
-    if _say_compiling not in compile_listeners:
-        compile_listeners.append(_say_compiling)
-
-
-def _say_compiling(kernel: str) -> None:
-    global _said_compiling
-    if not _said_compiling:
-        _said_compiling = True
-        logger().info("compiling kernels: this takes a few seconds, and later runs reuse them")
+    notice = "compiling kernels: this takes a few seconds, and later runs reuse them"
+    say_once = functools.cache(lambda: logger().info(notice))
+    compile_listeners.append(lambda kernel: say_once())

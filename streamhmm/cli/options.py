@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,10 +21,35 @@ if TYPE_CHECKING:
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Group = dict[str, Any]
 
+FILE = click.Path(allow_dash=True, dir_okay=False)
+WHOLE, POSITIVE = click.IntRange(min=0), click.IntRange(min=1)
 INPUT_FORMATS = ("auto", "lines", "tokens", "csv", "tsv", "jsonl", "json", "fasta")
 
 
-def option_group(name: str, *options: click.Option) -> Decorator:
+class Option(click.Option):
+    """A declaration in one line, and a decorator that adds it to a command.
+
+    `takes` is the value's name in the help, or its choices, or None for a flag without one.
+    """
+
+    def __init__(
+        self, names: str, takes: str | Sequence[str] | None, help: str, **settings: Any
+    ) -> None:
+        if takes is None:
+            settings["is_flag"] = True
+        elif isinstance(takes, str):
+            settings["metavar"] = takes
+        else:
+            settings["type"] = click.Choice(takes)
+        shown = settings.get("default") is not None and "[default" not in help
+        super().__init__(names.split(), help=help, show_default=shown, **settings)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        vars(function).setdefault("__click_params__", []).append(self)  # As click.option does.
+        return function
+
+
+def option_group(name: str, *options: Option) -> Decorator:
     """Adds `options` to a command and passes their values to it as the dictionary `name`."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,84 +58,56 @@ def option_group(name: str, *options: click.Option) -> Decorator:
             group = {str(option.name): values.pop(str(option.name)) for option in options}
             return function(*args, **values, **{name: group})
 
-        earlier = getattr(function, "__click_params__", [])
-        gathered.__click_params__ = [*earlier, *reversed(options)]  # type: ignore[attr-defined]
+        for option in reversed(options):
+            option(gathered)
         return gathered
 
     return decorate
 
 
-def _flag(name: str, help: str) -> click.Option:
-    return click.Option([name], is_flag=True, help=help)
-
-
-def _value(*names: str, metavar: str = "NAME", **settings: Any) -> click.Option:
-    return click.Option(names, metavar=metavar, **settings)
-
-
-def _decoder_option(name: str) -> click.Option:
+def _decoder_option(name: str) -> Option:
     flag, default, help = "--" + name.replace("_", "-"), DEFAULTS[name], DESCRIPTIONS[name]
     if default is False:
-        return _flag(flag, help)
-    whole = click.IntRange(min=0)
-    return _value(flag, metavar="N", type=whole, default=default, show_default=True, help=help)
+        return Option(flag, None, help)
+    return Option(flag, "N", help, type=WHOLE, default=default)
 
 
 #: `alerts` has no flag here, since --no-alerts takes the rule out of the model.
 decoder_options = option_group(
     "decoding", *(_decoder_option(name) for name in DEFAULTS if name != "alerts")
 )
-
 alert_options = option_group(
     "alerting",
-    _value("--baseline", metavar="STATE", help="The honest state that alerts are measured from."),
-    _value(
-        "--false-alarm-every",
-        metavar="N",
-        type=float,
-        help="Least mean number of honest observations to a false alert.",
+    Option("--baseline", "STATE", "The honest state that alerts are measured from."),
+    Option(
+        "--false-alarm-every", "N", "Least mean honest observations to a false alert.", type=float
     ),
-    _flag("--no-alerts", "Ignore the model's [alert] section."),
+    Option("--no-alerts", None, "Ignore the model's [alert] section."),
 )
 
 _FIELDS = (
-    _value(
-        "--column",
-        "--field",
-        "columns",
-        multiple=True,
-        help="Column (name, or number from 1) or JSON field (sensor.value) of the observation. "
+    Option(
+        "--column --field columns",
+        "NAME",
+        "Column (name, or number from 1) or JSON field (sensor.value) of the observation. "
         "Repeat it for a vector.",
-    ),
-    _value("--stream-column", "--stream-field", help="Column or field that names the stream."),
-    _value("--time-column", "--time-field", help="Column or field of the time."),
-    _value("--seq-column", "--seq-field", help="Column or field of the sequence number."),
-    _value(
-        "--missing",
-        metavar="CODE",
         multiple=True,
-        help="A value that means no reading, such as -999. Repeatable.",
     ),
+    Option("--stream-column --stream-field", "NAME", "Column or field that names the stream."),
+    Option("--time-column --time-field", "NAME", "Column or field of the time."),
+    Option("--seq-column --seq-field", "NAME", "Column or field of the sequence number."),
+    Option("--missing", "CODE", "A code for no reading, such as -999. Repeatable.", multiple=True),
 )
 _FILES = (
-    _flag("--chars", "Each character is an observation."),
-    _value("--encoding", default="utf-8", show_default=True, help="Encoding of the input."),
-    click.Option(
-        ["--format"],
-        type=click.Choice(INPUT_FORMATS),
-        default="auto",
-        help="Form of the input, where it cannot be told from the content.",
-    ),
-    click.Option(["--header/--no-header"], default=None, help="Whether a table names its columns."),
-    click.Option(
-        ["--decimal"],
-        type=click.Choice([".", ","]),
-        help="The decimal mark, where a comma could also be a separator.",
-    ),
+    Option("--chars", None, "Each character is an observation."),
+    Option("--encoding", "NAME", "Encoding of the input.", default="utf-8"),
+    Option("--format", INPUT_FORMATS, "Form of the input, if it cannot be told.", default="auto"),
+    Option("--header/--no-header", None, "Whether a table names its columns.", default=None),
+    Option("--decimal", (".", ","), "The decimal mark, where a comma could also be a separator."),
 )
 _LABELS = (
-    _value("--label-column", "--label-field", help="Column or field of the true state."),
-    _flag("--split-on-blank", "A blank line ends a sequence."),
+    Option("--label-column --label-field", "NAME", "Column or field of the true state."),
+    Option("--split-on-blank", None, "A blank line ends a sequence."),
 )
 
 #: For commands that take payloads but no files.
@@ -118,23 +115,15 @@ field_options = option_group("fields", *_FIELDS)
 #: The keys are those of `ReadOptions`.
 reader_options = option_group("reading", *_FIELDS, *_FILES)
 labelled_reader_options = option_group("reading", *_FIELDS, *_FILES, *_LABELS)
-
-
 topic_options = option_group(
     "topics",
-    click.Option(
-        ["--topic", "filters"],
-        metavar="FILTER",
+    Option(
+        "--topic filters",
+        "FILTER",
+        "Which topics of a capture are input; wildcard levels name the stream. Repeatable.",
         multiple=True,
-        help="Which topics of a capture are input; wildcard levels name the stream. Repeatable.",
     ),
-    click.Option(
-        ["--name"],
-        metavar="NAME",
-        default="streamhmm",
-        show_default=True,
-        help="The first level of the daemon's topics.",
-    ),
+    Option("--name", "NAME", "The first level of the daemon's topics.", default="streamhmm"),
 )
 
 
@@ -146,28 +135,17 @@ def _record_types(_: click.Context, __: click.Parameter, text: str | None) -> An
 
 
 #: Gives the command `only`: a tuple of record types, or None without the flag.
-only_option = click.option(
-    "--only",
-    metavar="TYPES",
-    callback=_record_types,
-    help=f"Only these records, of {','.join(RECORD_TYPES)}.",
+only_option = Option(
+    "--only", "TYPES", f"Only these records, of {','.join(RECORD_TYPES)}.", callback=_record_types
 )
-style_option = click.option(
-    "--output",
-    "style",
-    type=click.Choice(["jsonl", "csv", "table"]),
-    help="[default: a table on a terminal, otherwise jsonl]",
+style_option = Option(
+    "--output style", ("jsonl", "csv", "table"), "[default: a table on a terminal, otherwise jsonl]"
 )
-files_argument = click.argument(
-    "files", nargs=-1, metavar="[FILE]...", type=click.Path(allow_dash=True, dir_okay=False)
-)
+files_argument = click.argument("files", nargs=-1, metavar="[FILE]...", type=FILE)
 
 
-def summary_style_option(help: str) -> Decorator:
-    choices = click.Choice(["table", "jsonl"])
-    return click.option(
-        "--output", "style", type=choices, default="table", show_default=True, help=help
-    )
+def summary_style_option(help: str) -> Option:
+    return Option("--output style", ("table", "jsonl"), help, default="table")
 
 
 def output_style(style: str | None) -> str:

@@ -16,6 +16,8 @@ from streamhmm.cli.logs import logger
 from streamhmm.cli.options import Group, capture_topics
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from streamhmm.learning.baum_welch import EMProgress
     from streamhmm.model import Emission
     from streamhmm.readers import Reader
@@ -61,15 +63,18 @@ def show_progress(reader: Reader, wanted: bool = True) -> Iterator[None]:
         drawer.join()
 
 
-def _draw_progress(reader: Reader, done: threading.Event) -> None:
-    if done.wait(_SECONDS_BEFORE_PROGRESS) or reader.source is None or reader.source.live:
-        return
+def _bar() -> Progress:
     from rich.console import Console
     from rich.progress import Progress
 
+    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+
+def _draw_progress(reader: Reader, done: threading.Event) -> None:
+    if done.wait(_SECONDS_BEFORE_PROGRESS) or reader.source is None or reader.source.live:
+        return
     total = sum(os.path.getsize(path) for path in reader.paths if os.path.isfile(path))
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, redirect_stdout=False) as progress:
+    with _bar() as progress:
         task = progress.add_task("Reading", total=total or reader.source.size)
         while not done.wait(0.1):
             progress.update(task, completed=reader.bytes_before + reader.source.position)
@@ -92,11 +97,7 @@ class Terminal(jobs.Listener):
         if not sys.stderr.isatty():
             yield None
             return
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-        columns = "{task.description}", BarColumn(), TimeElapsedColumn()
-        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        with _bar() as bar:
             task = bar.add_task("Training", total=None)
 
             def show(em: EMProgress) -> None:

@@ -10,16 +10,9 @@ import click
 
 from streamhmm import readers
 from streamhmm.base.wording import printable
+from streamhmm.cli import options
 from streamhmm.cli.broker_options import broker_options
-from streamhmm.cli.options import (
-    Group,
-    alert_options,
-    decoder_options,
-    only_option,
-    reader_options,
-    style_option,
-    topic_options,
-)
+from streamhmm.cli.options import Group, Option
 from streamhmm.cli.replaying import logs_argument, open_replay
 
 if TYPE_CHECKING:
@@ -32,26 +25,26 @@ if TYPE_CHECKING:
 @click.command("replay")
 @click.argument("model")
 @logs_argument
-@click.option("--no-flush", is_flag=True, help="Leave the last decisions pending, as they were.")
-@click.option(
+@Option("--no-flush", None, "Leave the last decisions pending, as they were.")
+@Option(
     "--speed",
+    "TIMES",
+    "Keep to this multiple of the logged pace.  [default: full speed]",
     type=click.FloatRange(min=0, min_open=True),
-    metavar="TIMES",
-    help="Keep to this multiple of the logged pace.  [default: full speed]",
 )
-@click.option(
+@Option(
     "--expect",
+    "FILE",
+    "Compare with these saved records instead, and show the first difference.",
     type=click.Path(exists=True, dir_okay=False),
-    metavar="FILE",
-    help="Compare with these saved records instead, and show the first difference.",
 )
-@click.option("--afresh", is_flag=True, help="Ignore a recording's states and changes of model.")
-@topic_options
-@decoder_options
-@alert_options
-@reader_options
-@only_option
-@style_option
+@Option("--afresh", None, "Ignore a recording's states and changes of model.")
+@options.topic_options
+@options.decoder_options
+@options.alert_options
+@options.reader_options
+@options.only_option
+@options.style_option
 @broker_options("Publish the records to this broker instead:")
 def command(
     model: str,

@@ -6,7 +6,7 @@ import click
 
 from streamhmm import engine, jobs
 from streamhmm.cli.logs import announce_compiling
-from streamhmm.cli.options import Group, capture_topics, load_model
+from streamhmm.cli.options import FILE, Group, capture_topics, load_model
 from streamhmm.cli.options import topic_options as topic_options  # OLD
 from streamhmm.cli.reading import TERMINAL, open_reader
 
@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 
 RECORDED = "recorded"
 
-logs_argument = click.argument(
-    "logs", nargs=-1, metavar="[LOG]...", type=click.Path(allow_dash=True, dir_okay=False)
-)
+logs_argument = click.argument("logs", nargs=-1, metavar="[LOG]...", type=FILE)
 
 
 def open_replay(

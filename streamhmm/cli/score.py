@@ -12,16 +12,8 @@ import streamhmm
 from streamhmm import jobs
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import counted, printable
-from streamhmm.cli import logs
-from streamhmm.cli.options import (
-    Group,
-    alert_options,
-    files_argument,
-    output_style,
-    reader_options,
-    style_option,
-    topic_options,
-)
+from streamhmm.cli import logs, options
+from streamhmm.cli.options import Group, Option
 from streamhmm.cli.reading import TERMINAL, finish, logs_from
 from streamhmm.cli.text_table import aligned
 from streamhmm.cli.writers import csv_text
@@ -31,12 +23,12 @@ _CSV_COLUMNS = "stream observations model log_likelihood probability verdict ale
 
 @click.command("score")
 @click.argument("model")
-@files_argument
-@click.option("--against", metavar="MODEL", multiple=True, help="A rival model. Repeatable.")
-@alert_options
-@reader_options
-@topic_options
-@style_option
+@options.files_argument
+@Option("--against", "MODEL", "A rival model. Repeatable.", multiple=True)
+@options.alert_options
+@options.reader_options
+@options.topic_options
+@options.style_option
 def command(
     model: str,
     files: tuple[str, ...],
@@ -63,7 +55,7 @@ def command(
         raise ModelError(f"{model} is a Markov chain, and only an HMM can raise alerts")
     models = [(model, first), *((name, streamhmm.load(name)) for name in against)]
     scoring = jobs.score(models, logs_from(files, reading, topics), TERMINAL)
-    _write(scoring.records, model, output_style(style))
+    _write(scoring.records, model, options.output_style(style))
     finish(scoring.rejected, scoring.interrupted)
 
 

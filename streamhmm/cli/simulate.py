@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
-import msgspec
-from msgspec.json import encode
+from msgspec.json import Encoder, encode
 
 import streamhmm
 from streamhmm.cli import logs
 from streamhmm.cli.broker_options import broker_options
+from streamhmm.cli.options import FILE, WHOLE, Option
 from streamhmm.cli.writers import csv_text
 
 if TYPE_CHECKING:
@@ -30,54 +30,33 @@ _STYLES = {".csv": "csv", ".txt": "values"}
 
 @click.command()
 @click.argument("model")
-@click.option(
-    "--length",
-    "-n",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help=f"Observations in each stream; fewer if the model ends it. [default: {_FILE_LENGTH}, "
+@Option(
+    "--length -n",
+    "N",
+    f"Observations in each stream; fewer if the model ends it. [default: {_FILE_LENGTH}, "
     "or no end to a live feed]",
+    type=WHOLE,
 )
-@click.option(
-    "--streams",
-    type=click.IntRange(1, MAX_STREAMS),
-    default=1,
-    metavar="N",
-    show_default=True,
-    help="How many streams, which take turns.",
-)
-@click.option(
-    "--prefix",
-    default="sim",
-    metavar="TEXT",
-    help="Streams are named PREFIX-1, PREFIX-2...",
-    show_default=True,
-)
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Makes the draws repeatable.")
-@click.option(
-    "--out",
-    "-o",
-    type=click.Path(dir_okay=False, allow_dash=True),
-    metavar="FILE",
-    help="Write here instead of to standard output.",
-)
-@click.option(
-    "--output",
-    "style",
-    type=click.Choice(["jsonl", "csv", "values"]),
-    help="`values` is bare observations, one a line. [default: csv for a .csv file, values for "
+@Option("--streams", "N", "How many take turns.", type=click.IntRange(1, MAX_STREAMS), default=1)
+@Option("--prefix", "TEXT", "Streams are named PREFIX-1, PREFIX-2...", default="sim")
+@Option("--seed", "N", "Makes the draws repeatable.", type=WHOLE)
+@Option("--out -o", "FILE", "Write here instead of to standard output.", type=FILE)
+@Option(
+    "--output style",
+    ("jsonl", "csv", "values"),
+    "`values` is bare observations, one a line. [default: csv for a .csv file, values for "
     "a .txt file, otherwise jsonl]",
 )
-@click.option(
+@Option(
     "--rate",
-    type=click.FloatRange(0.001, float("inf")),
-    metavar="N",
-    help="Make a live feed, of this many observations a second in each stream; `inf` is as fast "
+    "N",
+    "Make a live feed, of this many observations a second in each stream; `inf` is as fast "
     f"as possible. [default with --broker: {_FEED_RATE:g}]",
+    type=click.FloatRange(0.001, float("inf")),
 )
 @broker_options("Publish a live feed to this broker instead:")
-@click.option("--name", default="streamhmm", show_default=True, help="The daemon's --name.")
-@click.option("--no-flush", is_flag=True, help="Do not ask the daemon to flush a stream that ends.")
+@Option("--name", "NAME", "The daemon's --name.", default="streamhmm")
+@Option("--no-flush", None, "Do not ask the daemon to flush a stream that ends.")
 def command(
     model: str,
     length: int | None,
@@ -146,17 +125,14 @@ def _write(
         names = list(model.emission.features or (numbered if width > 1 else names))
     if style == "csv":
         file.write(csv_text([[name] for name in ("stream", *names, *last)]))
-    encoder = msgspec.json.Encoder()
     for block in blocks:
         if style == "jsonl":
-            file.write(encoder.encode_lines(_records(block)))
+            file.write(Encoder().encode_lines(_records(block)))
         elif style == "values":
             file.write(_value_lines(block.observations))
         else:
             values = block.observations
-            cells = (
-                [list(column) for column in zip(*values, strict=True)] if width > 1 else [values]
-            )
+            cells = list(map(list, zip(*values, strict=True))) if width > 1 else [values]
             file.write(csv_text([block.streams, *cells, *([block.states] if block.states else [])]))
         file.flush()
 

@@ -9,21 +9,13 @@ from typing import Any
 import click
 
 from streamhmm import jobs
-from streamhmm.cli import logs
-from streamhmm.cli.options import (
-    Group,
-    alert_options,
-    files_argument,
-    labelled_reader_options,
-    load_model,
-    option_group,
-    summary_style_option,
-    topic_options,
-)
+from streamhmm.cli import logs, options
+from streamhmm.cli.options import FILE, POSITIVE, WHOLE, Group, Option
 from streamhmm.cli.reading import TERMINAL, finish, logs_from
 from streamhmm.cli.training_summary import summary
 from streamhmm.emissions.registry import DEFAULT_FAMILY, family_names
 
+_COVARIANCES = ("diagonal", "full", "spherical", "tied")
 _FREEZABLE = "start, transitions, emission, means, variances, weights"
 
 
@@ -46,79 +38,50 @@ def _smoothing(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     return text if text in (None, "auto") else click.FLOAT(text, param, ctx)
 
 
-def _option(name: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
-    if metavar is None:
-        settings = {"is_flag": True}
-    return click.Option([name], metavar=metavar, help=help, **settings)
-
-
-def _choice(name: str, choices: tuple[str, ...], help: str) -> click.Option:
-    return click.Option([name], type=click.Choice(choices), help=help)
-
-
-_COUNT = click.IntRange(min=1)
 #: The keys are those of `TrainingOptions`.
-training_options = option_group(
+training_options = options.option_group(
     "training",
-    _option(
-        "--states",
-        "N",
-        "A number of states, a range to choose from (2-5), or their names (idle,busy).",
-        callback=_states,
-    ),
-    _option(
-        "--emission",
-        "FAMILY",
-        f"What an observation is: {', '.join(family_names())}. [default: {DEFAULT_FAMILY}]",
-    ),
-    _option("--initial", "MODEL", "Refine this model. Its zeros stay zero."),
-    _option("--chain", None, "Learn a Markov chain of the symbols, with no hidden states."),
-    _option("--online", None, "Learn in one pass and in bounded memory."),
-    _option("--half-life", "N", "With --online, forget half in N observations.", type=float),
-    _option("--save-every", "N", "With --online, also save every N observations.", type=_COUNT),
-    _option(
+    Option("--states", "N", "A number, a range (2-5) or names (idle,busy).", callback=_states),
+    Option("--emission", "FAMILY", f"{', '.join(family_names())}. [default: {DEFAULT_FAMILY}]"),
+    Option("--initial", "MODEL", "Refine this model. Its zeros stay zero."),
+    Option("--chain", None, "Learn a Markov chain of the symbols, with no hidden states."),
+    Option("--online", None, "Learn in one pass and in bounded memory."),
+    Option("--half-life", "N", "With --online, forget half in N observations.", type=float),
+    Option("--save-every", "N", "With --online, also save every N observations.", type=POSITIVE),
+    Option(
         "--smoothing",
         "EPSILON",
         "Added to every count. With labels, `auto` chooses it on held-out data. "
         "[default: auto with labels, 1 for a chain, otherwise 0.01]",
         callback=_smoothing,
     ),
-    _option("--symbols", "A,B,C", "The alphabet. [default: the symbols seen]", callback=_words),
-    _option("--unknown", None, "Add the symbol <unk>, which takes words that were never seen."),
-    _option("--end", None, "Learn each state's probability of ending a sequence."),
-    _option("--components", "K", "Gaussians in each state of a mixture. [default: 2]", type=_COUNT),
-    _choice(
-        "--covariance",
-        ("diagonal", "full", "spherical", "tied"),
-        "The form of a Gaussian's spread. [default: diagonal]",
+    Option("--symbols", "A,B,C", "The alphabet. [default: the symbols seen]", callback=_words),
+    Option("--unknown", None, "Add the symbol <unk>, which takes words that were never seen."),
+    Option("--end", None, "Learn each state's probability of ending a sequence."),
+    Option(
+        "--components", "K", "Gaussians in each state of a mixture. [default: 2]", type=POSITIVE
     ),
-    _option("--variance-floor", "V", "[default: scaled to the data]", type=float),
-    _option("--freeze", "PARTS", f"Keep these of --initial: {_FREEZABLE}.", callback=_words),
-    _option("--prior-weight", "N", "Count --initial as N observations a state.", type=float),
-    _option("--iterations", "N", "The most EM passes. [default: 1000]", type=_COUNT),
-    _option("--tolerance", "GAIN", "Stop at this gain an observation. [default: 1e-8]", type=float),
-    _option("--restarts", "N", "First guesses to try. [default: 10]", type=_COUNT),
-    _option("--seed", "N", "For the first guesses. [default: 0]", type=click.IntRange(min=0)),
-    _choice("--criterion", ("bic", "aic"), "Chooses from a range of --states. [default: bic]"),
-    _option("--threads", "N", "[default: one a core]", type=_COUNT),
+    Option("--covariance", _COVARIANCES, "The form of a Gaussian's spread. [default: diagonal]"),
+    Option("--variance-floor", "V", "[default: scaled to the data]", type=float),
+    Option("--freeze", "PARTS", f"Keep these of --initial: {_FREEZABLE}.", callback=_words),
+    Option("--prior-weight", "N", "Count --initial as N observations a state.", type=float),
+    Option("--iterations", "N", "The most EM passes. [default: 1000]", type=POSITIVE),
+    Option("--tolerance", "GAIN", "Stop at this gain an observation. [default: 1e-8]", type=float),
+    Option("--restarts", "N", "First guesses to try. [default: 10]", type=POSITIVE),
+    Option("--seed", "N", "For the first guesses. [default: 0]", type=WHOLE),
+    Option("--criterion", ("bic", "aic"), "Chooses from a range of --states. [default: bic]"),
+    Option("--threads", "N", "[default: one a core]", type=POSITIVE),
 )
 
 
 @click.command("train")
-@files_argument
-@click.option(
-    "--out",
-    "-o",
-    type=click.Path(dir_okay=False, allow_dash=True),
-    default="-",
-    metavar="MODEL",
-    help="The .toml or .json file to write. [default: TOML on standard output]",
-)
+@options.files_argument
+@Option("--out -o", "MODEL", ".toml or .json. [default: standard output]", type=FILE, default="-")
 @training_options
-@alert_options
-@labelled_reader_options
-@topic_options
-@summary_style_option("The form of the summary.")
+@options.alert_options
+@options.labelled_reader_options
+@options.topic_options
+@options.summary_style_option("The form of the summary.")
 def command(
     files: tuple[str, ...],
     out: str,
@@ -141,7 +104,7 @@ def command(
     _check_destination(out, files)
     logs.announce_compiling()
     if training["initial"] is not None:
-        training["initial"] = load_model(training["initial"])
+        training["initial"] = options.load_model(training["initial"])
     trained = jobs.train(
         logs_from(files, reading, topics),
         jobs.TrainingOptions(**training),

@@ -113,12 +113,11 @@ class Observations:
             if isinstance(part, str):
                 yield Ending(part, ended=False)
                 continue
+            part.breaks = []
             if lines and part.lines is not None:
                 places = np.searchsorted(np.asarray(part.lines), lines)
                 part.breaks = places[places < len(part)].tolist()
                 del lines[: len(part.breaks)]
-            else:
-                part.breaks = []
             yield part
         if lines or len(batch) in batch.breaks:
             yield Ending(None)

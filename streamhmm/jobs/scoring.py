@@ -140,7 +140,7 @@ class _Scoreboard:
             for row, reason in reasons.items()
             if not isinstance(reason, Unexplained)
             # 1534662666 is a mistake in the call, not evidence against a model.
-            or (getattr(reason, "is_run", False) and all(row in others for _, others in encodings))
+            or (reason.is_run and all(row in others for _, others in encodings))
         }
         kept = np.delete(np.arange(len(batch)), rejections.add_rows(batch, malformed))
         if not len(kept):

@@ -73,8 +73,7 @@ class _Trainer:
         self._names = options.states if isinstance(options.states, list) else None
         if states := options.states:
             # A misspelt name must not come to light only after training.
-            n = len(states) if isinstance(states, list) else max(states[0], 1)
-            n = min(n, MAX_DENSE_STATES) if self._names is None else n
+            n = len(states) if isinstance(states, list) else min(states[0] or 1, MAX_DENSE_STATES)
             self._finished(uniform_model(Scores(n), n, end=False))
         self._unknown = UNKNOWN if options.unknown else None
         self._symbols = None if options.symbols is None else _typed(options.symbols)

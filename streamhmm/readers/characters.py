@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,13 +18,7 @@ _REMARK = "\x1e\n"
 _BLANK_LINE = re.compile(r"\n[ \t]*+(?=\n)")
 
 
-def read_characters(
-    source: Source, vocabulary: Vocabulary, options: ReadOptions
-) -> Iterator[Batch]:
-    return _CharacterParser(source, vocabulary, options).read()
-
-
-class _CharacterParser:
+class CharacterParser:
     """Never waits for the end of a line of observations, so a line may have any length."""
 
     def __init__(self, source: Source, vocabulary: Vocabulary, options: ReadOptions) -> None:
@@ -117,9 +112,6 @@ def each_character(rows: Batch) -> Batch:
     ]
     sizes = list(map(len, parts))
     origins, starts = np.repeat(np.arange(len(parts)), sizes).tolist(), np.cumsum([0, *sizes])
-    spread = Batch([value for part in parts for value in part], breaks=starts[rows.breaks].tolist())
-    for name in ("streams", "times", "runs", "lines", "labels"):
-        if (column := getattr(rows, name)) is not None:
-            setattr(spread, name, [column[origin] for origin in origins])
-    spread.rejected = {int(starts[row]): rejection for row, rejection in rows.rejected.items()}
-    return spread
+    values, breaks = [value for part in parts for value in part], starts[rows.breaks].tolist()
+    spread = replace(rows, seqs=None, contents=None, lists=None).take(origins)
+    return replace(spread, values=values, breaks=breaks)

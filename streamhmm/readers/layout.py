@@ -55,18 +55,9 @@ def row_numbers(cells: list[str]) -> bool:
     return len(cells) > 1 and cells == [str(start + step) for step in range(len(cells))]
 
 
-def find_layout(
-    lines: list[str],
-    complete: bool,
-    saved_as_csv: bool,
-    vocabulary: Vocabulary,
-    options: ReadOptions,
-) -> TextLayout | None:
-    """None if only more lines can tell, which needs `complete` to be false."""
-    return _Survey(lines, saved_as_csv, vocabulary, options).layout(complete)
+class Survey:
+    """Of the first lines of a text."""
 
-
-class _Survey:
     def __init__(
         self, lines: list[str], saved_as_csv: bool, vocabulary: Vocabulary, options: ReadOptions
     ) -> None:
@@ -92,6 +83,7 @@ class _Survey:
         self._is_data = self._data_rows()
 
     def layout(self, complete: bool) -> TextLayout | None:
+        """None if only more lines can tell, which needs `complete` to be false."""
         if self._options.header is False and (self._sample or complete):
             return self._layout_under(None)
         may_wait = not complete and len(self._sample) < _MOST_LINES_HELD

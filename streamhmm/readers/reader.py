@@ -10,10 +10,10 @@ import msgspec
 from streamhmm.engine import Batch, Fields, Parser
 from streamhmm.engine.batch import quote
 from streamhmm.model import Alphabet, Emission
-from streamhmm.readers.characters import each_character, read_characters
+from streamhmm.readers.characters import CharacterParser, each_character
 from streamhmm.readers.columns import choose_columns, unlike_columns
 from streamhmm.readers.json_text import read_json
-from streamhmm.readers.layout import SAMPLE_LINES, TextLayout, find_layout
+from streamhmm.readers.layout import SAMPLE_LINES, Survey, TextLayout
 from streamhmm.readers.lines import LineParser, opens_json
 from streamhmm.readers.options import InputError, ReadOptions, column_number
 from streamhmm.readers.source import BLOCK_BYTES, FAULT, MAX_LINE, UNDECODABLE, Source
@@ -42,15 +42,15 @@ class Reader:
         *,
         numeric: bool = False,
         rivals: Sequence[Emission | Alphabet] = (),
-        notify: Callable[[str], None] | None = None,
+        notify: Callable[[str], None] = lambda message: None,
     ) -> None:
         self.paths = [os.fspath(path) for path in paths] or ["-"]
         self.options = options or ReadOptions()
         self.notify = notify
         readers = [] if emission is None else [emission, *rivals]
-        self.vocabulary = self._models_vocabulary = Vocabulary(
-            readers, numeric, self.options.missing
-        )
+        self._models_vocabulary = Vocabulary(readers, numeric, self.options.missing)
+        #: For the file being read, whose first lines may narrow it.
+        self.vocabulary = self._models_vocabulary
         #: The names of the observation's columns, if the input has given them.
         self.columns: tuple[str, ...] | None = None
         #: The file being read, and the bytes in those before it.
@@ -116,9 +116,11 @@ class Reader:
         if not line:
             return
         if not source.live and (reason := source.fault(line)) and UNDECODABLE in line:
-            raise InputError(f"{source.name}: {_binary_hint(line) or reason}")
+            if line.startswith("PK\x03\x04"):
+                reason = "this is a workbook or a ZIP archive: save the sheet as CSV, or unpack it"
+            raise InputError(f"{source.name}: {reason}")
         if characters or (options.format == "auto" and self._opens_fasta(line)):
-            yield from read_characters(source, vocabulary, options)
+            yield from CharacterParser(source, vocabulary, options).read()
             return
         width = vocabulary.cells or common_width(self._sample(source)[0])
         messages = self.payload_parser(options.fields, width)
@@ -167,9 +169,8 @@ class Reader:
                 self.vocabulary = self.vocabulary.given(lines)
                 if self.options.format == "auto" and any(map(_MESSAGE.match, lines[:30])):
                     return LineParser(None, messages, self.vocabulary, self.options)
-                if layout := find_layout(
-                    lines, complete, _is_csv(source), self.vocabulary, self.options
-                ):
+                survey = Survey(lines, _is_csv(source), self.vocabulary, self.options)
+                if layout := survey.layout(complete):
                     break
                 source.read()
             parser = self._parser_for(layout, source, messages)
@@ -181,7 +182,7 @@ class Reader:
         doubtful = layout.width == 1 or not layout.names or len(layout.skipped) > 1
         if layout.header and doubtful and not layout.confirmed and self.options.header is None:
             index, header = layout.header
-            self._tell(
+            self.notify(
                 f"{source.name}: took line {source.line + index} ({quote(header.strip(), 60)}) "
                 "as the header; if it is data, give --no-header"
             )
@@ -202,7 +203,7 @@ class Reader:
             self.columns = tuple(layout.names[index] for index in columns.observation)
         if columns.guessed:
             chosen = self.columns or [str(index + 1) for index in columns.observation]
-            self._tell(
+            self.notify(
                 f"{source.name}: reading columns {', '.join(chosen)}; --column chooses others"
             )
         return TableParser(layout, columns, vocabulary, options)
@@ -266,10 +267,6 @@ class Reader:
                 rows.reject(row, FAULT.sub("\ufffd", line), str(source.fault(line)))
             yield rows
 
-    def _tell(self, message: str) -> None:
-        if self.notify:
-            self.notify(message)
-
 
 def common_width(messages: Iterable[str]) -> int:
     """With no model, messages that are lists of one length are vectors."""
@@ -299,9 +296,3 @@ def _spans_lines(line: str) -> bool:
     except (ValueError, RecursionError):
         return not line.endswith("]") or line.count("[") > line.count("]")
     return False
-
-
-def _binary_hint(line: str) -> str | None:
-    if line.startswith("PK\x03\x04"):
-        return "this is a workbook or a ZIP archive: save the sheet as CSV, or unpack it"
-    return None

@@ -63,14 +63,15 @@ class _OpeningLine(msgspec.Struct, tag=_MARK, tag_field="event"):
     options: dict[str, Any]
 
 
-class _Version(msgspec.Struct):
-    format: int
+class _Glance(msgspec.Struct):
+    """What can be read of a line whatever else it holds."""
 
-
-class _Number(msgspec.Struct):
+    format: int = FORMAT
     n: int | None = None
 
 
+#: Messages that follow each other, or any one other line.
+Run = list[Message] | Opening | Flush | Forget | Change | State | Damaged
 _Line = _MessageLine | Flush | Forget | _ChangeLine | State | _OpeningLine
 _decode: Callable[[bytes], _Line] = msgspec.json.Decoder(_Line).decode
 _decode_messages = msgspec.json.Decoder(_MessageLine).decode_lines
@@ -104,7 +105,7 @@ def is_recording(first_line: bytes) -> bool:
 
 def event_number(line: bytes) -> int | None:
     """The number of the event on a line. An opening and its states have none."""
-    return msgspec.json.decode(line, type=_Number).n
+    return msgspec.json.decode(line, type=_Glance).n
 
 
 def read_recording(lines: Iterable[bytes], name: str) -> Iterator[Opening | Event | Damaged]:
@@ -113,9 +114,7 @@ def read_recording(lines: Iterable[bytes], name: str) -> Iterator[Opening | Even
         yield from item if isinstance(item, list) else [item]
 
 
-def read_in_runs(
-    blocks: Iterable[bytes], name: str
-) -> Iterator[Opening | list[Message] | Flush | Forget | Change | State | Damaged]:
+def read_in_runs(blocks: Iterable[bytes], name: str) -> Iterator[Run]:
     """The events in blocks of whole lines. Messages that follow each other come as one list."""
     opened, number = False, 0
     for block in blocks:
@@ -191,7 +190,7 @@ def _read_line(text: bytes) -> Opening | Event:
 def _unopenable(name: str, number: int, line: bytes, error: Exception) -> str:
     """Why an opening is unreadable. A newer format may differ in everything but `format`."""
     try:
-        version = msgspec.json.decode(line, type=_Version).format
+        version = msgspec.json.decode(line, type=_Glance).format
     except _UNREADABLE:
         version = FORMAT
     if version > FORMAT:

@@ -11,6 +11,7 @@ either *followed*, with all of them, or decoded *afresh*, from its messages and 
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,7 +27,7 @@ from streamhmm.readers.reader import Reader
 from streamhmm.readers.source import CUT_OFF, Source
 from streamhmm.recording import capture
 from streamhmm.recording.byte_lines import ByteLines
-from streamhmm.recording.format import Damaged, Opening, read_in_runs, read_recording
+from streamhmm.recording.format import Damaged, Opening, Run, read_in_runs, read_recording
 from streamhmm.recording.wrapping import Wrapping, wrapping_of
 
 
@@ -125,11 +126,7 @@ class Replay:
         if lines.broken:
             yield _refusal(source, source.line, "", str(source.fault(CUT_OFF)))
 
-    def _recorded(
-        self,
-        events: Iterable[Opening | list[Message] | Flush | Forget | Change | State | Damaged],
-        name: str,
-    ) -> Iterator[Item | Damaged]:
+    def _recorded(self, events: Iterable[Run], name: str) -> Iterator[Item | Damaged]:
         continuing = False
         for event in events:
             if isinstance(event, list):
@@ -244,6 +241,4 @@ def _request(verb: str | None, message: capture.Captured) -> Item | None:
 
 
 def _refusal(source: Source, line: int, content: str, reason: str) -> Batch:
-    rows = Batch.refusing(line, content, reason)
-    rows.file = source.file
-    return rows
+    return replace(Batch.refusing(line, content, reason), file=source.file)
