@@ -1,14 +1,21 @@
 """`streamhmm flink`."""
 
-import sys
 from pathlib import Path
 
 import click
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli.logs import logger
-from streamhmm.cli.options import Group, alert_options, decoder_options, reader_options
-from streamhmm.cli.replaying import open_replay, topic_options
+from streamhmm.cli.options import (
+    Group,
+    alert_options,
+    decoder_options,
+    only_option,
+    reader_options,
+    topic_options,
+)
+from streamhmm.cli.reading import finish, show_progress
+from streamhmm.cli.replaying import open_replay
 
 
 @click.command("flink")
@@ -23,7 +30,7 @@ from streamhmm.cli.replaying import open_replay, topic_options
 )
 @click.option("--resume", is_flag=True, help="Go on with the unfinished job in OUTPUT.")
 @click.option("--no-flush", is_flag=True, help="Leave the last decisions pending, as they were.")
-@click.option("--only", metavar="TYPES", help="Records to write: decision,alert.")
+@only_option
 @click.option(
     "-D", "settings", metavar="KEY=VALUE", multiple=True, help="A Flink setting. Repeatable."
 )
@@ -39,7 +46,7 @@ def command(
     parallelism: int | None,
     resume: bool,
     no_flush: bool,
-    only: str | None,
+    only: tuple[str, ...] | None,
     settings: tuple[str, ...],
     afresh: bool,
     topics: Group,
@@ -59,7 +66,6 @@ def command(
     if wrong := [setting for setting in settings if "=" not in setting]:
         raise click.BadParameter(f"{wrong[0]!r} is not KEY=VALUE", param_hint="-D")
 
-    from streamhmm.cli.reading import show_progress
     from streamhmm.flink.job import FolderJob, logs_in
 
     job = FolderJob(output)
@@ -70,9 +76,8 @@ def command(
     if not resume and output.exists() and set(job.output.iterdir()) - {job.work}:
         raise StreamHMMError(f"{output} is not empty: name a new folder for the records")
 
-    types = None if only is None else tuple(word.strip().lower() for word in only.split(","))
     engine, replay, reader = open_replay(
-        model, logs_in(logs), decoding, alerting, reading, topics, afresh, types
+        model, logs_in(logs), decoding, alerting, reading, topics, afresh, only
     )
     env = job.environment(parallelism, dict(setting.split("=", 1) for setting in settings))
     if not resume:
@@ -85,6 +90,4 @@ def command(
     except KeyboardInterrupt:
         logger().info("stopped: give --resume to go on from the last checkpoint")
         raise
-    if rejected:
-        logger().warning("some input was rejected", rejected=rejected)
-        sys.exit(1)
+    finish(rejected)

@@ -1,24 +1,30 @@
 """`streamhmm report`."""
 
-import contextlib
 import functools
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from streamhmm import readers
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli.logs import logger
-from streamhmm.cli.options import Group, alert_options, decoder_options, labelled_reader_options
-from streamhmm.cli.replaying import logs_argument, open_replay, topic_options
+from streamhmm.cli.options import (
+    Group,
+    alert_options,
+    decoder_options,
+    labelled_reader_options,
+    topic_options,
+)
+from streamhmm.cli.replaying import logs_argument, open_replay
 
 if TYPE_CHECKING:
-    from streamhmm.cli.driving import Step
+    from streamhmm.cli.driving import Work
     from streamhmm.model import Emission
-    from streamhmm.readers import Reader
     from streamhmm.recording.replay import Replay
     from streamhmm.view.report import Report
 
@@ -72,8 +78,7 @@ def command(
     if reader.options.label_column is None:
         _find_labels(reader, engine.model.emission)
     report = Report(engine.model, reader.options.label_column is not None, streams)
-    with contextlib.suppress(SystemExit):  # Rejected input sets the status, once the rest is drawn.
-        drive(engine, _steps(replay, report), report, reader)
+    rejected = drive(engine, _work(replay, report), report, reader)
     if missing := report.missing_streams():
         raise StreamHMMError(f"the log has no observations of the stream {missing[0]!r}")
 
@@ -85,20 +90,17 @@ def command(
         file.write(page)
     if out != "-":
         logger().info("wrote the report", file=out, observations=report.observations)
-    if report.losses.rejected:
+    if rejected:
         sys.exit(1)
 
 
-def _find_labels(reader: "Reader", emission: "Emission") -> None:
+def _find_labels(reader: "readers.Reader", emission: "Emission") -> None:
     """Takes a column for the labels if every log has it, and it is not used otherwise."""
-    from dataclasses import replace
 
-    from streamhmm.readers import InputError, Reader, ReadOptions
-
-    def has_labels(path: str, options: ReadOptions) -> bool:
+    def has_labels(path: str, options: "readers.ReadOptions") -> bool:
         try:
-            rows = next(iter(Reader([path], options, emission)), None)
-        except InputError:
+            rows = next(iter(readers.Reader([path], options, emission)), None)
+        except readers.InputError:
             return False
         if rows is None or rows.labels is None:
             return False
@@ -115,16 +117,15 @@ def _find_labels(reader: "Reader", emission: "Emission") -> None:
             return
 
 
-def _steps(replay: "Replay", report: "Report") -> Iterator["Step"]:
+def _work(replay: "Replay", report: "Report") -> Iterator["Work"]:
     from streamhmm.engine import Batch, Engine
-    from streamhmm.recording.replay import apply, part_of
 
-    for step in replay:
-        if not isinstance(step, Batch):
-            yield functools.partial(apply, step=step)
+    for item in replay:
+        if not isinstance(item, Batch):
+            yield item
             continue
-        for start, stop in zip([0, *step.breaks], [*step.breaks, None], strict=True):
-            rows = step if not step.breaks else part_of(step, slice(start, stop))
+        for start, stop in zip([0, *item.breaks], [*item.breaks, None], strict=True):
+            rows = item.take(range(len(item))[start:stop]) if item.breaks else item
             yield functools.partial(report.feed, batch=rows)
             if stop is not None:
                 yield Engine.flush

@@ -8,14 +8,13 @@ from urllib.parse import quote, urlsplit
 import click
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.cli import logs
+from streamhmm.cli import logs, options
 from streamhmm.cli.broker_options import broker_options
 from streamhmm.cli.config_file import use_config
-from streamhmm.cli.options import alert_options, decoder_options, field_options, load_model
+from streamhmm.engine.options import Options
 
 if TYPE_CHECKING:
-    from streamhmm.daemon.mqtt.connection import Connection
-    from streamhmm.engine import Options
+    from streamhmm.daemon.mqtt import Connection
     from streamhmm.model import HMM
 
 _MEGABYTE = 1 << 20
@@ -68,14 +67,10 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
     metavar="DIR",
     help="Where the store is kept.  [default: in the platform's state folder]",
 )
-@decoder_options
-@alert_options
-@field_options
-@click.option(
-    "--only",
-    metavar="TYPES",
-    help="Publish only these of posterior,decision,state,alert,gap,error.",
-)
+@options.decoder_options
+@options.alert_options
+@options.field_options
+@options.only_option
 @click.option("--posterior-qos", type=click.IntRange(0, 1), default=0, help="QoS of posteriors.")
 @click.option(
     "--max-packet-size",
@@ -147,7 +142,7 @@ def command(context: click.Context, /, connection: "Connection", **given: Any) -
     from streamhmm.daemon.settings import Settings
 
     settings = Settings(
-        load=lambda: _model_and_options(context.obj),
+        load=lambda: _model_and_options(context.obj, given),
         state=given["state"] or _default_state(given["name"], given["instance"]),
         http=given["http"],
         record=given["record"],
@@ -174,23 +169,16 @@ def _default_state(name: str, instance: str | None) -> Path:
     return user_state_path("streamhmm") / "+".join(quote(word, safe="") for word in words)
 
 
-def _model_and_options(arguments: list[str]) -> tuple["HMM", "Options"]:
-    """Reads the flags, the configuration and the model afresh."""
-    from streamhmm.engine import RECORD_TYPES, Options
-    from streamhmm.readers.options import ReadOptions
-
+def _model_and_options(arguments: list[str], first: dict[str, Any]) -> tuple["HMM", Options]:
+    """Reads the flags, the configuration and the model afresh. `first` says what each group has."""
     try:
         given = command.make_context("serve", list(arguments)).params
     except click.ClickException as error:
         raise StreamHMMError(error.format_message()) from None
-
-    def some(*names: str) -> dict[str, Any]:
-        return {name: given[name] for name in names}
-
-    only = [word.strip().lower() for word in (given["only"] or ",".join(RECORD_TYPES)).split(",")]
-    options = Options(
-        only=tuple(only),
-        fields=ReadOptions(**some("columns", "stream_column", "time_column", "seq_column")).fields,
-        **some("lag", "early", "legal_path", "confidence", "missing", "max_streams"),
+    decoding, fields, alerting = (
+        {name: given[name] for name in first[group]} for group in ("decoding", "fields", "alerting")
     )
-    return load_model(given["model"], some("baseline", "false_alarm_every", "no_alerts")), options
+    chosen = options.engine_options(
+        decoding, fields, given["only"], max_streams=given["max_streams"]
+    )
+    return options.load_model(given["model"], alerting), chosen

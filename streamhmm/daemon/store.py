@@ -149,23 +149,18 @@ class Store:
     def append(self, entry: Entry) -> int:
         """Returns its size. It now survives a crash, and after `sync` a power cut too."""
         row = _sealed(entry)
-        try:
-            with self._database:
-                self._database.execute("INSERT INTO journal VALUES (?, ?)", row)
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+        with self._reporting(), self._database:
+            self._database.execute("INSERT INTO journal VALUES (?, ?)", row)
         return len(row[0])
 
     def sync(self) -> None:
         """The step by which SQLite's `synchronous = FULL` differs from `NORMAL`."""
-        try:
+        with self._reporting():
             if self._log is None:
                 self._log = os.open(f"{self.path}-wal", os.O_RDONLY)
                 self._resources.callback(os.close, self._log)
                 os.fsync(self._lock)
             os.fsync(self._log)
-        except OSError as error:
-            raise self._failure(error) from error
 
     def save(
         self,
@@ -252,19 +247,16 @@ class Store:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError, SnapshotError) as error:
-            raise self._failure(error) from error
-
-    def _failure(self, error: Exception) -> StoreError:
-        if isinstance(error, BlockingIOError):
-            return StoreError(
+        except BlockingIOError as error:
+            raise StoreError(
                 f"another streamhmm is using {self.folder}: stop it, or give this one its own "
                 "--state"
-            )
-        if isinstance(error, OSError | sqlite3.OperationalError):
-            return StoreError(
+            ) from error
+        except (OSError, sqlite3.OperationalError) as error:
+            raise StoreError(
                 f"cannot use the store {self.path}: {error}. Nothing more is acknowledged, so "
                 "the broker keeps new input. Check the disk's free space and permissions, and "
                 "start again"
-            )
-        return self.damaged(error)
+            ) from error
+        except (sqlite3.Error, SnapshotError) as error:
+            raise self.damaged(error) from error

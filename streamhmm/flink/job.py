@@ -28,7 +28,7 @@ from streamhmm.flink.environment import environment
 from streamhmm.flink.operator import PARCEL, decode_parcels
 from streamhmm.flink.shards import ShardSorter
 from streamhmm.model import HMM
-from streamhmm.recording.replay import Step
+from streamhmm.recording.replay import Item
 
 #: Observations that are sorted into shards at a time.
 ROUND = 1 << 18
@@ -56,15 +56,15 @@ class FolderJob:
         return self._input.exists()
 
     def stage(
-        self, steps: Iterable[Step], model: HMM, options: Options, round_size: int = ROUND
+        self, items: Iterable[Item], model: HMM, options: Options, round_size: int = ROUND
     ) -> None:
         """Writes all input to one file, because Flink reads a folder's files in no set order."""
         self.work.mkdir(parents=True, exist_ok=True)
         sorter, draft = ShardSorter(model, options), self._input.with_suffix(".new")
         try:
             with draft.open("wb") as file:
-                for step in steps:
-                    sorter.add(step)
+                for item in items:
+                    sorter.add(item)
                     if sorter.size >= round_size:
                         file.writelines(map(_line, sorter.parcels()))
                 file.writelines(map(_line, sorter.parcels()))

@@ -22,7 +22,7 @@ from streamhmm.engine import Batch, Options, Parser, Rejection, stream_of
 from streamhmm.engine.events import Change, Event, Flush, Forget, Message, State
 from streamhmm.engine.playback import decoding_of
 from streamhmm.model import HMM
-from streamhmm.recording.replay import Messages, Step
+from streamhmm.recording.replay import Item, Payloads
 
 #: Saved state depends on this number. It also caps the useful parallelism.
 SHARDS = 128
@@ -89,18 +89,16 @@ class ShardSorter:
         #: About how many observations have been collected.
         self.size = 0
 
-    def add(self, step: Step) -> None:
-        if isinstance(step, Batch):
-            self._add_batch(step)
-        elif not isinstance(step, Messages):
-            self._add_request(step)
-        elif step.lines is None:
-            for message in step.messages:
+    def add(self, item: Item) -> None:
+        if isinstance(item, Batch):
+            self._add_batch(item)
+        elif not isinstance(item, Payloads):
+            self._add_request(item)
+        elif item.lines is None:
+            for message in item.messages:
                 self._add_message(message)
         else:
-            payloads = [message.payload for message in step.messages]
-            streams = [message.stream for message in step.messages]
-            self._add_batch(self._parser.payloads(payloads, streams, step.lines, step.file))
+            self._add_batch(item.parse(self._parser))
 
     def route(self, message: Message) -> list[tuple[int, bytes]]:
         """One message's parcels, at once."""

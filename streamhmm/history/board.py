@@ -128,13 +128,11 @@ class Board:
         for start in range(0, len(names), _FOLD_ROWS):
             rows = slice(start, start + _FOLD_ROWS)
             slots = self._find(names[rows], t[rows] >= 0, seen[rows])
-            self._observe(
-                Coordinates(slots, epochs[rows], t[rows]), encoded[rows], posteriors[rows]
-            )
+            where = Coordinates(slots, epochs[rows], t[rows])
+            self._observe(where, encoded[rows], posteriors[rows])
             made = (owners >= start) & (owners < rows.stop)
-            where = Coordinates(
-                slots[owners[made] - start], epochs[owners[made]], decisions["t"][made]
-            )
+            deciding = owners[made]
+            where = Coordinates(slots[deciding - start], epochs[deciding], decisions["t"][made])
             states = decisions["state_index"][made]
             self._short.decide(where, states)
             self._long.decide(where._replace(slots=self._place[where.slots]), states)

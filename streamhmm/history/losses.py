@@ -11,7 +11,7 @@ _MAX_TEXT = 200
 
 class Losses:
     def __init__(self) -> None:
-        self.rejected = self._missed = 0
+        self._rejected = self._missed = 0
         self._latest: deque[dict[str, object]] = deque(maxlen=_MAX_REJECTIONS)
 
     def add(self, records: Iterable[Record]) -> None:
@@ -19,11 +19,15 @@ class Losses:
             if record["type"] == "gap":
                 self._missed += record["missed"]
             elif record["type"] == "error":
-                self.rejected += 1
+                self._rejected += 1
                 texts = {key: str(record[key])[:_MAX_TEXT] for key in ("input", "reason")}
                 self._latest.appendleft(
                     {key: record.get(key) for key in ("stream", "line")} | texts
                 )
 
     def describe(self) -> dict[str, object]:
-        return {"rejected": self.rejected, "missed": self._missed, "rejections": list(self._latest)}
+        return {
+            "rejected": self._rejected,
+            "missed": self._missed,
+            "rejections": list(self._latest),
+        }

@@ -50,7 +50,7 @@ class Report:
         self._timelines = Timelines(self._lanes, labelled)
         self._labels = Labels(model) if labelled else None
         self._episodes = Episodes(_MAX_EPISODES, _MAX_EPISODES)
-        self.losses = Losses()
+        self._losses = Losses()
         self._numbers: dict[Sequence, int] = {}
         self._overflowed = False
         self._state = np.zeros(MAX_TIMELINES, np.int64)
@@ -70,7 +70,7 @@ class Report:
     def write(self, records: Records) -> None:
         self.observations += records.observations
         self._episodes.add(records.events)
-        self.losses.add(records.events)
+        self._losses.add(records.events)
         for block in records.blocks:
             classes = None
             # The blocks that the engine puts in for gaps and restarts hold no rows of the batch.
@@ -146,7 +146,7 @@ class Report:
                 "streams": engine.streams.count,
                 "observations": self.observations,
                 "alerts": self._episodes.count,
-                **self.losses.describe(),
+                **self._losses.describe(),
                 "note": " ".join(self._notes()),
                 "evaluation": evaluation and {key: getattr(evaluation, key) for key in _EVALUATED},
                 "rows": [self._row(each, episodes.get(each, []), truth_rows) for each in sequences],

@@ -154,8 +154,10 @@ def test_the_mosquitto_examples_let_the_daemon_work_and_queue_qos_0(start_broker
 def test_it_starts_with_a_kernel_cache_that_is(broker, serve, tmp_path, fault):
     """The daemon runs a copy of the package, whose cache can be spoilt in private."""
     expected = uninterrupted(rolls(5))  # Which also fills the cache that is copied.
-    shutil.copytree(Path(streamhmm.__file__).parent, tmp_path / "streamhmm")
-    cache = tmp_path / "streamhmm" / "kernels" / "__pycache__"
+    package = tmp_path / "streamhmm"
+    uncached = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(streamhmm.__file__).parent, package, ignore=uncached)
+    cache = package / "engine" / "__pycache__"
     env = {"NUMBA_CACHE_DIR": ""}
     if fault == "truncated":
         shutil.copytree(Path(carry_stamps.stats.cache_path), cache, dirs_exist_ok=True)
@@ -164,11 +166,18 @@ def test_it_starts_with_a_kernel_cache_that_is(broker, serve, tmp_path, fault):
         for file in files:
             os.truncate(file, file.stat().st_size // 2)
     else:
-        shutil.rmtree(cache, ignore_errors=True)
-        cache.touch()  # A file in the place of each folder stops even root.
+        for module in list(package.rglob("__init__.py")):
+            module.with_name("__pycache__").touch()  # A file in a folder's place stops even root.
         env |= dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(cache))
     client = broker.client(*OUTPUT)
     daemon = serve(broker, env=env, cwd=tmp_path)
     assert daemon.logged("compiling") if fault == "truncated" else not any(tmp_path.rglob("*.nbi"))
     send(client, rolls(5))
     assert finish(client) == expected
+
+
+def test_only_takes_the_names_that_decode_takes(broker, serve):
+    client = broker.client(*OUTPUT)
+    serve(broker, "--only", "alert_end")
+    send(client, [("cheat", [6] * 50)])
+    assert [record["type"] for record in finish(client)] == ["alert", "alert_end"]

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import threading
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 import aiomqtt
@@ -14,10 +14,9 @@ from streamhmm.daemon.mqtt.connection import Connection
 from streamhmm.daemon.mqtt.feed import feed_client
 from streamhmm.daemon.mqtt.topics import DEFAULT_NAME, Route, Topics
 from streamhmm.engine import Records
-from streamhmm.recording.replay import Router
 
 
-def capture_route(name: str = DEFAULT_NAME, filters: Sequence[str] = ()) -> Router:
+def capture_route(name: str = DEFAULT_NAME, filters: Sequence[str] = ()) -> Callable[[str], Route]:
     """Routes as the daemon does. Without filters, a topic outside `name` is a stream as a whole."""
     topics = Topics(name, filters=filters)
 
