@@ -83,15 +83,18 @@ def require_registered(family: "type[Emission]") -> None:
 def _fault_in(family: "type[Emission]") -> str | None:
     if not isinstance(family, type) or not hasattr(family, "file_keys"):
         return "a family is a subclass of UnivariateEmission, or of another family"
-    own = vars(family)
-    if not (isinstance(kind := own.get("kind"), str) and kind):
+
+    def depth(name: str) -> int:
+        return next(i for i, parent in enumerate(family.__mro__) if name in vars(parent))
+
+    if not (isinstance(kind := vars(family).get("kind"), str) and kind):
         return "give it a `kind` of its own, which is its name in model files"
     if kind in _BUILT_IN or repr(_families.get(kind, family)) != repr(family):
         return f"another family is called {kind!r}; give it another `kind`"
     if family.__abstractmethods__:
         return f"it lacks {', '.join(sorted(family.__abstractmethods__))}"
-    if "__init__" in own and not {"read", "write", "parameters"} <= own.keys():
+    if depth("__init__") < max(map(depth, ("read", "write", "parameters"))):
         return "with its own __init__ it needs its own read, write and parameters"
-    if family.symbolic and "log_likelihoods" in own:
+    if family.symbolic and depth("log_likelihoods") < depth("symbolic"):
         return "decoders take a symbol's probability from `table`, not from log_likelihoods"
     return None

@@ -41,7 +41,7 @@ class UnivariateEmission(VectorEmission):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "estimate" in vars(cls):
+        if "estimate" in vars(cls) or cls.estimator:
             cls.estimator = UnivariateEstimator(cls)
 
     def __init__(self, *, features: Iterable[str] | None = None, **parameters: ArrayLike) -> None:

@@ -49,6 +49,8 @@ class EMRun:
 
 @dataclass(frozen=True)
 class BaumWelch:
+    """Runs restarts in step, so that the worse ones can be given up early."""
+
     corpus: Corpus
     rules: Rules
     iterations: int

@@ -41,7 +41,10 @@ class CalibrationBin(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Shares are of the labelled observations. One that the decoder rejects counts as wrong."""
+    """What `evaluate` returns: `accuracy` at one lag, a `sweep` of lags, and `calibration`.
+
+    Shares are of the labelled observations. One that the decoder rejects counts as wrong.
+    """
 
     simulated: bool
     observations: int

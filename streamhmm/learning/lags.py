@@ -24,6 +24,8 @@ _POSTERIORS_AT_ONCE = 1 << 18
 
 
 class LagScore(NamedTuple):
+    """How well a decoder does at one lag."""
+
     lag: int
     #: The share of the labelled observations that were decided rightly.
     accuracy: float
@@ -49,7 +51,7 @@ def checked_lags(lags: Iterable[int]) -> list[int]:
 
 
 class LagSweep:
-    """A model and the observations that its decoder accepts."""
+    """Decodes, at any lag, those observations of a corpus that the model accepts."""
 
     def __init__(self, model: HMM, corpus: Corpus, accepted: Any = None) -> None:
         self.model = model

@@ -11,7 +11,11 @@ from streamhmm.base.wording import brief
 
 @dataclass(frozen=True)
 class AlertRule:
-    """On data from the `baseline` state, raise one alert in `false_alarm_every` at the most."""
+    """On data from the `baseline` state, raise one alert in `false_alarm_every` at the most.
+
+    Give it to a model as `alert`, and its decoders report when a stream stops looking like that
+    state. `false_alarm_every` counts observations. See docs/alerts.md.
+    """
 
     baseline: str
     false_alarm_every: float = 100_000.0

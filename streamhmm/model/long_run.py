@@ -17,6 +17,8 @@ _MOST_EDGE_VISITS = 300_000_000
 
 
 class LongRun(NamedTuple):
+    """What `long_run` returns, with an element of each array for each state."""
+
     #: The share of time in each state, from the start probabilities. A model with ends restarts.
     stationary: Floats
     #: False if a large model mixes so slowly that `stationary` was still changing.

@@ -8,12 +8,43 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.special import logsumexp
 
-from streamhmm import HMM, Decoder, ObservationError, load
-from tests.support.models import FAMILIES, random_model, scipy_log_likelihood
+from streamhmm import (
+    HMM,
+    AlertRule,
+    Decoder,
+    ObservationError,
+    OnlineEM,
+    SnapshotError,
+    fit,
+    fit_labelled,
+    load,
+)
+from streamhmm.emissions.registry import family_names
+from tests.support import models
+from tests.support.own_family import Wald
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+FAMILIES = models.FAMILIES | {
+    "wald": lambda rng, n: Wald(mean=rng.uniform(0.2, 5, n), shape=rng.uniform(5, 50, n)),
+    "walds": lambda rng, n: Wald(
+        mean=rng.uniform(0.2, 5, (n, 2)), shape=rng.uniform(5, 50, (n, 2)), features="ab"
+    ),
+}
+
+
+def random_model(family, n=3, seed=0):
+    return models.random_model(family, n, seed, FAMILIES)
+
+
+def scipy_log_likelihood(emission, state, x):
+    if emission.kind != "wald":
+        return models.scipy_log_likelihood(emission, state, x)
+    mean, shape = (values[state] for values in emission.parameters().values())
+    return np.nansum(stats.invgauss.logpdf(x, mean / shape, scale=shape))
 
 
 @pytest.fixture(params=FAMILIES)
@@ -139,7 +170,7 @@ def test_departures_are_likelihood_ratios(model):
     xs = emission.sample(np.ones(count, np.int64), np.random.default_rng(0))
     log_ratios, statistics = rivals.measure(with_holes(emission, xs))
     assert log_ratios.shape == statistics.shape == (count, len(rivals.weights))
-    if emission.kind == "scores":
+    if emission.kind in ("scores", "wald"):
         assert len(rivals.weights) == 0
         return
     assert len(rivals.weights) <= 64
@@ -165,6 +196,7 @@ def test_a_model_comes_back_bit_for_bit(model, name, tmp_path):
         pickle.loads(pickle.dumps(model)),
     )
     for copy in copies:
+        assert type(copy.emission) is type(model.emission)
         assert copy.fingerprint == model.fingerprint
         assert copy.emission.features == model.emission.features
         assert_array_equal(copy.transitions, model.transitions)
@@ -188,3 +220,60 @@ def test_nothing_can_be_changed(model):
                 setattr(owner, name, value)
             if isinstance(value, np.ndarray) and not name.startswith("_"):
                 assert not value.flags.writeable
+
+
+def test_every_family_is_here():
+    tested = {random_model(family).emission.kind for family in FAMILIES}
+    assert tested == {kind for kind in family_names() if not kind.startswith("test-")}
+
+
+def test_other_parameters_have_another_fingerprint_and_description(family, model):
+    other = model.replace(emission=random_model(family, seed=1).emission)
+    has_parameters = bool(model.emission.n_parameters)
+    assert (other.fingerprint != model.fingerprint) == has_parameters
+    assert (other.emission.describe(0) != model.emission.describe(0)) == has_parameters
+
+
+def test_a_snapshot_goes_on_as_if_never_taken(family, model):
+    model = model.replace(alert=AlertRule("0", 100))
+    xs = model.emission.present(with_holes(model.emission, model.sample(80, seed=0)[0]))
+    decoder = Decoder(model, lag=5)
+    decoder.update_many(xs[:40])
+    snapshot = decoder.snapshot()
+    restored = Decoder.restore(pickle.loads(pickle.dumps(model)), snapshot)
+    for x in xs[40:]:
+        ours, theirs = decoder.update(x), restored.update(x)
+        assert_array_equal(ours.posterior, theirs.posterior)
+        assert (ours.decisions, ours.alerts) == (theirs.decisions, theirs.alerts)
+    assert restored.snapshot() == decoder.snapshot()
+    with pytest.raises(SnapshotError):
+        Decoder.restore(random_model(family, seed=1).replace(alert=model.alert), snapshot)
+
+
+def sticky(family):
+    """Two states that last long enough to be told apart."""
+    return random_model(family, 2).replace(transitions=[[0.98, 0.02], [0.02, 0.98]])
+
+
+def test_an_alert_comes_once_the_baseline_is_left_and_not_before(family):
+    model = sticky(family).replace(alert=AlertRule("0"))
+    xs = model.emission.sample(np.repeat([0, 1], [300, 1500]), np.random.default_rng(0))
+    first = Decoder(model).update_many(xs).alerts[0]
+    assert first.type == "alert"
+    assert first.t >= 300
+
+
+def test_training_explains_new_data_nearly_as_well_as_the_truth(family):
+    truth = sticky(family)
+    emission, (xs, path) = truth.emission, truth.sample(4000, seed=0)
+    xs, fresh = emission.present(with_holes(emission, xs)), truth.sample(2000, seed=1)[0]
+    options = {"emission": emission.kind}
+    if getattr(emission, "covariances", None) is not None:
+        options["covariance"] = "full"
+    result = fit([xs], n_states=2, restarts=3, iterations=40, **options)
+    assert (np.diff(result.history) > -1e-6).all()
+    online = OnlineEM(truth, block=2000)
+    online.update(xs)
+    for learnt in (result.model, fit_labelled([xs], [path], **options), online.model):
+        assert type(learnt.emission) is type(emission)
+        assert learnt.score(fresh) > truth.score(fresh) - 0.03 * len(fresh)

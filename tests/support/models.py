@@ -37,9 +37,9 @@ FAMILIES = {
 }
 
 
-def random_model(family, n=3, seed=0):
+def random_model(family, n=3, seed=0, families=FAMILIES):
     rng = np.random.default_rng(seed)
-    return HMM(_rows(rng, 1, n)[0], _rows(rng, n, n), FAMILIES[family](rng, n))
+    return HMM(_rows(rng, 1, n)[0], _rows(rng, n, n), families[family](rng, n))
 
 
 def _normal(x, present, mean, variances, covariance):
