@@ -17,7 +17,6 @@ from streamhmm.recording.wrapping import names_the_wrapping, wrapping_of
 
 #: An item of a log, or a function that feeds the engine itself.
 Work = Item | Callable[[Engine], Iterable[Records]]
-Step = Work  # OLD
 
 
 def ordinary_logs(reader: Reader) -> Iterator[Batch]:

@@ -7,7 +7,6 @@ import click
 from streamhmm import engine, jobs
 from streamhmm.cli.logs import announce_compiling
 from streamhmm.cli.options import FILE, Group, capture_topics, load_model
-from streamhmm.cli.options import topic_options as topic_options  # OLD
 from streamhmm.cli.reading import TERMINAL, open_reader
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from streamhmm.cli.options import FILE, WHOLE, Option
 from streamhmm.cli.writers import csv_text
 
 if TYPE_CHECKING:
-    from streamhmm.daemon import Connection
+    from streamhmm.daemon.mqtt import Connection
     from streamhmm.daemon.mqtt.feed import FeedMessage
     from streamhmm.model import HMM, MarkovChain
     from streamhmm.model.simulation import Simulated
@@ -94,7 +94,7 @@ def command(
     if connection:
         import asyncio
 
-        from streamhmm.daemon import Topics
+        from streamhmm.daemon.mqtt import Topics
         from streamhmm.daemon.mqtt.feed import publish_feed
 
         messages = _messages(blocks, Topics(name).name, rate or _FEED_RATE, not no_flush)
@@ -159,7 +159,7 @@ def _paced(blocks: Iterator["Simulated"], rate: float) -> Iterator["Simulated"]:
 def _messages(
     blocks: Iterator["Simulated"], name: str, rate: float, flush: bool
 ) -> Iterator["FeedMessage"]:
-    from streamhmm.daemon import input_topic
+    from streamhmm.daemon.mqtt import input_topic
     from streamhmm.daemon.mqtt.feed import FeedMessage
 
     # With the same seed, the daemon would otherwise drop a second run as repeats of the first.

@@ -45,19 +45,12 @@ class Payloads(NamedTuple):
 
 
 Item = Batch | Payloads | Flush | Forget | Change | State
-Step = Item  # OLD
-Messages = Payloads  # OLD
-Router = Callable[[str], tuple[str | None, str | None, str | None]]  # OLD
 
 
-def part_of(batch: Batch, rows: slice) -> Batch:  # OLD
-    return batch.take(range(len(batch))[rows])  # OLD
-
-
-def apply(engine: Engine, step: Item) -> Iterator[Records]:
-    if isinstance(step, Payloads):
-        return engine.feed(step.parse(engine.parser))
-    return engine.feed(step) if isinstance(step, Batch) else play(engine, [step])
+def apply(engine: Engine, item: Item) -> Iterator[Records]:
+    if isinstance(item, Payloads):
+        return engine.feed(item.parse(engine.parser))
+    return engine.feed(item) if isinstance(item, Batch) else play(engine, [item])
 
 
 def recorded_model(path: str, encoding: str = "utf-8") -> HMM:
