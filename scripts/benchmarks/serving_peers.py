@@ -10,7 +10,7 @@ import paho.mqtt.client as paho
 
 from benchmarks.numpy_decoder import NumPyDecoder
 from streamhmm import load
-from streamhmm.daemon import Connection
+from streamhmm.daemon.mqtt import Connection
 from streamhmm.daemon.mqtt.connection import NO_DELAY
 
 INPUT = "streamhmm/in/+"
