@@ -1,5 +1,6 @@
 """Models: their parameters, files and whole-sequence inference."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from streamhmm.emissions.alphabet import Alphabet
@@ -8,15 +9,12 @@ from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.observations import Unexplained
 from streamhmm.emissions.registry import built_in_class, register_family
 from streamhmm.emissions.rivals import Rivals
-from streamhmm.emissions.univariate import UnivariateEmission
 from streamhmm.emissions.vectors import Domain
 from streamhmm.model import format_1 as format_1
 from streamhmm.model.alert_rule import AlertRule
-from streamhmm.model.chains.chain import ChainCounter, ChainScorer, MarkovChain
 from streamhmm.model.edges import Edges
 from streamhmm.model.hmm import HMM
 from streamhmm.model.loading import load, load_hmm, model_path
-from streamhmm.model.long_run import LongRun, long_run
 from streamhmm.model.sampling import Sampler
 
 if TYPE_CHECKING:
@@ -26,8 +24,22 @@ if TYPE_CHECKING:
     from streamhmm.emissions.multinomial import Multinomial
     from streamhmm.emissions.poisson import Poisson
     from streamhmm.emissions.scores import Scores
+    from streamhmm.emissions.univariate import UnivariateEmission
+    from streamhmm.model.behaviour import LongRun, long_run
+    from streamhmm.model.chains.chain import ChainCounter, ChainScorer, MarkovChain
 else:
-    __getattr__ = built_in_class
+
+    def __getattr__(name: str) -> object:
+        """Decoding starts sooner for loading only the model and the family that it uses."""
+        home = _ON_FIRST_USE.get(name)
+        return getattr(import_module(f"streamhmm.{home}"), name) if home else built_in_class(name)
+
+
+_ON_FIRST_USE = {
+    "UnivariateEmission": "emissions.univariate",
+    **dict.fromkeys(("ChainCounter", "ChainScorer", "MarkovChain"), "model.chains.chain"),
+    **dict.fromkeys(("LongRun", "long_run"), "model.behaviour"),
+}
 
 __all__ = [
     "HMM",

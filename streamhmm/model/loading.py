@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from streamhmm.base.errors import ModelError
-from streamhmm.model.chains.chain import MarkovChain
-from streamhmm.model.chains.format import chain_arguments
 from streamhmm.model.files.hmm_format import hmm_arguments
 from streamhmm.model.files.text import read_document
 from streamhmm.model.hmm import HMM
@@ -31,6 +29,10 @@ def load(source: str | os.PathLike[str]) -> Any:
             raise ModelError(f"no such file, and not a bundled model ({', '.join(BUNDLED)})")
         document = read_document(path)
         if "model" in document:
+            # Loaded only now, since decoding never needs chains.
+            from streamhmm.model.chains.chain import MarkovChain
+            from streamhmm.model.chains.format import chain_arguments
+
             return MarkovChain(*chain_arguments(document))
         return HMM(*hmm_arguments(document))
     except ModelError as error:
