@@ -157,7 +157,7 @@ def test_single_messages_keep_their_order_through_a_failure_while_they_wait(tmp_
     assert 0 < int((tmp_path / "attempt-1").read_text()) < len(sent) - 5999
 
 
-@pytest.mark.parametrize("options", [Options(offline=True), Options(lag=-1)])
+@pytest.mark.parametrize("options", [{"offline": True}, {"lag": -1}])
 def test_bad_options_are_refused_before_the_job_starts(options):
     with pytest.raises(ModelError):
-        decode(None, CASINO, options)
+        decode(None, CASINO, Options(**options))
