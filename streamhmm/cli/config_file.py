@@ -10,7 +10,7 @@ import click
 from streamhmm.base.errors import StreamHMMError
 
 
-def use_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+def _use_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
     if path is None:
         return
     try:
@@ -63,3 +63,14 @@ def _unknown(key: str, known: list[str]) -> str:
     close = difflib.get_close_matches(key.lower(), known, n=1)
     hint = f"did you mean {close[0]}?" if close else "the keys are the flags, with no [sections]"
     return f"there is no setting {key!r}: {hint}"
+
+
+config_option = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    envvar="STREAMHMM_CONFIG",
+    is_eager=True,
+    expose_value=False,
+    callback=_use_config,
+    help="A TOML file whose keys are these flags, and `model`.",
+)

@@ -10,7 +10,8 @@ import click
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli import logs, options
 from streamhmm.cli.broker_options import broker_options
-from streamhmm.cli.config_file import use_config
+from streamhmm.cli.config_file import config_option
+from streamhmm.cli.options import POSITIVE, WHOLE, Option
 from streamhmm.engine.options import Options
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 _MEGABYTE = 1 << 20
 _SIZE = click.FloatRange(0, 1e9, min_open=True)
+_SECONDS = click.FloatRange(min=0)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 class _Rereadable(click.Command):
@@ -45,84 +49,47 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
     cls=_Rereadable, context_settings={"auto_envvar_prefix": "STREAMHMM", "show_default": True}
 )
 @click.argument("model", envvar="STREAMHMM_MODEL")
-@click.option(
-    "--config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    envvar="STREAMHMM_CONFIG",
-    is_eager=True,
-    expose_value=False,
-    callback=use_config,
-    help="A TOML file whose keys are these flags, and `model`.",
-)
+@config_option
 @broker_options("The broker:", default="mqtt://localhost:1883")
-@click.option("--client-id", metavar="ID", help="[default: made once, and kept in the store]")
-@click.option(
-    "--topic", multiple=True, metavar="FILTER", help="Input. Repeatable.  [default: NAME/in/#]"
-)
-@click.option("--name", default="streamhmm", metavar="NAME", help="What the topics begin with.")
-@click.option("--instance", metavar="WORD", help="Tells apart daemons that share a name.")
-@click.option(
-    "--state",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Where the store is kept.  [default: in the platform's state folder]",
-)
+@Option("--client-id", "ID", "[default: made once, and kept in the store]")
+@Option("--topic", "FILTER", "Input. Repeatable.  [default: NAME/in/#]", multiple=True)
+@Option("--name", "NAME", "What the topics begin with.", default="streamhmm")
+@Option("--instance", "WORD", "Tells apart daemons that share a name.")
+@Option("--state", "DIR", "The store's folder.  [default: in the platform's own]", type=_FOLDER)
 @options.decoder_options
 @options.alert_options
 @options.field_options
 @options.only_option
-@click.option("--posterior-qos", type=click.IntRange(0, 1), default=0, help="QoS of posteriors.")
-@click.option(
+@Option("--posterior-qos", "QOS", "QoS of posteriors.", type=click.IntRange(0, 1), default=0)
+@Option(
     "--max-packet-size",
+    "BYTES",
+    "The broker's limit, if it does not announce it. Longer lists of records are split.",
     type=click.IntRange(min=256),
-    metavar="BYTES",
-    help="The broker's limit, if it does not announce it. Longer lists of records are split.",
 )
-@click.option("--home-assistant", is_flag=True, help="Announce each stream to Home Assistant.")
-@click.option(
-    "--discovery-prefix", default="homeassistant", metavar="TOPIC", help="Home Assistant's prefix."
-)
-@click.option(
+@Option("--home-assistant", None, "Announce each stream to Home Assistant.")
+@Option("--discovery-prefix", "TOPIC", "Home Assistant's prefix.", default="homeassistant")
+@Option(
     "--http",
-    metavar="[HOST:]PORT",
+    "[HOST:]PORT",
+    "Serve the live page, /metrics and /healthz, on loopback unless HOST is given.",
     callback=_http_address,
-    help="Serve the live page, /metrics and /healthz, on loopback unless HOST is given.",
 )
-@click.option(
-    "--record",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Log the input for `streamhmm replay`.",
-)
-@click.option("--record-size", type=_SIZE, default=256, metavar="MB", help="Size of each part.")
-@click.option(
-    "--record-keep", type=click.IntRange(min=0), metavar="N", help="Old parts.  [default: all]"
-)
-@click.option(
-    "--max-streams",
-    type=click.IntRange(min=1),
-    default=1_000_000,
-    metavar="N",
-    help="Input for further streams is rejected.",
-)
-@click.option(
-    "--memory", type=_SIZE, default=64, metavar="MB", help="For streams. The rest wait on disk."
-)
-@click.option(
-    "--idle",
-    type=click.FloatRange(min=0),
-    default=600,
-    metavar="SECONDS",
-    help="A stream this long without input leaves memory, and keeps its state.",
-)
-@click.option(
+@Option("--record", "FILE", "Log the input for `streamhmm replay`.", type=_FILE)
+@Option("--record-size", "MB", "Size of each part.", type=_SIZE, default=256)
+@Option("--record-keep", "N", "Old parts.  [default: all]", type=WHOLE)
+@Option("--max-streams", "N", "Further streams are rejected.", type=POSITIVE, default=1_000_000)
+@Option("--memory", "MB", "For streams. The rest wait on disk.", type=_SIZE, default=64)
+@Option("--idle", "SECONDS", "A stream idle this long waits on disk.", type=_SECONDS, default=600)
+@Option(
     "--warn-silence",
-    type=click.FloatRange(min=0),
+    "SECONDS",
+    "Report a filter that has brought nothing this long after subscribing. 0 for never.",
+    type=_SECONDS,
     default=60,
-    metavar="SECONDS",
-    help="Report a filter that has brought nothing this long after subscribing. 0 for never.",
 )
-@click.option("--log-level", type=click.Choice(logs.LEVELS), default="info")
-@click.option("--log-format", type=click.Choice(logs.FORMATS), default="auto")
+@Option("--log-level", logs.LEVELS, "The least that is logged.", default="info")
+@Option("--log-format", logs.FORMATS, "auto is JSON, except on a terminal.", default="auto")
 @click.pass_context
 def command(context: click.Context, /, connection: "Connection", **given: Any) -> None:
     """Decode observations from an MQTT broker, counting each exactly once, and publish the records.

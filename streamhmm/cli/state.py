@@ -5,15 +5,15 @@ from pathlib import Path
 import click
 
 from streamhmm.cli import logs
+from streamhmm.cli.options import Option
 
-_state_option = click.option(
-    "--state",
-    "folder",
+_state_option = Option(
+    "--state folder",
+    "DIR",
+    "The daemon's state folder, which it logs when it starts.",
     required=True,
-    metavar="DIR",
     envvar="STREAMHMM_STATE",
     type=click.Path(file_okay=False, path_type=Path),
-    help="The daemon's state folder, which it logs when it starts.",
 )
 
 
@@ -37,14 +37,8 @@ def list_command(folder: Path) -> None:
 @command.command("export")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @_state_option
-@click.option(
-    "--stream",
-    "patterns",
-    multiple=True,
-    metavar="NAME",
-    help="A stream, or a pattern such as 'hall-2/*'. Repeatable.  [default: all]",
-)
-@click.option("--move", is_flag=True, help="Also remove the streams from this store.")
+@Option("--stream patterns", "NAME", "Only this, or all like 'hall/*'. Repeatable.", multiple=True)
+@Option("--move", None, "Also remove the streams from this store.")
 def export_command(file: Path, folder: Path, patterns: tuple[str, ...], move: bool) -> None:
     """Write streams, with their pending decisions, to the new file FILE."""
     from streamhmm.daemon.transfer import export_streams
@@ -56,7 +50,7 @@ def export_command(file: Path, folder: Path, patterns: tuple[str, ...], move: bo
 @command.command("import")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @_state_option
-@click.option("--replace", is_flag=True, help="Overwrite streams of the same name.")
+@Option("--replace", None, "Overwrite streams of the same name.")
 def import_command(file: Path, folder: Path, replace: bool) -> None:
     """Add the streams in FILE to a store, which is made if it is new."""
     from streamhmm.daemon.transfer import import_streams

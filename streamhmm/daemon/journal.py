@@ -28,7 +28,6 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from streamhmm.base.errors import SnapshotError
 from streamhmm.daemon.store import Checkpoint, Configuration, Entry, Store
 from streamhmm.engine import Engine, Options, Record, Records
 from streamhmm.engine.playback import decoding_of, play
@@ -56,9 +55,10 @@ class JournalledEngine:
     ) -> None:
         self.store = store
         self._recorder = recorder
-        if store.checkpoint is None and store.configuration is None:
-            store.save(Checkpoint(0, 0, []), (), _configuration(model, options))
-        saved, configuration = store.checkpoint, store.configuration
+        saved, configuration = store.fact("checkpoint", Checkpoint), store.configuration
+        if saved is None and configuration is None:
+            saved, configuration = Checkpoint(0, 0, []), _configuration(model, options)
+            store.save(saved, (), configuration)
         if saved is None or configuration is None:
             raise store.damaged("a part of its checkpoint is gone")
         self.engine = Engine(*decoding_of(configuration), archive=store)
@@ -106,23 +106,18 @@ class JournalledEngine:
             self._recorder.write(self.position + 1, entry.events)
         self.position += len(entry.events)
         started = time.perf_counter()
-        try:
+        with self.store.reporting():
             for records in play(self.engine, entry.events):
                 self._decoding_seconds += time.perf_counter() - started
                 yield records
                 started = time.perf_counter()
-        except SnapshotError as error:
-            raise self.store.damaged(error) from error
         self._decoding_seconds += time.perf_counter() - started
 
     def open_alerts(self) -> Iterator[Record]:
         streams = self.engine.streams
-        try:
-            yield from filter(
-                None, map(streams.open_alert, sorted({*self.store.alerting(), *streams}))
-            )
-        except SnapshotError as error:
-            raise self.store.damaged(error) from error
+        names = sorted({*self.store.alerting(), *streams})
+        with self.store.reporting():
+            yield from filter(None, map(streams.open_alert, names))
 
     def states(self, names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         for name in names:

@@ -11,7 +11,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        count = self._counter
+        count = self.counter
         self.messages = count("messages", "Messages committed.")
         self.observations = count("observations", "Observations decoded.")
         self.events = count("events", "Alert, alert_end, gap and error records.", "type")
@@ -44,5 +44,5 @@ class Metrics:
             gauge.set_function(read)
         return gauge
 
-    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+    def counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, namespace=_NAMESPACE, registry=self.registry)

@@ -34,9 +34,8 @@ def serve(settings: Settings, connect: Connect) -> None:
     model, options = prepare(settings.load)
     with contextlib.ExitStack() as resources:
         store = resources.enter_context(Store(settings.state))
-        log.info(
-            "created a new store" if store.is_new else "opened the store", path=str(store.path)
-        )
+        headline = "created a new store" if store.is_new else "opened the store"
+        log.info(headline, path=str(store.path))
         recorder = None
         if settings.record is not None:
             recorder = Recorder(

@@ -94,7 +94,7 @@ class Store:
         self.path = folder / FILE_NAME
         self.is_new = False
         self._log: int | None = None
-        with self._reporting(), contextlib.ExitStack() as resources:
+        with self.reporting(), contextlib.ExitStack() as resources:
             if not create and not self.path.exists():
                 raise StoreError(f"{folder} holds no daemon's state: check --state")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -122,10 +122,6 @@ class Store:
         return found
 
     @property
-    def checkpoint(self) -> Checkpoint | None:
-        return self.fact("checkpoint", Checkpoint)
-
-    @property
     def configuration(self) -> Configuration | None:
         return self.fact("configuration", Configuration)
 
@@ -138,7 +134,7 @@ class Store:
         return self._unsealed(key, kind, *rows[0]) if rows else None
 
     def set_fact(self, key: str, value: object) -> None:
-        with self._reporting(), self._database:
+        with self.reporting(), self._database:
             self._database.execute(_PUT_FACT, (key, *_sealed(value)))
         self.sync()
 
@@ -149,13 +145,13 @@ class Store:
     def append(self, entry: Entry) -> int:
         """Returns its size. It now survives a crash, and after `sync` a power cut too."""
         row = _sealed(entry)
-        with self._reporting(), self._database:
+        with self.reporting(), self._database:
             self._database.execute("INSERT INTO journal VALUES (?, ?)", row)
         return len(row[0])
 
     def sync(self) -> None:
         """The step by which SQLite's `synchronous = FULL` differs from `NORMAL`."""
-        with self._reporting():
+        with self.reporting():
             if self._log is None:
                 self._log = os.open(f"{self.path}-wal", os.O_RDONLY)
                 self._resources.callback(os.close, self._log)
@@ -169,7 +165,7 @@ class Store:
         changed: Configuration | None,
     ) -> None:
         """Replaces the journal, in one transaction, with the rows of the streams that changed."""
-        with self._reporting(), self._database as database:
+        with self.reporting(), self._database as database:
             database.executemany(
                 "INSERT INTO streams VALUES (?, ?, ?) ON CONFLICT (name) "
                 "DO UPDATE SET state = excluded.state, alerting = excluded.alerting",
@@ -234,7 +230,7 @@ class Store:
             store_format_1.upgrade(self._database)
 
     def _rows(self, query: str, *arguments: str) -> list[Any]:
-        with self._reporting():
+        with self.reporting():
             return self._database.execute(query, arguments).fetchall()
 
     def _unsealed(self, what: str, kind: type[Stored], value: object, crc: int) -> Stored:
@@ -244,7 +240,7 @@ class Store:
         return msgspec.msgpack.decode(value, type=kind)
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def reporting(self) -> Iterator[None]:
         try:
             yield
         except BlockingIOError as error:
