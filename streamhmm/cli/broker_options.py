@@ -4,14 +4,11 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from streamhmm.base.errors import StreamHMMError
-
-if TYPE_CHECKING:
-    from streamhmm.daemon.mqtt.connection import Connection
 
 Command = Callable[..., Any]
 
@@ -50,12 +47,6 @@ def _password(file: Path | None) -> str | None:
         raise StreamHMMError(f"cannot read {file} as a UTF-8 password file") from error
 
 
-def _connection(broker: str, password_file: Path | None, **settings: Any) -> "Connection":
-    from streamhmm.daemon.mqtt.connection import Connection
-
-    return Connection(broker, password=_password(password_file), **settings)
-
-
 def broker_options(purpose: str, default: str | None = None) -> Callable[[Command], Command]:
     """Gives the command one argument, `connection`, which is None without `--broker`."""
 
@@ -63,7 +54,12 @@ def broker_options(purpose: str, default: str | None = None) -> Callable[[Comman
         @functools.wraps(command)
         def connect(*arguments: Any, broker: str | None, **options: Any) -> Any:
             settings = {name: options.pop(name) for name in _OPTIONS}
-            connection = None if broker is None else _connection(broker, **settings)
+            connection = None
+            if broker is not None:
+                from streamhmm.daemon.mqtt.connection import Connection
+
+                password = _password(settings.pop("password_file"))
+                connection = Connection(broker, password=password, **settings)
             return command(*arguments, connection=connection, **options)
 
         for name, details in reversed(_OPTIONS.items()):

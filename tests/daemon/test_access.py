@@ -1,13 +1,13 @@
 """Passwords, access rules, TLS, client certificates and WebSockets, on a real Mosquitto."""
 
-import asyncio
+import contextlib
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from streamhmm.daemon.mqtt import Connection
-from streamhmm.daemon.mqtt.feed import FeedMessage, publish_feed
+from streamhmm.daemon.mqtt.publisher import FeedMessage, Publisher
 from tests.support.broker import Broker, free_port, program
 from tests.support.daemon import finish, rolls, send, uninterrupted
 
@@ -119,7 +119,8 @@ def test_the_daemon_and_the_feed_work_over(secure, serve, scheme):
     # The list makes packets longer than a TLS record, in both directions.
     messages = [*rolls(300, streams=3), ("long", b"[%s1]" % (b"6,      2," * 2000))]
     feed = [FeedMessage(f"streamhmm/in/{stream}", payload) for stream, payload in messages]
-    asyncio.run(publish_feed(Connection(secure.urls[scheme], **files), feed))
+    with contextlib.closing(Publisher(Connection(secure.urls[scheme], **files))) as publisher:
+        publisher.feed(feed)
     assert finish(client) == uninterrupted(messages)
     daemon.stop()
     assert not daemon.logged("not connected")

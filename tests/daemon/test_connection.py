@@ -18,7 +18,8 @@ from streamhmm.daemon.mqtt import Connection
 )
 def test_an_address_is_understood(broker, expected):
     found = Connection(broker)
-    assert (found.host, found.port, found.transport, found.tls_context is not None) == expected
+    transport = found.client().transport
+    assert (found.host, found.port, transport, found.tls_context is not None) == expected
 
 
 @pytest.mark.parametrize(

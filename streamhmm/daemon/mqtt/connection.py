@@ -5,14 +5,14 @@ import ssl
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-from paho.mqtt.enums import MQTTProtocolVersion
+import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from streamhmm.base.errors import StreamHMMError
 
-DEFAULT_BROKER = "mqtt://localhost:1883"
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _PROTOCOLS = {"5": MQTTProtocolVersion.MQTTv5, "3.1.1": MQTTProtocolVersion.MQTTv311}
 
@@ -24,7 +24,7 @@ NO_DELAY = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 class Connection:
     """Checked when made, so that a mistake is an error at once rather than a reconnect loop."""
 
-    broker: str = DEFAULT_BROKER
+    broker: str = "mqtt://localhost:1883"
     mqtt_version: str = "5"
     username: str | None = None
     password: str | None = field(default=None, repr=False)
@@ -75,13 +75,28 @@ class Connection:
     def protocol(self) -> MQTTProtocolVersion:
         return _PROTOCOLS[self.mqtt_version]
 
-    @property
-    def transport(self) -> Literal["tcp", "websockets"]:
-        return "websockets" if self._url.scheme in ("ws", "wss") else "tcp"
+    def client(self, client_id: str = "", **options: Any) -> paho.Client:
+        """Good for one connection, so that paho never sends anything again unasked."""
+        client = paho.Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            protocol=self.protocol,
+            transport="websockets" if self._url.scheme in ("ws", "wss") else "tcp",
+            reconnect_on_failure=False,
+            **options,
+        )
+        client.max_inflight_messages_set(0)  # Its user keeps count.
+        client.username_pw_set(self.username, self.password)
+        client.ws_set_options(self._url.path or "/mqtt")
+        if self.tls_context is not None:
+            client.tls_set_context(self.tls_context)
+        return client
 
-    @property
-    def websocket_path(self) -> str:
-        return self._url.path or "/mqtt"
+    def connect(self, client: Any, **options: Any) -> None:
+        client.connect(self.host, self.port, self.keepalive, **options)
+        # A duplicate, because paho's WebSocket wrapper takes no socket options.
+        with socket.socket(fileno=socket.dup(client.socket().fileno())) as duplicate:
+            duplicate.setsockopt(*NO_DELAY)
 
     @cached_property
     def tls_context(self) -> ssl.SSLContext | None:

@@ -1,6 +1,7 @@
 """A casino to watch. Broker, tables and daemon share one process, so none can be left behind."""
 
 import asyncio
+import contextlib
 import functools
 import itertools
 import logging
@@ -14,14 +15,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-import aiomqtt
 import msgspec
 import numpy as np
+import paho.mqtt.client as paho
 from amqtt.broker import Broker
 from rich.console import Console
 
 from streamhmm.daemon.mqtt.connection import Connection
-from streamhmm.daemon.mqtt.feed import FeedMessage, feed_client, publish_feed
+from streamhmm.daemon.mqtt.publisher import FeedMessage, Publisher
 from streamhmm.daemon.mqtt.settings import MqttSettings
 from streamhmm.daemon.mqtt.topics import Topics, input_topic
 from streamhmm.daemon.mqtt.transport import mqtt_transport
@@ -88,6 +89,7 @@ class _Casino:
     ) -> None:
         self.listening = threading.Event()
         self.closing = threading.Event()
+        self._online = threading.Event()
         self._connection = connection
         self._page = page
         self._duration = duration
@@ -104,54 +106,47 @@ class _Casino:
 
     async def run(self) -> None:
         try:
-            broker = Broker(
-                {
-                    "listeners": {
-                        "default": {"type": "tcp", "bind": f"{_LOOPBACK}:{self._connection.port}"}
-                    },
-                    "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {}},
-                }
-            )
+            listener = {"type": "tcp", "bind": f"{_LOOPBACK}:{self._connection.port}"}
+            anyone = "amqtt.plugins.authentication.AnonymousAuthPlugin"
+            broker = Broker({"listeners": {"default": listener}, "plugins": {anyone: {}}})
             await broker.start()
         finally:
             self.listening.set()
-        evening = asyncio.create_task(self._evening())
-        evening.add_done_callback(self._stop_daemon)
-        await asyncio.to_thread(self.closing.wait)
-        evening.cancel()
-        await asyncio.wait([evening])
-        await broker.shutdown()
-        if not evening.cancelled():
-            evening.result()
+        try:
+            await asyncio.to_thread(self._evening)
+        finally:
+            self._stop_daemon()
+            await asyncio.to_thread(self.closing.wait)
+            await broker.shutdown()
 
     def sum_up(self) -> None:
         verdict = ", ".join(self._alerted) or "none"
         self._console.print(f"\nStopped. Tables that raised an alert: {verdict}.")
 
-    def _stop_daemon(self, _: object = None) -> None:
+    def _stop_daemon(self) -> None:
         if not self.closing.is_set():
             os.kill(os.getpid(), signal.SIGTERM)
 
-    async def _evening(self) -> None:
+    def _evening(self) -> None:
         topics = Topics()
-        async with feed_client(self._connection) as client:
-            await client.subscribe([(topics.status, 1), (f"{topics.name}/out/+/alert", 1)])
-            await anext(client.messages)  # online
+        with contextlib.closing(Publisher(self._connection)) as tables:
+            tables.client.message_callback_add(topics.status, lambda *_: self._online.set())
+            tables.client.on_message = self._announce
+            tables.client.subscribe([(topics.status, 1), (f"{topics.name}/out/+/alert", 1)])
+            while not self._online.wait(0.1):
+                if self.closing.is_set():
+                    return
             self._console.print(
                 f"\nThe live page: [bold]{self._page}[/]\n"
                 f"{len(_TABLES)} tables publish their rolls to {self._connection.broker}. "
                 "The daemon is not told which of them cheat. Ctrl-C ends the demo.\n"
             )
-            announcing = asyncio.create_task(self._announce(client, topics.status))
-            try:
-                await publish_feed(self._connection, self._rolls())
-            finally:
-                announcing.cancel()
+            tables.feed(self._rolls())
 
     def _rolls(self) -> Iterator[FeedMessage]:
         for turn in itertools.count():
             at, first = turn / _MESSAGES_A_SECOND, turn * _ROLLS_A_MESSAGE
-            if self._duration is not None and at > self._duration:
+            if self.closing.is_set() or at > (self._duration or at):
                 return
             for table in _TABLES:
                 rolls = self._random.choice(6, _ROLLS_A_MESSAGE, p=self._die(table, first)) + 1
@@ -170,18 +165,15 @@ class _Casino:
             cheat.share if face == cheat.face else (1 - cheat.share) / 5 for face in range(1, 7)
         ]
 
-    async def _announce(self, client: aiomqtt.Client, status_topic: str) -> None:
-        async for message in client.messages:
-            if message.topic.matches(status_topic):
-                continue
-            for record in msgspec.json.decode(message.payload):
-                table, t = record["stream"], record["t"]
-                if record["type"] == "alert":
-                    self._alerted[table] = None
-                    since = f"since roll {record['since']}"
-                    self._say("bold red", "ALERT", table, t, f"{record['reason']}, {since}")
-                else:
-                    self._say("green", "ended", table, t, "the alert is over")
+    def _announce(self, _client: object, _data: object, message: paho.MQTTMessage) -> None:
+        for record in msgspec.json.decode(message.payload):
+            table, t = record["stream"], record["t"]
+            if record["type"] == "alert":
+                self._alerted[table] = None
+                since = f"since roll {record['since']}"
+                self._say("bold red", "ALERT", table, t, f"{record['reason']}, {since}")
+            else:
+                self._say("green", "ended", table, t, "the alert is over")
 
     def _say(self, style: str, word: str, table: str, t: int, text: str) -> None:
         self._console.print(f"{word:<7}{table:<9} roll {t:<5} {text}", style=style, markup=False)

@@ -1,18 +1,17 @@
 """One connection to the broker: paho's client, driven by the asyncio loop."""
 
 import asyncio
-import socket
 from collections.abc import Callable
 from typing import Any
 
 import paho.mqtt.client as paho
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from streamhmm.daemon.mqtt.connection import NO_DELAY, Connection
+from streamhmm.daemon.mqtt.connection import Connection
 
 _RECEIVE_MAXIMUM = 1000
 _NEVER_EXPIRES = 0xFFFFFFFF
@@ -54,20 +53,9 @@ class Link:
         self._waits_to_write = False
         self._packets = 0
 
-        self._client = client = paho.Client(
-            CallbackAPIVersion.VERSION2,
-            client_id,
-            clean_session=None if self._is_v5 else False,
-            protocol=connection.protocol,
-            transport=connection.transport,
-            reconnect_on_failure=False,
-            manual_ack=True,
+        self._client = client = connection.client(
+            client_id, clean_session=None if self._is_v5 else False, manual_ack=True
         )
-        client.max_inflight_messages_set(0)  # The outbox keeps count.
-        client.username_pw_set(connection.username, connection.password)
-        client.ws_set_options(connection.websocket_path)
-        if connection.tls_context is not None:
-            client.tls_set_context(connection.tls_context)
         client.will_set(*will, qos=1, retain=True)
         client.on_connect = self._connected
         client.on_disconnect = self._disconnected
@@ -80,24 +68,15 @@ class Link:
 
     async def open(self) -> None:
         """Raises OSError if the broker cannot be reached. Its answer arrives in `accepted`."""
-        await asyncio.to_thread(self._connect)
-        self._socket = self._client.socket()
-        self._descriptor = self._socket.fileno()
-        # A duplicate, because paho's WebSocket wrapper takes no socket options.
-        with socket.socket(fileno=socket.dup(self._descriptor)) as duplicate:
-            duplicate.setsockopt(*NO_DELAY)
-        self._loop.add_reader(self._descriptor, self._read)
-        self.flush()
-
-    def _connect(self) -> None:
-        where = self._connection.host, self._connection.port, self._connection.keepalive
-        if not self._is_v5:
-            self._client.connect(*where)
-            return
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval = _NEVER_EXPIRES
         properties.ReceiveMaximum = _RECEIVE_MAXIMUM
-        self._client.connect(*where, clean_start=False, properties=properties)
+        options = {"clean_start": False, "properties": properties} if self._is_v5 else {}
+        await asyncio.to_thread(self._connection.connect, self._client, **options)
+        self._socket = self._client.socket()
+        self._descriptor = self._socket.fileno()
+        self._loop.add_reader(self._descriptor, self._read)
+        self.flush()
 
     def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> int:
         return self._client.publish(topic, payload, qos, retain).mid

@@ -1,19 +1,20 @@
-"""Where a replay meets MQTT: the topics of a capture, and publishing the records."""
+"""Where the other commands meet MQTT: the topics of a capture, and publishing a feed or records."""
 
-import asyncio
-import contextlib
 import functools
-import threading
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+import queue
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-import aiomqtt
+import paho.mqtt.client as paho
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.mqtt.connection import Connection
-from streamhmm.daemon.mqtt.feed import feed_client
 from streamhmm.daemon.mqtt.topics import DEFAULT_NAME, Route, Topics
 from streamhmm.engine import Records
+
+# Mosquitto's default limit on a client's unacknowledged messages.
+_WINDOW = 20
 
 
 def capture_route(name: str = DEFAULT_NAME, filters: Sequence[str] = ()) -> Callable[[str], Route]:
@@ -29,47 +30,59 @@ def capture_route(name: str = DEFAULT_NAME, filters: Sequence[str] = ()) -> Call
     return route
 
 
-class Publisher:
-    """Publishes records on the daemon's topics, at QoS 1. It leaves nothing retained.
+class FeedMessage(NamedTuple):
+    topic: str
+    payload: bytes
+    #: Seconds after the start of the feed. A message that is overdue goes at once.
+    at: float = 0.0
 
-    The client has a thread of its own, to keep the connection alive while the replay waits.
+
+class Publisher:
+    """Publishes in order, at QoS 1, and leaves nothing retained.
+
+    The client has a thread of its own, to keep the connection alive while the caller waits.
     """
 
-    def __init__(self, connection: Connection, name: str) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, name: str = DEFAULT_NAME) -> None:
+        self._address = connection.broker
         self._topic = Topics(name).output
-        self._open = contextlib.AsyncExitStack()
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        self._call(self._connect())
+        # For each packet that is answered, None or what went wrong.
+        self._answers: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._unanswered = 1
+        self.client = client = connection.client()
+        client.on_connect = client.on_publish = lambda _client, _data, _packet, code, _: (
+            self._answers.put(code if code.is_failure else None)
+        )
+        client.on_disconnect = lambda *_: self._answers.put("the connection was lost")
+        try:
+            connection.connect(client)
+        except (OSError, paho.WebsocketConnectionError) as error:
+            self._answers.put(error)
+        else:
+            client.loop_start()
+        self._wait()
+
+    def feed(self, messages: Iterable[FeedMessage]) -> None:
+        """Returns once the broker has acknowledged them all."""
+        start = time.monotonic()
+        for topic, payload, at in messages:
+            if (wait := start + at - time.monotonic()) > 0:
+                time.sleep(wait)
+            self.client.publish(topic, payload, qos=1)
+            self._unanswered += 1
+            self._wait(leaving=_WINDOW - 1)
+        self._wait()
 
     def write(self, records: Records) -> None:
-        self._call(self._publish(records.messages()))
+        self.feed(FeedMessage(self._topic(*about), text) for *about, text in records.messages())
 
     def close(self) -> None:
-        try:
-            self._call(self._open.aclose())
-        finally:
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+        self.client.disconnect()
+        self.client.loop_stop()
 
-    def _call(self, work: Coroutine[Any, Any, None]) -> None:
-        try:
-            asyncio.run_coroutine_threadsafe(work, self._loop).result()
-        except aiomqtt.MqttError as error:
-            raise StreamHMMError(f"cannot publish to {self._connection.broker}: {error}") from error
-
-    async def _connect(self) -> None:
-        self._client = await self._open.enter_async_context(feed_client(self._connection))
-
-    async def _publish(self, messages: list[tuple[str, str, bytes]]) -> None:
-        waiting = iter(messages)
-
-        async def send_in_turn() -> None:
-            for stream, kind, payload in waiting:
-                await self._client.publish(self._topic(stream, kind), payload, qos=1)
-
-        senders = min(self._client.pending_calls_threshold, len(messages))
-        await asyncio.gather(*(send_in_turn() for _ in range(senders)))
+    def _wait(self, leaving: int = 0) -> None:
+        while self._unanswered > leaving or not self._answers.empty():
+            if (trouble := self._answers.get()) is not None:
+                self.close()
+                raise StreamHMMError(f"cannot publish to {self._address}: {trouble}")
+            self._unanswered -= 1
