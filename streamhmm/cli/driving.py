@@ -34,12 +34,10 @@ def open_writer(engine: Engine, style: str | None) -> Writer:
     only = engine.options.only
     if not CSV_COLUMNS.keys() & only:
         raise StreamHMMError(f"{only[0]} records go only to a broker: try --only decision")
-    match output_style(style):
-        case "csv":
-            return CsvWriter(sys.stdout.buffer, engine.model, only)
-        case "table":
-            return TableWriter(sys.stdout.buffer)
-    return JsonLinesWriter(sys.stdout.buffer)
+    style, out = output_style(style), sys.stdout.buffer
+    if style == "csv":
+        return CsvWriter(out, engine.model, only)
+    return TableWriter(out) if style == "table" else JsonLinesWriter(out)
 
 
 def drive(

@@ -23,15 +23,15 @@ _MOST_CLASSES_IN_A_MATRIX = 10
 _COMMONEST_MISTAKES = 10
 
 
-def _lags(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
-    return None if text is None else [click.INT(word, param, ctx) for word in text.split(",")]
+def _lags(text: str) -> list[int]:
+    return [click.INT(word) for word in text.split(",")]
 
 
 @click.command("evaluate")
 @click.argument("model")
 @options.files_argument
 @Option("--lag", "N", "The lag to judge in detail.", type=WHOLE, default=DEFAULTS["lag"])
-@Option("--lags", "0,4,16", "The lags to compare. [default: 0, 1, 2, 4...]", callback=_lags)
+@Option("--lags", "0,4,16", "The lags to compare. [default: 0, 1, 2, 4...]", type=_lags)
 @Option(
     "--match/--no-match",
     None,

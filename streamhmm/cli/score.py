@@ -88,14 +88,9 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
 
     heading = f"{printable(result['stream'])}: {result['observations']:,} observations"
     yield heading if "models" in result else f"{heading}, {score(result)}"
-    ranking = [
-        [
-            row["model"],
-            "" if row["probability"] is None else f"{row['probability']:.2%}",
-            score(row),
-        ]
-        for row in result.get("models", [])
-    ]
+    rows = result.get("models", [])
+    shares = ["" if row["probability"] is None else f"{row['probability']:.2%}" for row in rows]
+    ranking = [[row["model"], share, score(row)] for row, share in zip(rows, shares, strict=True)]
     yield from (f"  {line}" for line in aligned(ranking, (0, 2)))
     if first := result.get("first_alert"):
         count = counted(result["alerts"], "alert")

@@ -1,11 +1,12 @@
 """`streamhmm simulate`: sample streams with their true states."""
 
+import math
 import secrets
 import time
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 from msgspec.json import Encoder, encode
@@ -52,7 +53,7 @@ _STYLES = {".csv": "csv", ".txt": "values"}
     "N",
     "Make a live feed, of this many observations a second in each stream; `inf` is as fast "
     f"as possible. [default with --broker: {_FEED_RATE:g}]",
-    type=click.FloatRange(0.001, float("inf")),
+    type=click.FloatRange(0.001, math.inf),
 )
 @broker_options("Publish a live feed to this broker instead:")
 @Option("--name", "NAME", "The daemon's --name.", default="streamhmm")
@@ -100,11 +101,8 @@ def command(
         messages = _messages(blocks, Topics(name).name, rate or _FEED_RATE, not no_flush)
         asyncio.run(publish_feed(connection, messages))
         return
-    if rate and rate < float("inf"):
-        blocks = _paced(blocks, rate)
-    file: Any
     with click.open_file(out or "-", "wb") as file:
-        _write(blocks, loaded, style, file)
+        _write(_paced(blocks, rate) if rate and rate < math.inf else blocks, loaded, style, file)
 
 
 def _records(block: "Simulated") -> list[dict[str, Any]]:
@@ -116,7 +114,7 @@ def _records(block: "Simulated") -> list[dict[str, Any]]:
 
 
 def _write(
-    blocks: Iterator["Simulated"], model: "HMM | MarkovChain", style: str, file: BinaryIO
+    blocks: Iterator["Simulated"], model: "HMM | MarkovChain", style: str, file: IO[Any]
 ) -> None:
     width, names, last = 0, ["obs"], []
     if isinstance(model, streamhmm.HMM):

@@ -19,29 +19,22 @@ _COVARIANCES = ("diagonal", "full", "spherical", "tied")
 _FREEZABLE = "start, transitions, emission, means, variances, weights"
 
 
-def _words(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else [word.strip() for word in text.split(",")]
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",")]
 
 
-def _states(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
-    if text is not None and (
-        found := re.fullmatch(r"([0-9]{1,9})(?:(?:-|\.\.)([0-9]{1,9}))?", text)
-    ):
+def _states(text: str) -> range | list[str]:
+    if found := re.fullmatch(r"([0-9]{1,9})(?:(?:-|\.\.)([0-9]{1,9}))?", text):
         return range(int(found[1]), int(found[2] or found[1]) + 1)
-    names = _words(ctx, param, text)
-    if names is not None and len(names) < 2:
+    if "," not in text:
         raise click.BadParameter("give a number (3), a range (2-5) or names (idle,busy)")
-    return names
-
-
-def _smoothing(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
-    return text if text in (None, "auto") else click.FLOAT(text, param, ctx)
+    return _words(text)
 
 
 #: The keys are those of `TrainingOptions`.
 training_options = options.option_group(
     "training",
-    Option("--states", "N", "A number, a range (2-5) or names (idle,busy).", callback=_states),
+    Option("--states", "N", "A number, a range (2-5) or names (idle,busy).", type=_states),
     Option("--emission", "FAMILY", f"{', '.join(family_names())}. [default: {DEFAULT_FAMILY}]"),
     Option("--initial", "MODEL", "Refine this model. Its zeros stay zero."),
     Option("--chain", None, "Learn a Markov chain of the symbols, with no hidden states."),
@@ -53,9 +46,9 @@ training_options = options.option_group(
         "EPSILON",
         "Added to every count. With labels, `auto` chooses it on held-out data. "
         "[default: auto with labels, 1 for a chain, otherwise 0.01]",
-        callback=_smoothing,
+        type=lambda text: text if text == "auto" else click.FLOAT(text),
     ),
-    Option("--symbols", "A,B,C", "The alphabet. [default: the symbols seen]", callback=_words),
+    Option("--symbols", "A,B,C", "The alphabet. [default: the symbols seen]", type=_words),
     Option("--unknown", None, "Add the symbol <unk>, which takes words that were never seen."),
     Option("--end", None, "Learn each state's probability of ending a sequence."),
     Option(
@@ -63,7 +56,7 @@ training_options = options.option_group(
     ),
     Option("--covariance", _COVARIANCES, "The form of a Gaussian's spread. [default: diagonal]"),
     Option("--variance-floor", "V", "[default: scaled to the data]", type=float),
-    Option("--freeze", "PARTS", f"Keep these of --initial: {_FREEZABLE}.", callback=_words),
+    Option("--freeze", "PARTS", f"Keep these of --initial: {_FREEZABLE}.", type=_words),
     Option("--prior-weight", "N", "Count --initial as N observations a state.", type=float),
     Option("--iterations", "N", "The most EM passes. [default: 1000]", type=POSITIVE),
     Option("--tolerance", "GAIN", "Stop at this gain an observation. [default: 1e-8]", type=float),
@@ -101,10 +94,10 @@ def command(
     """
     if training["save_every"] and out == "-":
         raise click.UsageError("--save-every needs a file to save to: give --out")
-    _check_destination(out, files)
+    if out != "-" and (fault := _fault_of(Path(out), files)):  # Training may take long.
+        raise click.BadParameter(fault, param_hint="--out")
     logs.announce_compiling()
-    if training["initial"] is not None:
-        training["initial"] = options.load_model(training["initial"])
+    training["initial"] = training["initial"] and options.load_model(training["initial"])
     trained = jobs.train(
         logs_from(files, reading, topics),
         jobs.TrainingOptions(**training),
@@ -117,20 +110,14 @@ def command(
     finish(trained.rejected, "interrupted" in trained.facts)
 
 
-def _check_destination(out: str, files: tuple[str, ...]) -> None:
-    """Before training, which may take long."""
-    if out == "-":
-        return
-    path = Path(out)
-    fault = None
-    if path.suffix.lower() not in (".toml", ".json"):
-        fault = "a model file's name must end in .toml or .json"
-    elif not os.access(path.resolve().parent, os.W_OK):
-        fault = f"the folder {path.parent} does not exist or cannot be written to"
-    elif path.exists() and any(file != "-" and path.samefile(file) for file in files):
-        fault = f"{out} is one of the logs, and would be overwritten"
-    if fault:
-        raise click.BadParameter(fault, param_hint="--out")
+def _fault_of(out: Path, files: tuple[str, ...]) -> str | None:
+    if out.suffix.lower() not in (".toml", ".json"):
+        return "a model file's name must end in .toml or .json"
+    if not os.access(out.resolve().parent, os.W_OK):
+        return f"the folder {out.parent} does not exist or cannot be written to"
+    if out.exists() and any(file != "-" and out.samefile(file) for file in files):
+        return f"{out} is one of the logs, and would be overwritten"
+    return None
 
 
 def _save(model: Any, out: str) -> None:

@@ -41,13 +41,9 @@ def _outcome(facts: dict[str, Any]) -> Iterator[str]:
     elif "log_likelihood" in facts:
         yield f"Learnt online. Log-likelihood along the way {facts['log_likelihood']:,.4f}."
     if len(candidates := facts.get("candidates", [])) > 1:
-        rows = [
-            [
-                str(each["n_states"]),
-                *(f"{each[key]:,.1f}" for key in ("log_likelihood", "aic", "bic")),
-                "yes" if each["converged"] else "no",
-            ]
-            for each in candidates
-        ]
+        rows = []
+        for each in candidates:
+            measures = (f"{each[key]:,.1f}" for key in ("log_likelihood", "aic", "bic"))
+            rows.append([str(each["n_states"]), *measures, "yes" if each["converged"] else "no"])
         yield ""
         yield from aligned([["states", "log-likelihood", "AIC", "BIC", "converged"], *rows], ())

@@ -79,10 +79,8 @@ class CsvWriter(_StreamWriter):
         dicts = records.dicts()
         # A recording may change its model, and then a new header begins.
         if first := next((record for record in dicts if "posterior" in record), None):
-            states, width = (
-                tuple(first["posterior"]),
-                math.prod(records.blocks[0].encoded.shape[1:]),
-            )
+            states = tuple(first["posterior"])
+            width = math.prod(records.blocks[0].encoded.shape[1:])
             if (states, width) != (self._states, self._width):
                 self._lay_out(states, width, None)
         columns = []
@@ -94,14 +92,14 @@ class CsvWriter(_StreamWriter):
                 columns += [[cell and cell[at] for cell in column] for at in range(self._width)]
             else:
                 columns.append(column)
-        self._put(self._take_header() + csv_text(columns))
+        self._put_header()
+        self._put(csv_text(columns))
 
-    def close(self) -> None:
-        self._put(self._take_header())
+    def _put_header(self) -> None:
+        self._put(csv_text([[name] for name in self._header]))
+        self._header = []
 
-    def _take_header(self) -> bytes:
-        header, self._header = self._header, []
-        return csv_text([[name] for name in header])
+    close = _put_header
 
 
 def csv_text(columns: Sequence[list[Any]]) -> bytes:

@@ -5,12 +5,13 @@ drops repeats and fills gaps. So a sequence ends here wherever a replay would be
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from streamhmm.base.arrays import Integers
 from streamhmm.engine import Batch, Sequencer, mask_missing
 from streamhmm.engine.events import Change, Flush
 from streamhmm.engine.playback import decoding_of
@@ -39,6 +40,13 @@ class Ending(NamedTuple):
 
     stream: str | None
     ended: bool = True
+
+
+def numbers_of(batch: Batch, numbers: Mapping[str, int]) -> Integers:
+    """The number of each row's stream."""
+    if not isinstance(batch.streams, list):
+        return np.full(len(batch), numbers[str(batch.streams)])
+    return np.fromiter(map(numbers.__getitem__, batch.streams), np.int64, len(batch))
 
 
 class Observations:
@@ -97,9 +105,8 @@ class Observations:
                 self.rejections.check(self.accepted)
             elif isinstance(item, Change):
                 model, options = decoding_of(item)
-                width, features = model.emission.width, model.emission.features
-                parser = self.reader.payload_parser(options.fields, width, features)
-                self.reader.columns = features
+                self.reader.columns = features = model.emission.features
+                parser = self.reader.payload_parser(options.fields, model.emission.width, features)
             elif isinstance(item, Flush):
                 yield Ending(item.stream, item.ended)
             else:  # The stream is forgotten, or another state takes its place.

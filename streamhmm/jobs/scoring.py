@@ -1,23 +1,24 @@
 """Scores every stream under several models at once, in memory that its length does not change."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.base.arrays import Integers
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import place
 from streamhmm.decoding import Alert, DecoderPool
-from streamhmm.engine import DEFAULT_STREAM, Batch, Record
+from streamhmm.engine import Batch, Record
 from streamhmm.jobs.listener import Listener
-from streamhmm.jobs.observations import Ending, Logs, Observations
+from streamhmm.jobs.observations import Ending, Logs, Observations, numbers_of
 from streamhmm.jobs.rejections import Rejections
-from streamhmm.model import HMM, AlertRule, Alphabet, Emission, MarkovChain, Unexplained
-from streamhmm.model.chains.chain import ChainScorer
+from streamhmm.learning.collector import by_sequence
+from streamhmm.model import HMM, AlertRule, MarkovChain, Unexplained
 
 _POSTERIORS_AT_ONCE = 1 << 20
 #: Of n honest observations, the chance that any raises an alert is at most n over the budget. An
@@ -57,7 +58,6 @@ class _HiddenScorer:
     """Streams are known by number."""
 
     def __init__(self, model: HMM, alerts: bool) -> None:
-        self.encoder: Emission | Alphabet = model.emission
         self.alert_counts: Counter[int] = Counter()
         self.first_alerts: dict[int, Alert] = {}
         self._pool = DecoderPool(model, lag=0, alerts=alerts)
@@ -85,17 +85,11 @@ class _HiddenScorer:
 
 class _ChainScorer:
     def __init__(self, chain: MarkovChain) -> None:
-        self.encoder: Emission | Alphabet = chain.alphabet
-        self._chain = chain
-        self._scorers: dict[int, ChainScorer] = {}
+        self._scorers = defaultdict[int, Any](chain.scorer)
 
     def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
-        order = np.argsort(streams, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(streams[order])) + 1):
-            stream = int(streams[rows[0]])
-            if stream not in self._scorers:
-                self._scorers[stream] = self._chain.scorer()
-            self._scorers[stream].advance(encoded[rows])
+        for stream, symbols in by_sequence(streams, encoded):
+            self._scorers[stream].advance(symbols)
         return []
 
     def close(self, stream: int, ended: bool) -> float:
@@ -113,7 +107,7 @@ class _Scoreboard:
             else _ChainScorer(model)
             for index, (_, model) in enumerate(models)
         ]
-        self.encoders = [scorer.encoder for scorer in self._scorers]
+        self.encoders = [m.emission if isinstance(m, HMM) else m.alphabet for _, m in models]
         widths = [max(getattr(encoder, "width", 0), 1) for encoder in self.encoders]
         for name, width in zip(self._names, widths, strict=True):
             if width != widths[0]:
@@ -126,9 +120,9 @@ class _Scoreboard:
         if self._rule is not None and isinstance(first := models[0][1], HMM):
             strict = AlertRule(self._rule.baseline, _STRICT_BUDGET)
             self._strict = _HiddenScorer(first.replace(alert=strict), alerts=True)
-        self._streams: dict[str, int] = {}
+        self._streams = defaultdict[str, int](count().__next__)
         self._counts: Counter[int] = Counter()
-        self._closed: dict[int, list[float]] = {}
+        self._scores = defaultdict[int, Floats](lambda: np.zeros(len(models)))
         self._impossible: list[dict[int, str]] = [{} for _ in models]
 
     def feed(self, batch: Batch, rejections: Rejections) -> int:
@@ -145,7 +139,8 @@ class _Scoreboard:
         kept = np.delete(np.arange(len(batch)), rejections.add_rows(batch, malformed))
         if not len(kept):
             return 0
-        streams = self._number_streams(batch, kept)
+        rows = batch if len(kept) == len(batch) else batch.take(kept.tolist())
+        streams = numbers_of(rows, self._streams)
         numbers, counts = np.unique(streams, return_counts=True)
         self._counts.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
         for scorer, (encoded, reasons), impossible in zip(
@@ -167,51 +162,33 @@ class _Scoreboard:
     def end_sequence(self, name: str | None, ended: bool) -> None:
         """Of one stream, or of all. A stream's next sequence adds to the same score."""
         for each in self._streams if name is None else self._streams.keys() & {name}:
-            self._closed[self._streams[each]] = self._close(self._streams[each], ended)
+            self._close(self._streams[each], ended)
 
     def results(self, ended: bool) -> Iterator[Record]:
         for name, stream in self._streams.items():
-            scores = self._close(stream, ended)
-            outcomes = [
-                _outcome(score, impossible.get(stream))
-                for score, impossible in zip(scores, self._impossible, strict=True)
-            ]
+            self._close(stream, ended)
+            reasons = [impossible.get(stream) for impossible in self._impossible]
+            outcomes = list(map(_outcome, self._scores.pop(stream).tolist(), reasons))
             record = {"type": "score", "stream": name, "observations": self._counts[stream]}
             record |= outcomes[0] | self._verdict(stream)
             yield record | (_ranking(self._names, outcomes) if len(outcomes) > 1 else {})
 
-    def _number_streams(self, batch: Batch, kept: Integers) -> Integers:
-        known = self._streams
-        if not isinstance(batch.streams, list):
-            return np.full(len(kept), known.setdefault(batch.streams or DEFAULT_STREAM, len(known)))
-        names = batch.streams
-        if len(kept) < len(names):
-            names = list(map(names.__getitem__, kept.tolist()))
-        for name in dict.fromkeys(names):
-            known.setdefault(name, len(known))
-        return np.fromiter(map(known.__getitem__, names), np.int64, len(names))
-
-    def _close(self, stream: int, ended: bool) -> list[float]:
+    def _close(self, stream: int, ended: bool) -> None:
         if self._strict:
             self._strict.close(stream, ended)
-        earlier = self._closed.pop(stream, [0.0] * len(self._scorers))
-        return [
-            score + scorer.close(stream, ended)
-            for score, scorer in zip(earlier, self._scorers, strict=True)
-        ]
+        self._scores[stream] += [scorer.close(stream, ended) for scorer in self._scorers]
 
     def _verdict(self, stream: int) -> Record:
         scorer = self._scorers[0]
         if not (self._rule and self._strict) or not isinstance(scorer, _HiddenScorer):
             return {}
-        count, first = scorer.alert_counts[stream], scorer.first_alerts.get(stream)
-        if first is None:
+        if (first := scorer.first_alerts.get(stream)) is None:
             return {"verdict": "clear", "alerts": 0}
         expected = self._counts[stream] / self._rule.false_alarm_every
         by_chance = expected > _SIGNIFICANCE and not self._strict.alert_counts[stream]
         return {
             "verdict": "inconclusive" if by_chance else "alert",
-            "alerts": count,
+            "alerts": scorer.alert_counts[stream],
             "false_alarm_allowance": expected,
             "first_alert": {
                 key: getattr(first, key) for key in ("t", "since", "evidence", "reason")

@@ -1,6 +1,7 @@
 """Logs as numbered sequences of checked values, for `train` and `evaluate`."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from streamhmm.base.wording import listing
 from streamhmm.emissions.alphabet import as_symbol, not_a_symbol
 from streamhmm.engine import Batch
 from streamhmm.jobs.listener import Listener
-from streamhmm.jobs.observations import Ending, Logs, Observations
+from streamhmm.jobs.observations import Ending, Logs, Observations, numbers_of
 from streamhmm.learning.corpus import first_present, is_listed
 from streamhmm.model import Alphabet, Emission, Unexplained
 from streamhmm.readers import InputError
@@ -55,9 +56,8 @@ class SequenceReader:
         #: The names of the observation's columns in the first file that has them.
         self.columns: tuple[str, ...] | None = None
         self._modelless, self._width = encoder is None, 0
-        self._open: dict[str, int] = {}
+        self._open = defaultdict[str, int](count().__next__)
         self._ended: list[int] = []
-        self._numbers = count()
 
     def __iter__(self) -> Iterator[SequenceBatch]:
         for item in self.observations:
@@ -108,20 +108,12 @@ class SequenceReader:
         for index, (first, last) in enumerate(pairwise([0, *batch.breaks, len(batch)])):
             if index:
                 self._end(None)
-            if isinstance(batch.streams, list):
-                sequences[first:last] = self._numbered(batch.streams[first:last])
-            elif first < last:
-                sequences[first:last] = self._numbered([str(batch.streams)])
+            if first < last:
+                sequences[first:last] = numbers_of(batch.take(range(first, last)), self._open)
         labels = np.empty(len(batch), object) if batch.labels is None else _objects(batch.labels)
         ended, self._ended = self._ended, []
         rows = slice(None) if kept.all() else kept
         return SequenceBatch(sequences[rows], values[rows], labels[rows], explained[rows], ended)
-
-    def _numbered(self, streams: list[str]) -> list[int]:
-        for name in dict.fromkeys(streams):
-            if name not in self._open:
-                self._open[name] = next(self._numbers)
-        return list(map(self._open.__getitem__, streams))
 
     def _checked(self, values: Any) -> tuple[NDArray[Any], dict[int, str]]:
         if self._family.symbolic:
@@ -152,9 +144,8 @@ def _objects(values: Any) -> NDArray[Any]:
 
 
 def _malformed_symbols(values: Any) -> dict[int, str]:
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iU":
-        return {}
-    if set(map(type, values)) <= {str, type(None)}:
+    typed = isinstance(values, np.ndarray) and values.dtype.kind in "iU"
+    if typed or set(map(type, values)) <= {str, type(None)}:
         return {}
     wrong = (row for row, value in enumerate(values) if as_symbol(value) is None)
     return {row: not_a_symbol(values[row]) for row in wrong if not is_missing(values[row])}

@@ -148,12 +148,8 @@ class _Trainer:
         values, labels = self._sequences(batches)
         options = self._options.given("end", "covariance", "variance_floor")
         data = LabelledData(values, labels, self._spec(self.read.features), self._names, **options)
-        amount = self._options.smoothing
-        smoothing = (
-            data.held_out_smoothing()
-            if amount is None or amount == "auto"
-            else Smoothing.of(amount)
-        )
+        amount = self._options.given("smoothing").get("smoothing", "auto")
+        smoothing = data.held_out_smoothing() if amount == "auto" else Smoothing.of(amount)
         model = data.model(smoothing, self._options.seed or 0)
         if not self._names:
             _warn_of_lookalikes(model.states, self._listener)
