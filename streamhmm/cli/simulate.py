@@ -1,5 +1,6 @@
 """`streamhmm simulate`: sample streams with their true states."""
 
+import contextlib
 import math
 import secrets
 import time
@@ -19,7 +20,7 @@ from streamhmm.cli.writers import csv_text
 
 if TYPE_CHECKING:
     from streamhmm.daemon.mqtt import Connection
-    from streamhmm.daemon.mqtt.feed import FeedMessage
+    from streamhmm.daemon.mqtt.publisher import FeedMessage
     from streamhmm.model import HMM, MarkovChain
     from streamhmm.model.simulation import Simulated
 
@@ -93,13 +94,12 @@ def command(
     names = [f"{prefix}-{index + 1}" for index in range(streams)]
     blocks = simulate(loaded, names, length, seed)
     if connection:
-        import asyncio
-
         from streamhmm.daemon.mqtt import Topics
-        from streamhmm.daemon.mqtt.feed import publish_feed
+        from streamhmm.daemon.mqtt.publisher import Publisher
 
         messages = _messages(blocks, Topics(name).name, rate or _FEED_RATE, not no_flush)
-        asyncio.run(publish_feed(connection, messages))
+        with contextlib.closing(Publisher(connection)) as publisher:
+            publisher.feed(messages)
         return
     with click.open_file(out or "-", "wb") as file:
         _write(_paced(blocks, rate) if rate and rate < math.inf else blocks, loaded, style, file)
@@ -158,7 +158,7 @@ def _messages(
     blocks: Iterator["Simulated"], name: str, rate: float, flush: bool
 ) -> Iterator["FeedMessage"]:
     from streamhmm.daemon.mqtt import input_topic
-    from streamhmm.daemon.mqtt.feed import FeedMessage
+    from streamhmm.daemon.mqtt.publisher import FeedMessage
 
     # With the same seed, the daemon would otherwise drop a second run as repeats of the first.
     run = secrets.token_hex(4)
