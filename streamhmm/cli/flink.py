@@ -1,44 +1,34 @@
 """`streamhmm flink`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from streamhmm.base.errors import StreamHMMError
+from streamhmm.cli import options
 from streamhmm.cli.logs import logger
-from streamhmm.cli.options import (
-    Group,
-    alert_options,
-    decoder_options,
-    only_option,
-    reader_options,
-    topic_options,
-)
+from streamhmm.cli.options import Option
 from streamhmm.cli.reading import finish, show_progress
-from streamhmm.cli.replaying import open_replay
+from streamhmm.cli.replaying import afresh_option, no_flush_option, open_replay
+
+_TASKS = click.IntRange(1, 128)
 
 
 @click.command("flink")
 @click.argument("model")
 @click.argument("logs", metavar="INPUT", type=click.Path(exists=True, path_type=Path))
 @click.argument("output", type=click.Path(file_okay=False, path_type=Path))
-@click.option(
-    "--parallelism",
-    type=click.IntRange(1, 128),
-    metavar="N",
-    help="Tasks that decode.  [default: the cluster's, or 1]",
-)
-@click.option("--resume", is_flag=True, help="Go on with the unfinished job in OUTPUT.")
-@click.option("--no-flush", is_flag=True, help="Leave the last decisions pending, as they were.")
-@only_option
-@click.option(
-    "-D", "settings", metavar="KEY=VALUE", multiple=True, help="A Flink setting. Repeatable."
-)
-@click.option("--afresh", is_flag=True, help="Ignore a recording's states and changes of model.")
-@topic_options
-@decoder_options
-@alert_options
-@reader_options
+@Option("--parallelism", "N", "Tasks that decode.  [default: the cluster's, or 1]", type=_TASKS)
+@Option("--resume", None, "Go on with the unfinished job in OUTPUT.")
+@no_flush_option
+@options.only_option
+@Option("-D settings", "KEY=VALUE", "A Flink setting. Repeatable.", multiple=True)
+@afresh_option
+@options.topic_options
+@options.decoder_options
+@options.alert_options
+@options.reader_options
 def command(
     model: str,
     logs: Path,
@@ -46,13 +36,9 @@ def command(
     parallelism: int | None,
     resume: bool,
     no_flush: bool,
-    only: tuple[str, ...] | None,
     settings: tuple[str, ...],
     afresh: bool,
-    topics: Group,
-    decoding: Group,
-    alerting: Group,
-    reading: Group,
+    **groups: Any,
 ) -> None:
     """Decode a folder of logs on Apache Flink, giving the same records as `replay`.
 
@@ -76,9 +62,7 @@ def command(
     if not resume and output.exists() and set(job.output.iterdir()) - {job.work}:
         raise StreamHMMError(f"{output} is not empty: name a new folder for the records")
 
-    engine, replay, reader = open_replay(
-        model, logs_in(logs), decoding, alerting, reading, topics, afresh, only
-    )
+    engine, replay, reader = open_replay(model, logs_in(logs), groups, afresh)
     env = job.environment(parallelism, dict(setting.split("=", 1) for setting in settings))
     if not resume:
         with show_progress(reader):

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import math
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,12 +13,10 @@ from streamhmm import readers
 from streamhmm.base.wording import printable
 from streamhmm.cli import options
 from streamhmm.cli.broker_options import broker_options
-from streamhmm.cli.options import Group, Option
-from streamhmm.cli.replaying import logs_argument, open_replay
+from streamhmm.cli.options import Option
+from streamhmm.cli.replaying import afresh_option, logs_argument, no_flush_option, open_replay
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from streamhmm.cli.writers import Writer
     from streamhmm.daemon.mqtt.connection import Connection
 
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 @click.command("replay")
 @click.argument("model")
 @logs_argument
-@Option("--no-flush", None, "Leave the last decisions pending, as they were.")
+@no_flush_option
 @Option(
     "--speed",
     "TIMES",
@@ -38,7 +37,7 @@ if TYPE_CHECKING:
     "Compare with these saved records instead, and show the first difference.",
     type=click.Path(exists=True, dir_okay=False),
 )
-@Option("--afresh", None, "Ignore a recording's states and changes of model.")
+@afresh_option
 @options.topic_options
 @options.decoder_options
 @options.alert_options
@@ -53,13 +52,9 @@ def command(
     speed: float | None,
     expect: str | None,
     afresh: bool,
-    topics: Group,
-    decoding: Group,
-    alerting: Group,
-    reading: Group,
-    only: tuple[str, ...] | None,
     style: str | None,
     connection: "Connection | None",
+    **groups: Any,
 ) -> None:
     """Run logs through the daemon's engine again.
 
@@ -78,18 +73,16 @@ def command(
     from streamhmm.cli.driving import drive, open_writer
     from streamhmm.recording.pace import Pace
 
-    engine, replay, reader = open_replay(
-        model, logs, decoding, alerting, reading, topics, afresh, only
-    )
+    engine, replay, reader = open_replay(model, logs, groups, afresh)
     logged = click.get_current_context().with_resource(contextlib.closing(iter(replay)))
     items = logged if speed is None else Pace(speed).release(logged, engine)
     run = functools.partial(drive, engine, items, reader=reader, flush=not no_flush)
     if expect is not None:
-        failed = not _is_as_expected(run, expect, engine.options.only, reading["encoding"])
+        failed = not _is_as_expected(run, expect, engine.options.only, reader.options.encoding)
     elif connection is not None:
         from streamhmm.daemon.mqtt.publisher import Publisher
 
-        failed = run(Publisher(connection, topics["name"])) > 0
+        failed = run(Publisher(connection, groups["topics"]["name"])) > 0
     else:
         failed = run(open_writer(engine, style)) > 0
     if failed:

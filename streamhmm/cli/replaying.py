@@ -1,12 +1,12 @@
 """What `replay`, `report` and `flink` share: opening the logs for an engine."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamhmm import engine, jobs
 from streamhmm.cli.logs import announce_compiling
-from streamhmm.cli.options import FILE, Group, capture_topics, load_model
+from streamhmm.cli.options import FILE, Option, capture_topics, load_model
 from streamhmm.cli.reading import TERMINAL, open_reader
 
 if TYPE_CHECKING:
@@ -16,20 +16,17 @@ if TYPE_CHECKING:
 RECORDED = "recorded"
 
 logs_argument = click.argument("logs", nargs=-1, metavar="[LOG]...", type=FILE)
+no_flush_option = Option("--no-flush", None, "Leave the last decisions pending, as they were.")
+afresh_option = Option("--afresh", None, "Ignore a recording's states and changes of model.")
 
 
 def open_replay(
-    model: str,
-    logs: tuple[str, ...],
-    decoding: Group,
-    alerting: Group,
-    reading: Group,
-    topics: Group,
-    afresh: bool,
-    only: tuple[str, ...] | None = None,
+    model: str, logs: tuple[str, ...], groups: dict[str, Any], afresh: bool
 ) -> tuple["engine.Engine", "Replay", "Reader"]:
+    """`groups` holds the command's groups of options, and `only` if it has that flag."""
     from streamhmm.recording.replay import Replay, recorded_model
 
+    alerting, reading, only = groups["alerting"], groups["reading"], groups.get("only")
     if model == RECORDED:
         announce_compiling()
         hmm = recorded_model(logs[0] if logs else "-", reading["encoding"])
@@ -37,9 +34,11 @@ def open_replay(
     else:
         hmm = load_model(model, alerting)
     reader = open_reader(logs, reading, hmm.emission)
-    given = {name: value for name, value in decoding.items() if _was_given(name)}
+    given = {name: value for name, value in groups["decoding"].items() if _was_given(name)}
     given |= reader.options.for_engine | ({} if only is None else {"only": only})
-    replay = Replay(reader, hmm, given, capture_topics(**topics), TERMINAL.warning, afresh)
+    replay = Replay(
+        reader, hmm, given, capture_topics(**groups["topics"]), TERMINAL.warning, afresh
+    )
     return engine.Engine(hmm, replay.options), replay, reader
 
 

@@ -1,25 +1,21 @@
 """`streamhmm report`."""
 
+import contextlib
 import functools
 import os
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamhmm import readers
 from streamhmm.base.errors import StreamHMMError
+from streamhmm.cli import options
 from streamhmm.cli.logs import logger
-from streamhmm.cli.options import (
-    Group,
-    alert_options,
-    decoder_options,
-    labelled_reader_options,
-    topic_options,
-)
+from streamhmm.cli.options import FILE, Option
 from streamhmm.cli.replaying import logs_argument, open_replay
 
 if TYPE_CHECKING:
@@ -34,29 +30,19 @@ _USUAL_LABEL_COLUMNS = ("state", "label")
 @click.command("report")
 @click.argument("model")
 @logs_argument
-@click.option(
-    "-o",
-    "--out",
-    type=click.Path(dir_okay=False, allow_dash=True),
-    metavar="FILE",
-    help="[default: report.html from a terminal, otherwise standard output]",
+@Option(
+    "-o --out",
+    "FILE",
+    "[default: report.html from a terminal, otherwise standard output]",
+    type=FILE,
 )
-@click.option(
-    "--stream", "streams", metavar="NAME", multiple=True, help="Draw only it. Repeatable."
-)
-@topic_options
-@decoder_options
-@alert_options
-@labelled_reader_options
+@Option("--stream streams", "NAME", "Draw only it. Repeatable.", multiple=True)
+@options.topic_options
+@options.decoder_options
+@options.alert_options
+@options.labelled_reader_options
 def command(
-    model: str,
-    logs: tuple[str, ...],
-    out: str | None,
-    streams: tuple[str, ...],
-    topics: Group,
-    decoding: Group,
-    alerting: Group,
-    reading: Group,
+    model: str, logs: tuple[str, ...], out: str | None, streams: tuple[str, ...], **groups: Any
 ) -> None:
     """Draw the timelines of a log, as one HTML file that needs nothing else.
 
@@ -74,7 +60,7 @@ def command(
         raise StreamHMMError(f"{out} is a log, and the report would overwrite it")
     if not Path(out).parent.is_dir():
         raise StreamHMMError(f"there is no folder {Path(out).parent}")
-    engine, replay, reader = open_replay(model, logs, decoding, alerting, reading, topics, True)
+    engine, replay, reader = open_replay(model, logs, groups, afresh=True)
     if reader.options.label_column is None:
         _find_labels(reader, engine.model.emission)
     report = Report(engine.model, reader.options.label_column is not None, streams)
@@ -97,23 +83,19 @@ def command(
 def _find_labels(reader: "readers.Reader", emission: "Emission") -> None:
     """Takes a column for the labels if every log has it, and it is not used otherwise."""
 
-    def has_labels(path: str, options: "readers.ReadOptions") -> bool:
-        try:
-            rows = next(iter(readers.Reader([path], options, emission)), None)
-        except readers.InputError:
-            return False
-        if rows is None or rows.labels is None:
-            return False
-        return any(
-            each is not None for at, each in enumerate(rows.labels) if at not in rows.rejected
-        )
+    def has_labels(path: str, labelled: "readers.ReadOptions") -> bool:
+        if os.path.isfile(path):
+            with contextlib.suppress(readers.InputError, StopIteration):
+                rows = next(iter(readers.Reader([path], labelled, emission)))
+                labels = enumerate(rows.labels or ())
+                return any(each is not None for at, each in labels if at not in rows.rejected)
+        return False
 
     used = {column.lower() for column in (*reader.options.named, *(emission.features or ()))}
     for name in _USUAL_LABEL_COLUMNS:
-        options = replace(reader.options, label_column=name)
-        paths = reader.paths
-        if name not in used and all(os.path.isfile(p) and has_labels(p, options) for p in paths):
-            reader.options = options
+        labelled = replace(reader.options, label_column=name)
+        if name not in used and all(has_labels(path, labelled) for path in reader.paths):
+            reader.options = labelled
             return
 
 

@@ -44,11 +44,8 @@ def environment(
     # every interface.
     os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
     configuration = Configuration()
-    for key, value in {
-        **_SETTINGS,
-        **(_LOCAL_SETTINGS if local else {}),
-        **(settings or {}),
-    }.items():
+    usual = _SETTINGS | _LOCAL_SETTINGS if local else _SETTINGS
+    for key, value in {**usual, **(settings or {})}.items():
         configuration.set_string(key, value)
     env = StreamExecutionEnvironment.get_execution_environment(configuration)
     if parallelism is not None:

@@ -12,20 +12,13 @@ from typing import Any
 from py4j.protocol import Py4JError
 from pyflink.common import Encoder, Types, WatermarkStrategy
 from pyflink.datastream import DataStream, OutputTag, StreamExecutionEnvironment
-from pyflink.datastream.connectors.file_system import (
-    BucketAssigner,
-    FileSink,
-    FileSource,
-    OutputFileConfig,
-    RollingPolicy,
-    StreamFormat,
-)
+from pyflink.datastream.connectors import file_system as files
 from pyflink.util.exceptions import JavaException
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.engine import Options
 from streamhmm.flink.environment import environment
-from streamhmm.flink.operator import PARCEL, decode_parcels
+from streamhmm.flink.operator import PARCEL, DecodeParcels, settings_of
 from streamhmm.flink.shards import ShardSorter
 from streamhmm.model import HMM
 from streamhmm.recording.replay import Item
@@ -86,15 +79,16 @@ class FolderJob:
         return environment(parallelism, own | dict(settings))
 
     def source(self, env: StreamExecutionEnvironment) -> DataStream:
-        lines = FileSource.for_record_stream_format(
-            StreamFormat.text_line_format(), str(self._input)
+        lines = files.FileSource.for_record_stream_format(
+            files.StreamFormat.text_line_format(), str(self._input)
         ).build()
         read = env.from_source(lines, WatermarkStrategy.no_watermarks(), "logs", Types.STRING())
         return read.uid("logs").set_parallelism(1).map(_parcel, PARCEL).set_parallelism(1)
 
     def attach(self, parcels: DataStream, model: HMM, options: Options, flush: bool = True) -> None:
         errors = OutputTag("errors", Types.STRING())
-        records = decode_parcels(parcels, model, options, flush=flush, blocks=True, errors=errors)
+        decode = DecodeParcels(settings_of(model, options), 0, flush, blocks=True, errors=errors)
+        records = decode.applied_to(parcels)
         records.sink_to(_sink(self.output)).uid("records")
         records.get_side_output(errors).sink_to(_sink(self.work / "errors")).uid("errors")
 
@@ -123,11 +117,11 @@ def logs_in(path: Path) -> tuple[str, ...]:
     """A folder's files by name, with 2 before 10, and a recording's numbered parts before it."""
     if not path.is_dir():
         return (str(path),)
-    files = [str(each) for each in path.iterdir() if each.is_file() and each.name[0] not in "._"]
-    if not files:
+    logs = [str(each) for each in path.iterdir() if each.is_file() and each.name[0] not in "._"]
+    if not logs:
         raise StreamHMMError(f"{path} holds no files")
     return tuple(
-        sorted(files, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(32), name), name))
+        sorted(logs, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(32), name), name))
     )
 
 
@@ -140,13 +134,15 @@ def _parcel(line: str) -> tuple[int, bytes]:
     return int(shard), base64.b64decode(text)
 
 
-def _sink(folder: Path) -> FileSink:
+def _sink(folder: Path) -> files.FileSink:
     """One file for each task, so that a stream's records stay together and in order."""
     return (
-        FileSink.for_row_format(str(folder), Encoder.simple_string_encoder())
-        .with_bucket_assigner(BucketAssigner.base_path_bucket_assigner())
-        .with_rolling_policy(RollingPolicy.default_rolling_policy(_NEVER, _NEVER, _NEVER))
-        .with_output_file_config(OutputFileConfig.builder().with_part_suffix(".jsonl").build())
+        files.FileSink.for_row_format(str(folder), Encoder.simple_string_encoder())
+        .with_bucket_assigner(files.BucketAssigner.base_path_bucket_assigner())
+        .with_rolling_policy(files.RollingPolicy.default_rolling_policy(_NEVER, _NEVER, _NEVER))
+        .with_output_file_config(
+            files.OutputFileConfig.builder().with_part_suffix(".jsonl").build()
+        )
         .build()
     )
 

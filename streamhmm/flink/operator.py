@@ -2,18 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, cast
 
 import msgspec
 from pyflink.common import Row, Types
-from pyflink.datastream import (
-    DataStream,
-    FlatMapFunction,
-    KeyedProcessFunction,
-    OutputTag,
-    TimeDomain,
-)
+from pyflink.datastream import DataStream, FlatMapFunction, KeyedProcessFunction, OutputTag
 from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
 
 from streamhmm.base.errors import ModelError
@@ -48,34 +43,11 @@ def decode(
     Messages wait up to `wait_ms`, in checkpointed state, to be decoded together. With `flush`, the
     end of bounded input commits the pending decisions.
     """
-    options = options or Options()
-    route = _Route(settings_of(model, options))
-    parcels = messages.flat_map(route, PARCEL).name("streamhmm-route")
+    settings = settings_of(model, options or Options())
+    parcels = messages.flat_map(_Route(settings), PARCEL).name("streamhmm-route")
     # Any other parallelism would deal messages out in turn, and lose their order.
     parcels.set_parallelism(messages._j_data_stream.getParallelism())
-    return decode_parcels(
-        parcels, model, options, wait_ms=wait_ms, flush=flush, blocks=blocks, uid=uid
-    )
-
-
-def decode_parcels(
-    parcels: DataStream,
-    model: HMM,
-    options: Options,
-    *,
-    wait_ms: int = 0,
-    flush: bool = True,
-    blocks: bool = False,
-    uid: str = "streamhmm",
-    errors: OutputTag | None = None,
-) -> DataStream:
-    """`decode`, for input that a `ShardSorter` has already sorted.
-
-    The side output `errors`, which the job must then use, gets every error whatever `only` says.
-    """
-    function = _Decode(settings_of(model, options), wait_ms, flush, blocks, errors)
-    keyed = parcels.key_by(lambda parcel: parcel[0], Types.INT())
-    return keyed.process(function, Types.STRING()).name("streamhmm-decode").uid(uid)
+    return DecodeParcels(settings, wait_ms, flush, blocks).applied_to(parcels, uid)
 
 
 def settings_of(model: HMM, options: Options) -> Change:
@@ -85,26 +57,27 @@ def settings_of(model: HMM, options: Options) -> Change:
     return Change(0.0, model.to_bytes(), msgspec.to_builtins(options))
 
 
+@dataclass
 class _Route(FlatMapFunction):  # type: ignore[misc]
-    def __init__(self, settings: Change) -> None:
-        self._settings = settings
+    settings: Change
 
     def open(self, context: Any) -> None:
-        self._sorter = ShardSorter(*decoding_of(self._settings))
+        self._sorter = ShardSorter(*decoding_of(self.settings))
 
     def flat_map(self, message: Any) -> list[tuple[int, bytes]]:
         stream, payload = message if isinstance(message, _PAIRS) else (None, message)
         if isinstance(payload, str):
             payload = payload.encode(errors="surrogatepass")
         name = None if stream is None else str(stream)
-        return self._sorter.route(Message(0.0, name, bytes(payload or b"")))
+        self._sorter.add_message(Message(0.0, name, bytes(payload or b"")))
+        return list(self._sorter.parcels())
 
 
+@dataclass
 class _Archive:
     """The current key's streams, as the engine's archive."""
 
-    def __init__(self, state: Any) -> None:
-        self.state = state
+    state: Any
 
     def load(self, name: str) -> bytes | None:
         data = self.state.get(name)
@@ -114,24 +87,29 @@ class _Archive:
         return list(self.state.keys())
 
 
-class _Decode(KeyedProcessFunction):  # type: ignore[misc]
+@dataclass
+class DecodeParcels(KeyedProcessFunction):  # type: ignore[misc]
     """Between calls the engine holds no stream, so a checkpoint may be taken at any time."""
 
-    def __init__(
-        self, settings: Change, wait_ms: int, flush: bool, blocks: bool, errors: OutputTag | None
-    ) -> None:
-        self._errors = errors
-        self._job = settings
-        self._job_digest = digest(settings)
-        self._wait_ms, self._flush, self._blocks = wait_ms, flush, blocks
+    job: Change
+    wait_ms: int
+    flush: bool
+    blocks: bool
+    #: A side output, which the job must then use. It gets every error whatever `only` says.
+    errors: OutputTag | None = None
+
+    def applied_to(self, parcels: DataStream, uid: str = "streamhmm") -> DataStream:
+        keyed = parcels.key_by(lambda parcel: parcel[0], Types.INT())
+        return keyed.process(self, Types.STRING()).name("streamhmm-decode").uid(uid)
 
     def open(self, context: Any) -> None:
+        self._job_digest = digest(self.job)
         streams = MapStateDescriptor("streams", Types.STRING(), _BYTES)
         self._archive = _Archive(context.get_map_state(streams))
         self._waiting = context.get_list_state(ListStateDescriptor("waiting", _BYTES))
         self._settings = context.get_state(ValueStateDescriptor("settings", _BYTES))
-        self._engine = Engine(*decoding_of(self._job), self._archive)
-        self._engine_settings = self._job
+        self._engine = Engine(*decoding_of(self.job), self._archive)
+        self._engine_settings = self.job
         # Only to spare calls: Flink ignores a timer that it has already.
         self._seen: set[int] = set()
         self._timed: set[int] = set()
@@ -141,20 +119,20 @@ class _Decode(KeyedProcessFunction):  # type: ignore[misc]
         if shard not in self._seen:
             self._seen.add(shard)
             context.timer_service().register_event_time_timer(_END_OF_TIME)
-        if not self._wait_ms:
+        if not self.wait_ms:
             return self._work([parcel])
         self._waiting.add(parcel)
         if shard not in self._timed:
             self._timed.add(shard)
             timers = context.timer_service()
             # On a common beat, because Flink ends a bundle of Python calls for each moment.
-            beat = timers.current_processing_time() // self._wait_ms + 1
-            timers.register_processing_time_timer(beat * self._wait_ms)
+            beat = timers.current_processing_time() // self.wait_ms + 1
+            timers.register_processing_time_timer(beat * self.wait_ms)
         return ()
 
     def on_timer(self, timestamp: int, context: Any) -> Iterable[Any]:
         self._timed.discard(context.get_current_key())
-        return self._work([], self._flush and context.time_domain() == TimeDomain.EVENT_TIME)
+        return self._work([], self.flush and timestamp == _END_OF_TIME)
 
     def _work(self, parcels: list[bytes], flush: bool = False) -> Iterator[Any]:
         if waiting := list(self._waiting.get()):
@@ -162,10 +140,10 @@ class _Decode(KeyedProcessFunction):  # type: ignore[misc]
         items = chain.from_iterable(unpack(bytes(parcel)) for parcel in [*waiting, *parcels])
         for records in self._decode(items, flush):
             if text := records.jsonl()[:-1].decode():
-                yield from [text] if self._blocks else text.split("\n")
+                yield from [text] if self.blocks else text.split("\n")
             for event in records.events:
-                if self._errors is not None and event["type"] == "error":
-                    yield self._errors, msgspec.json.encode(event).decode()
+                if self.errors is not None and event["type"] == "error":
+                    yield self.errors, msgspec.json.encode(event).decode()
         streams = self._engine.streams
         self._archive.state.put_all([(name, streams.export(name)) for name in streams.dirty()])
         for name in list(streams):
@@ -174,12 +152,12 @@ class _Decode(KeyedProcessFunction):  # type: ignore[misc]
     def _decode(self, items: Iterable[Event | Table], flush: bool) -> Iterator[Records]:
         stored = self._settings.value()
         settings = None if stored is None else read_settings(stored, self._job_digest)
-        current = self._job if settings is None else settings.current
+        current = self.job if settings is None else settings.current
         if current != self._engine_settings:
             self._engine = Engine(*decoding_of(current), self._archive)
             self._engine_settings = current
         if settings is None or settings.job != self._job_digest:
-            items = chain([self._job], items)  # As when a daemon starts with another model.
+            items = chain([self.job], items)  # As when a daemon starts with another model.
         elif settings.format == 1:
             self._keep(current)
 

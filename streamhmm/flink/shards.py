@@ -96,23 +96,16 @@ class ShardSorter:
             self._add_request(item)
         elif item.lines is None:
             for message in item.messages:
-                self._add_message(message)
+                self.add_message(message)
         else:
             self._add_batch(item.parse(self._parser))
-
-    def route(self, message: Message) -> list[tuple[int, bytes]]:
-        """One message's parcels, at once."""
-        if stream := message.stream or self._parser.stream(message.payload):
-            return [(_shard_of_text(stream), _encode((_FORMAT, (message,))))]
-        self._add_message(message)
-        return list(self.parcels())
 
     def parcels(self) -> Iterator[tuple[int, bytes]]:
         collected, self._items, self.size = self._items, defaultdict(list), 0
         for shard, items in collected.items():
             yield shard, _encode((_FORMAT, list(map(_closed, items))))
 
-    def _add_message(self, message: Message) -> None:
+    def add_message(self, message: Message) -> None:
         if stream := message.stream or self._parser.stream(message.payload):
             self._items[_shard_of_text(stream)].append(message)
             self.size += 1 + len(message.payload) // 64

@@ -1,7 +1,7 @@
 """The streams seen last, with their recent past. Decoding only queues its columns here."""
 
 from itertools import chain, repeat
-from typing import NamedTuple
+from operator import attrgetter
 
 import numpy as np
 
@@ -17,21 +17,12 @@ _MAX_LONG_HISTORY = 1 << 14
 _MAX_QUEUED_BLOCKS = 256
 _MAX_QUEUED_NUMBERS = 1 << 14
 _FOLD_ROWS = MAX_STREAMS // 4
+_columns = attrgetter("streams", "epochs", "t", "encoded", "posteriors", "decisions")
 
 
 def natural_order(name: str) -> tuple[str, int, str]:
     """Puts table-2 before table-10."""
     return name.rstrip("0123456789"), len(name), name
-
-
-class _Columns(NamedTuple):
-    streams: list[str]
-    epochs: Array
-    t: Array
-    encoded: Array
-    posteriors: Array
-    decisions: Array
-    at: float
 
 
 class Board:
@@ -41,7 +32,7 @@ class Board:
 
     def __init__(self, lanes: Lanes, lag: int) -> None:
         self._lanes = lanes
-        self._queue: list[_Columns] = []
+        self._queue: list[tuple[Block, float]] = []
         self._queued_numbers = 0
         self._favourites: dict[str, float] = {}
 
@@ -63,8 +54,7 @@ class Board:
         self._wanted = np.zeros(places)
 
     def add(self, block: Block, now: float) -> None:
-        columns = block.epochs, block.t, block.encoded, block.posteriors, block.decisions
-        self._queue.append(_Columns(block.streams, *columns, now))
+        self._queue.append((block, now))
         self._queued_numbers += block.posteriors.size + block.encoded.size + len(block.decisions)
         if len(self._queue) >= _MAX_QUEUED_BLOCKS or self._queued_numbers >= _MAX_QUEUED_NUMBERS:
             self._catch_up()
@@ -115,7 +105,8 @@ class Board:
         self._favourites.clear()
 
     def _fold_queue(self) -> None:
-        streams, *arrays, decided, ats = zip(*self._queue, strict=True)
+        blocks, ats = zip(*self._queue, strict=True)
+        streams, *arrays, decided = zip(*map(_columns, blocks), strict=True)
         self._queue, self._queued_numbers = [], 0
         names = list(chain.from_iterable(streams))
         epochs, t, encoded, posteriors = map(np.concatenate, arrays)

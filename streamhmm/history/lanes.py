@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamhmm.model import HMM
 
 Array = NDArray[Any]
+Role = Literal["observed", "posterior", "decided", "truth"]
 
 MAX_STATE_ROWS = 8
 MAX_SYMBOL_ROWS = 12
@@ -24,7 +25,7 @@ class Lane(NamedTuple):
     A `range` with labels plots their numbers, because they are too many for a row each.
     """
 
-    role: Literal["observed", "posterior", "decided", "truth"]
+    role: Role
     title: str
     kind: Literal["rows", "stack", "range"]
     labels: Sequence[str] = ()
@@ -45,10 +46,8 @@ class Lanes:
             if emission.width == 1 and not emission.features:
                 names = ["Observations"]
             if (hidden := len(names) - MAX_FEATURES) > 0:
-                names = [
-                    *names[: MAX_FEATURES - 1],
-                    f"{names[MAX_FEATURES - 1]} ({hidden} more not drawn)",
-                ]
+                *names, last = names[:MAX_FEATURES]
+                names.append(f"{last} ({hidden} more not drawn)")
             self.observed = [Lane("observed", name, "range") for name in names]
         self.posterior = (
             Lane("posterior", "Posterior", "stack", model.states)
@@ -96,7 +95,7 @@ class Lanes:
         return [*self.observed, self.posterior, self.decided, *([self.truth] if labelled else [])]
 
 
-def _categories(role: Any, title: str, labels: Sequence[str], most_rows: int) -> Lane:
+def _categories(role: Role, title: str, labels: Sequence[str], most_rows: int) -> Lane:
     if len(labels) <= most_rows:
         return Lane(role, title, "rows", labels)
     return Lane(role, f"{title}, by number", "range", labels)

@@ -75,7 +75,7 @@ class Rings:
         timelines = Timelines(self._lanes, bins=self._length)
         timelines.observe(only, positions, self._values[cells], self._beliefs[cells] / FULL_SHARE)
         made = decided > 0
-        timelines.decide(only[made], positions[made], decided[made] - 1)
+        timelines.mark("decided", only[made], positions[made], decided[made] - 1)
         undecided = t[made][-1] + 1 if made.any() else t[0]
         return timelines.render(0, int(t[0])) | {"undecided": int(undecided)}
 

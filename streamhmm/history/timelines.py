@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamhmm.history.lanes import FULL_SHARE, NO_SHARE, Array, Lane, Lanes
+from streamhmm.history.lanes import FULL_SHARE, NO_SHARE, Array, Lane, Lanes, Role
 
 MAX_BINS = 1 << 14
 MAX_TIMELINES = 1 << 14
@@ -85,13 +85,9 @@ class Timelines:
             lane.add(bins, column)
         self._by_role["posterior"].add(bins, beliefs)
 
-    def decide(self, timelines: Array, positions: Array, states: Array) -> None:
-        bins = self._place(timelines, positions)
-        self._by_role["decided"].add(bins, states)
-
-    def label(self, timelines: Array, positions: Array, states: Array) -> None:
-        bins = self._place(timelines, positions)
-        self._by_role["truth"].add(bins, states)
+    def mark(self, role: Role, timelines: Array, positions: Array, states: Array) -> None:
+        """Draws decisions, or true states."""
+        self._by_role[role].add(self._place(timelines, positions), states)
 
     def render(
         self, timeline: int, first: int = 0, truth_rows: list[int] | None = None

@@ -106,11 +106,8 @@ def read_verbose_capture(lines: ByteLines) -> Iterator[Captured | Damaged]:
             opened = []
     if opened:
         text = b"".join(opened)
-        yield (
-            _verbose_message(first, text)
-            if text.endswith(b"\n")
-            else Damaged(first, text, "", True)
-        )
+        cut_off = not text.endswith(b"\n")
+        yield Damaged(first, text, "", cut_off) if cut_off else _verbose_message(first, text)
 
 
 def _verbose_message(number: int, text: bytes) -> Captured | Damaged:

@@ -1,7 +1,8 @@
 """The recording format: everything that the daemon's engine was told, one JSON object a line."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Annotated, Any
 
 import msgspec
@@ -23,7 +24,7 @@ class Opening(msgspec.Struct, frozen=True, tag=_MARK, tag_field="event"):
 
     format: int
     origin: str
-    position: int
+    position: Annotated[int, msgspec.Meta(ge=0)]
     at: float
     model: bytes
     options: dict[str, Any]
@@ -47,20 +48,11 @@ class _MessageLine(msgspec.Struct, tag="message", tag_field="event", omit_defaul
     base64: bytes | None = None
     n: int | None = None
 
-
-class _ChangeLine(msgspec.Struct, tag="change", tag_field="event"):
-    at: float
-    model: dict[str, Any]
-    options: dict[str, Any]
-
-
-class _OpeningLine(msgspec.Struct, tag=_MARK, tag_field="event"):
-    format: int
-    origin: str
-    position: Annotated[int, msgspec.Meta(ge=0)]
-    at: float
-    model: dict[str, Any]
-    options: dict[str, Any]
+    def message(self) -> Message:
+        payload = self.base64 if self.payload is None else self.payload.encode()
+        if payload is None:
+            raise ValueError("a message needs `payload` or `base64`")
+        return Message(self.at, self.stream, payload)
 
 
 class _Glance(msgspec.Struct):
@@ -72,8 +64,7 @@ class _Glance(msgspec.Struct):
 
 #: Messages that follow each other, or any one other line.
 Run = list[Message] | Opening | Flush | Forget | Change | State | Damaged
-_Line = _MessageLine | Flush | Forget | _ChangeLine | State | _OpeningLine
-_decode: Callable[[bytes], _Line] = msgspec.json.Decoder(_Line).decode
+_Line = _MessageLine | Opening | Flush | Forget | Change | State
 _decode_messages = msgspec.json.Decoder(_MessageLine).decode_lines
 _encode_lines = msgspec.json.Encoder().encode_lines
 _UNREADABLE = (ValueError, RecursionError)
@@ -117,46 +108,34 @@ def read_recording(lines: Iterable[bytes], name: str) -> Iterator[Opening | Even
 def read_in_runs(blocks: Iterable[bytes], name: str) -> Iterator[Run]:
     """The events in blocks of whole lines. Messages that follow each other come as one list."""
     opened, number = False, 0
+
+    def line_by_line(block: bytes) -> Iterator[Opening | Event | Damaged]:
+        nonlocal opened, number
+        for line in block.splitlines(keepends=True):
+            number += 1
+            if not line.isspace() and not line.startswith(b"#"):
+                yield _event_on(line, number, name, opened)
+                opened = True
+
     for block in blocks:
         if opened and (messages := _only_messages(block)):
             yield messages
             number += block.count(b"\n")
             continue
-        messages = []
-        for line in block.splitlines(keepends=True):
-            number += 1
-            event = _event_on(line, number, name, opened)
-            opened |= event is not None
-            if isinstance(event, Message):
-                messages.append(event)
-            elif event is not None:
-                if messages:
-                    yield messages
-                    messages = []
-                yield event
-        if messages:
-            yield messages
+        for kind, run in groupby(line_by_line(block), type):
+            events: list[Any] = list(run)
+            yield from [events] if kind is Message else events
 
 
 def _only_messages(block: bytes) -> list[Message] | None:
     """The usual block, read at once."""
     try:
-        lines = _decode_messages(block)
+        return [line.message() for line in _decode_messages(block)]
     except _UNREADABLE:
         return None
-    messages = [
-        Message(line.at, line.stream, line.payload.encode())
-        for line in lines
-        if line.payload is not None
-    ]
-    return messages if len(messages) == len(lines) else None
 
 
-def _event_on(
-    line: bytes, number: int, name: str, opened: bool
-) -> Opening | Event | Damaged | None:
-    if line.isspace() or line.startswith(b"#"):
-        return None
+def _event_on(line: bytes, number: int, name: str, opened: bool) -> Opening | Event | Damaged:
     try:
         event = _read_line(line)
     except _UNREADABLE as error:
@@ -170,21 +149,13 @@ def _event_on(
 
 
 def _read_line(text: bytes) -> Opening | Event:
-    line = _decode(text)
-    if isinstance(line, _MessageLine):
-        if line.payload is not None:
-            return Message(line.at, line.stream, line.payload.encode())
-        if line.base64 is None:
-            raise ValueError("a message needs `payload` or `base64`")
-        return Message(line.at, line.stream, line.base64)
-    if isinstance(line, _ChangeLine):
-        return Change(line.at, msgspec.json.encode(line.model), line.options)
-    if isinstance(line, _OpeningLine):
-        if line.format != FORMAT:
-            raise ValueError(f"unknown format {line.format}")
-        model = msgspec.json.encode(line.model)
-        return Opening(line.format, line.origin, line.position, line.at, model, line.options)
-    return line
+    fields = msgspec.json.decode(text, type=dict[str, Any])
+    if "model" in fields:
+        fields["model"] = msgspec.json.encode(fields["model"])
+    line: _Line = msgspec.convert(fields, _Line)
+    if isinstance(line, Opening) and line.format != FORMAT:
+        raise ValueError(f"unknown format {line.format}")
+    return line.message() if isinstance(line, _MessageLine) else line
 
 
 def _unopenable(name: str, number: int, line: bytes, error: Exception) -> str:

@@ -12,11 +12,12 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 
 from streamhmm.engine.events import Event, State
+from streamhmm.model import HMM
 from streamhmm.recording.format import (
     FORMAT,
     Opening,
@@ -26,9 +27,6 @@ from streamhmm.recording.format import (
     is_recording,
     read_recording,
 )
-
-if TYPE_CHECKING:
-    from streamhmm.model import HMM
 
 DEFAULT_PART_BYTES = 256 << 20
 _PART_DIGITS = 6
@@ -83,7 +81,7 @@ class Recorder:
         self._event_bytes += len(lines)
 
     def start_part(
-        self, position: int, model: "HMM", options: object, states: Iterable[tuple[str, bytes]]
+        self, position: int, model: HMM, options: object, states: Iterable[tuple[str, bytes]]
     ) -> None:
         """Begins a part with the engine as it stood after event `position`."""
         now = time.time()

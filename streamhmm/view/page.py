@@ -3,9 +3,8 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from itertools import filterfalse
-from pathlib import Path
 
 import msgspec
 from aiohttp import web
@@ -33,8 +32,6 @@ _FILES = {
     **{f"/static/{name}": name for name in ("style.css", "timeline.js", "streams.js", "live.js")},
 }
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-
 
 class LivePage(Observer):
     """`link` says whether the broker is connected, and its address."""
@@ -55,8 +52,7 @@ class LivePage(Observer):
         self.configured(model, options)
 
     def mount(self, app: web.Application) -> None:
-        for route, name in _FILES.items():
-            app.router.add_get(route, _file_handler(STATIC / name))
+        app.add_routes(web.get(route, _file) for route in _FILES)
         app.router.add_get("/api/view", self._answer)
 
     def configured(self, model: HMM, options: Options) -> None:
@@ -145,8 +141,5 @@ class LivePage(Observer):
         return web.Response(body=body, content_type="application/json", headers=_HEADERS)
 
 
-def _file_handler(path: Path) -> Handler:
-    async def handle(request: web.Request) -> web.StreamResponse:
-        return web.FileResponse(path, headers=_HEADERS)
-
-    return handle
+async def _file(request: web.Request) -> web.StreamResponse:
+    return web.FileResponse(STATIC / _FILES[request.path], headers=_HEADERS)

@@ -97,13 +97,13 @@ class Report:
 
         decisions = block.decisions[numbers[block.decisions["position"]] >= 0]
         owners = numbers[decisions["position"]]
-        self._timelines.decide(owners, decisions["t"], decisions["state_index"])
+        self._timelines.mark("decided", owners, decisions["t"], decisions["state_index"])
 
         if self._labels is not None:
             classes = np.full(len(rows), UNLABELLED) if classes is None else classes[rows]
             self._labels.keep(drawn, block.encoded[rows], classes)
             shown = (classes != UNLABELLED) & (classes < len(self._lanes.truth.labels))
-            self._timelines.label(drawn[shown], t[shown], classes[shown])
+            self._timelines.mark("truth", drawn[shown], t[shown], classes[shown])
             self._classes_seen.update(np.unique(classes).tolist())
 
     def _number(self, block: Block) -> Array:
