@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import islice, product
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +57,7 @@ class BaumWelch:
     rules: Rules
     iterations: int
     tolerance: float
-    threads: int
+    threads: int | None
     progress: Callable[[EMProgress], None] | None = None
     prior: Statistics | None = None
 
@@ -70,12 +72,8 @@ class BaumWelch:
                     break
                 parts = mapper(_expect, product([run.model for run in running], shards))
                 for run in running:
-                    log_likelihoods, statistics = next(parts)
-                    found = [log_likelihoods]
-                    for log_likelihoods, more in islice(parts, len(shards) - 1):
-                        found.append(log_likelihoods)
-                        statistics += more
-                    self._advance(run, np.concatenate(found), statistics)
+                    found, statistics = zip(*islice(parts, len(shards)), strict=True)
+                    self._advance(run, np.concatenate(found), reduce(add, statistics))
                 runs.sort(key=lambda run: -run.history[-1])
                 if iteration in _HEATS:
                     del runs[max(2, -(-len(runs) // 2)) :]

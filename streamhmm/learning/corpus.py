@@ -46,12 +46,13 @@ class Corpus(NamedTuple):
     def error(self, position: int, reason: str) -> ObservationError:
         """Blames the observation at `position` of `encoded`."""
         index = int(np.searchsorted(self.bounds, position, side="right")) - 1
-        return _error(reason, index, len(self.bounds) - 1, position - int(self.bounds[index]))
+        where = f" (in sequence {index})" if len(self.bounds) > 2 else ""
+        return ObservationError(reason + where, position - int(self.bounds[index]))
 
-
-def _error(reason: str, index: int, sequences: int, position: int | None) -> ObservationError:
-    where = f" (in sequence {index})" if sequences > 1 else ""
-    return ObservationError(reason + where, position)
+    def refuse(self, reasons: Mapping[int, str]) -> None:
+        """Raises for the first of the positions that are given a reason, if any is."""
+        if reasons:
+            raise self.error(*min(reasons.items()))
 
 
 def are_alike_arrays(columns: Sequence[Any]) -> bool:
@@ -60,21 +61,23 @@ def are_alike_arrays(columns: Sequence[Any]) -> bool:
     return len(forms) == 1 and None not in forms
 
 
-def encode_sequences(sequences: Sequence[Any], emission: Emission) -> Corpus:
-    if len(sequences) > 1 and are_alike_arrays(sequences):
+def encode_leniently(sequences: Sequence[Any], emission: Emission) -> tuple[Corpus, dict[int, str]]:
+    """With the reason for each position that was rejected, and is missing in the corpus."""
+    if are_alike_arrays(sequences):
         # One call for all, since a short sequence costs less than a call does.
         corpus = Corpus.of(sequences)
-        try:
-            return corpus._replace(encoded=emission.encode(corpus.encoded))
-        except ObservationError as error:
-            raise corpus.error(error.position or 0, error.reason) from None
-    pieces = []
-    for index, sequence in enumerate(sequences):
-        try:
-            pieces.append(emission.encode(sequence))
-        except ObservationError as error:
-            raise _error(error.reason, index, len(sequences), error.position) from None
-    return Corpus.of(pieces)
+        encoded, reasons = emission.encode_leniently(corpus.encoded)
+        return Corpus(encoded, corpus.bounds), reasons
+    outcomes = list(map(emission.encode_leniently, sequences))
+    corpus = Corpus.of([encoded for encoded, _ in outcomes])
+    found = zip(corpus.bounds.tolist(), outcomes, strict=False)
+    return corpus, {first + t: why for first, (_, reasons) in found for t, why in reasons.items()}
+
+
+def encode_sequences(sequences: Sequence[Any], emission: Emission) -> Corpus:
+    corpus, reasons = encode_leniently(sequences, emission)
+    corpus.refuse(reasons)
+    return corpus
 
 
 def sequences_for(data: Any, emission: Emission) -> tuple[list[Any], bool]:
@@ -101,7 +104,8 @@ def as_sequences(
         if isinstance(first, str):
             single = vectors is not False or _are_symbols(items, first, alphabet)
         elif vectors and is_listed(first) and not hasattr(first, "columns"):
-            single = bool(len(first)) and not any(map(_is_vector, first))
+            nested = (isinstance(value, Mapping) or is_listed(value) for value in first)
+            single = bool(len(first)) and not any(nested)
         else:
             single = not is_listed(first)
     if single:
@@ -122,10 +126,6 @@ def is_listed(value: Any) -> bool:
     if isinstance(value, str | bytes | Mapping | Set):
         return False
     return isinstance(value, Iterable) and bool(getattr(value, "ndim", 1))
-
-
-def _is_vector(value: Any) -> bool:
-    return isinstance(value, Mapping) or is_listed(value)
 
 
 def _reusable(sequence: Any, index: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.rules import whole_number
-from streamhmm.learning.corpus import Corpus, sequences_for
+from streamhmm.learning.corpus import Corpus, encode_leniently, sequences_for
 from streamhmm.learning.labels import (
     UNLABELLED,
     find_states,
@@ -17,13 +17,15 @@ from streamhmm.learning.labels import (
     joined_labels,
     renumbered,
 )
-from streamhmm.learning.lags import LagScore, LagSweep, checked_lags, recommend_lag
+from streamhmm.learning.lags import LagScore, LagSweep, checked_lags
 from streamhmm.model import HMM, Unexplained
 from streamhmm.model.sampling import Seed, generator
 
 DEFAULT_LENGTH = 100_000
 #: Simulation starts afresh this often, or a model with a final state would be judged on that.
 _LONGEST_SIMULATED = 5_000
+#: A shorter lag is recommended if it costs no more accuracy than this.
+_NEGLIGIBLE_LOSS = 0.0025
 _BINS = 10
 _MOST_CLASSES = 4096
 
@@ -118,6 +120,7 @@ def assess(
     if lag not in (score.lag for score in sweep):
         sweep = sorted([*sweep, *decoded.sweep(truth, classes, [lag])])
     chosen = next(score for score in sweep if score.lag == lag)
+    enough = max(score.accuracy for score in sweep) - _NEGLIGIBLE_LOSS
     totals = np.bincount(truth[truth != UNLABELLED], minlength=len(names))
     count, accepted = int(totals.sum()), truth[decoded.accepted]
     calibration = _calibration(decoded, accepted, classes)
@@ -140,7 +143,7 @@ def assess(
         calibration=calibration,
         calibration_error=gaps / max(sum(each.observations for each in calibration), 1),
         sweep=sweep,
-        recommended_lag=recommend_lag(sweep),
+        recommended_lag=min(score.lag for score in sweep if score.accuracy >= enough),
     )
 
 
@@ -158,15 +161,9 @@ def _simulate(model: HMM, length: int, seed: Seed) -> tuple[Corpus, Integers]:
 
 def _lag_sweep(model: HMM, sequences: list[Any]) -> LagSweep:
     """As in scoring, what the model cannot explain counts against it, and is not an error."""
-    outcomes = [model.emission.encode_leniently(sequence) for sequence in sequences]
-    corpus = Corpus.of([encoded for encoded, _ in outcomes])
-    accepted = np.ones(len(corpus.encoded), bool)
-    for first, (_, reasons) in zip(corpus.bounds.tolist(), outcomes, strict=False):
-        for position, reason in reasons.items():
-            if not isinstance(reason, Unexplained):
-                raise corpus.error(first + position, reason)
-            accepted[first + position] = False
-    return LagSweep(model, corpus, accepted)
+    corpus, reasons = encode_leniently(sequences, model.emission)
+    corpus.refuse({t: why for t, why in reasons.items() if not isinstance(why, Unexplained)})
+    return LagSweep(model, corpus, ~np.isin(np.arange(len(corpus.encoded)), list(reasons)))
 
 
 def _classes(
@@ -190,12 +187,9 @@ def _classes(
     if match or (match is None and strangers):
         seen = _coincidences(truth[decoded.accepted], decoded.offline, len(names), len(states))
         return names, truth, seen.argmax(axis=0), True
-    extra = [name for name, index in zip(names, indices, strict=True) if index is None]
-    every = (*states, *extra)
-    indices = [
-        every.index(name) if i is None else i for name, i in zip(names, indices, strict=True)
-    ]
-    return every, renumbered(truth, indices), identity, False
+    meant = [name if i is None else states[i] for name, i in zip(names, indices, strict=True)]
+    every = tuple(dict.fromkeys([*states, *meant]))
+    return every, renumbered(truth, list(map(every.index, meant))), identity, False
 
 
 def _coincidences(truth: Integers, decided: Integers, rows: int, columns: int) -> Integers:
@@ -207,8 +201,8 @@ def _calibration(decoded: LagSweep, truth: Integers, classes: Integers) -> list[
     order = np.argsort(classes, kind="stable")
     present, firsts = np.unique(classes[order], return_index=True)
     confidence, guess = np.empty(len(truth)), np.empty(len(truth), np.int64)
-    for part, _, posteriors in decoded.filtered(decoded.corpus):
-        by_class = np.add.reduceat(posteriors[:, order], firsts, axis=1)
+    for _, part, updates in decoded.decoded(decoded.corpus, 0):
+        by_class = np.add.reduceat(updates.posteriors[:, order], firsts, axis=1)
         confidence[part], guess[part] = by_class.max(axis=1), present[by_class.argmax(axis=1)]
     known = truth != UNLABELLED
     bins = np.minimum(confidence[known] * _BINS, _BINS - 1).astype(np.int64)

@@ -24,11 +24,8 @@ from streamhmm.learning.initial import (
     uniform_model,
 )
 from streamhmm.learning.update import constrained, prior_statistics, rules_for
-from streamhmm.learning.workers import thread_count
 from streamhmm.model import HMM, Emission
 from streamhmm.model.sampling import Seed, generator
-
-DEFAULT_RESTARTS = 10
 
 
 class Candidate(NamedTuple):
@@ -128,6 +125,7 @@ def fit(
         if frozen or prior is not None:
             raise ModelError("frozen parts and a prior need an initial model to refer to")
         sizes = _checked_sizes(n_states)
+        restarts = whole_number(10 if restarts is None else restarts, "restarts", 1, 1000)
         spec = EmissionSpec(emission or DEFAULT_FAMILY, symbols, unknown, features, components)
         family, corpus = spec.read(spec.sequences(sequences)[0])
         if unknown is not None and symbols is None:
@@ -143,12 +141,12 @@ def fit(
         require_evidence(family, corpus.encoded)
     rules = rules_for(family, smoothing, frozen, covariance, variance_floor)
     rules = estimator_of(family).scaled(rules, corpus.encoded)
-    trainer = BaumWelch(corpus, rules, *limits, thread_count(threads), progress)
+    trainer = BaumWelch(corpus, rules, *limits, threads, progress)
     if initial is None:
-        tries = whole_number(
-            DEFAULT_RESTARTS if restarts is None else restarts, "restarts", 1, 1000
-        )
-        return _choose(_search(trainer, family, sizes, end, tries, seed), criterion)
+        tried = list(_search(trainer, family, sizes, end, restarts or 1, seed))
+        best = min(tried, key=lambda result: getattr(result, criterion)) if tried[1:] else tried[0]
+        best._others = [result.candidates[0] for result in tried if result is not best]
+        return best
     model = constrained(initial, rules)
     if prior is not None:
         trainer = replace(trainer, prior=prior_statistics(prior, prior_weight, model, rules))
@@ -190,35 +188,21 @@ def _search(
     for n in sizes:
         uniform = uniform_model(emission, n, end)
         alike = not estimator_of(emission).starts_differ(n)
-        guesses = [
-            first_guess(
-                uniform, corpus, rules, restart, np.random.default_rng([entropy, n, restart])
-            )
-            for restart in range(1 if alike else restarts)
-        ]
-        run = trainer.best_of(guesses)
+        rngs = (np.random.default_rng([entropy, n, i]) for i in range(1 if alike else restarts))
+        run = trainer.best_of(
+            [first_guess(uniform, corpus, rules, *each) for each in enumerate(rngs)]
+        )
         run.model = _in_order(run.model)
         yield FitResult(trainer, run, _free_parameters(uniform, trainer))
-
-
-def _choose(results: Iterable[FitResult], criterion: str) -> FitResult:
-    best, *others = tried = list(results)
-    if others:
-        best = min(tried, key=lambda result: getattr(result, criterion))
-        best._others = [result.candidates[0] for result in tried if result is not best]
-    return best
 
 
 def _in_order(model: HMM) -> HMM:
     """Sorts the states by what they emit, so that fits from any seed name them alike."""
     estimator = estimator_of(model.emission)
     order = np.lexsort(estimator.centres(model.emission).T[::-1])
-    return HMM(
-        model.start[order],
-        model.transitions[np.ix_(order, order)],
-        estimator.reordered(model.emission, order),
-        end=None if model.end is None else model.end[order],
-    )
+    emission = estimator.reordered(model.emission, order)
+    end = None if model.end is None else model.end[order]
+    return HMM(model.start[order], model.transitions[np.ix_(order, order)], emission, end=end)
 
 
 def _free_parameters(model: HMM, trainer: BaumWelch) -> int:

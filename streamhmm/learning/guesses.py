@@ -20,17 +20,15 @@ def first_guess(
     n, emission, sample = uniform.n_states, uniform.emission, sample_of(corpus.encoded)
     estimator = estimator_of(emission)
     path = estimator.guess_path(emission, sample, restart, rng)
-    if (seeded := estimator.seeded(emission, sample, path, rules, rng)) is not emission:
-        uniform = uniform.replace(emission=seeded)
+    uniform = uniform.replace(emission=estimator.seeded(emission, sample, path, rules, rng))
     statistics = counted(uniform, Corpus.of([sample]), path)
     # Hard clusters overstate how much the states differ, and EM is slow to leave a near-zero.
     doubt = estimator.doubt(len(sample), n)
     pseudo = pseudo_statistics(uniform)
     statistics += replace(pseudo * 0.0, tally=pseudo.tally * doubt)
     smoothing = Smoothing(0.0, (1 + 0.1 * len(sample) / n) / n, 0.0)
-    guess = update(
-        uniform, statistics, replace(rules, smoothing=smoothing, frozen=frozenset({"start"}))
-    )
+    rules = replace(rules, smoothing=smoothing, frozen=frozenset({"start"}))
+    guess = update(uniform, statistics, rules)
     if uniform.end is None:
         return guess
     ending = min((len(corpus.bounds) - 1) / len(corpus.encoded), 0.5)

@@ -70,8 +70,7 @@ class EmissionSpec:
         """The family's template for these sequences, and them encoded by it."""
         template = estimator_of(self.family).template(self._outline(sequences))
         corpus = encode_sequences(sequences, template)
-        if reasons := template.untrainable(corpus.encoded):
-            raise corpus.error(*min(reasons.items()))
+        corpus.refuse(template.untrainable(corpus.encoded))
         return template, corpus
 
     def _outline(self, sequences: Sequence[Any]) -> Outline:

@@ -67,14 +67,14 @@ class LabelledData:
     ) -> None:
         listed, single = spec.sequences(_spelt_out(sequences, labels))
         template, self.corpus = spec.read(listed)
-        if states is None and estimator_of(template).features_name_states:
-            states = _states_in_order(template.features, joined_labels(labels, listed, single))
-        names, self.path = path_of(joined_labels(labels, listed, single), states)
+        given, columns = joined_labels(labels, listed, single), template.features
+        if states is None and columns and estimator_of(template).features_name_states:
+            states = columns if set(path_of(given, None)[0]) <= set(columns) else None
+        names, self.path = path_of(given, states)
         rules = rules_for(template, 0.0, (), covariance, variance_floor)
         self._rules = estimator_of(template).scaled(rules, self.corpus.encoded)
-        self._uniform = uniform_model(
-            pooled(template, self.corpus.encoded, self._rules), names, end
-        )
+        emission = pooled(template, self.corpus.encoded, self._rules)
+        self._uniform = uniform_model(emission, names, end)
 
     def model(self, smoothing: Any, seed: Seed = 0) -> HMM:
         rules = replace(self._rules, smoothing=Smoothing.of(smoothing))
@@ -88,18 +88,15 @@ class LabelledData:
 
     def held_out_smoothing(self) -> Smoothing:
         """For each part, the amount under which four fifths of the data best predict the rest."""
-        folds = self._folds()
         if (self.path != UNLABELLED).sum() < _FOLDS * _LEAST_HELD_OUT:
             return Smoothing.of(_AMOUNTS[0])
+        # Whole sequences are held out if there are plenty, and otherwise stretches of the data.
+        lengths, size = np.diff(self.corpus.bounds), len(self.path)
+        folds = np.arange(size) * _FOLDS // size
+        if lengths.max() * 2 * _FOLDS <= size:
+            folds = np.repeat(np.arange(len(lengths)) % _FOLDS, lengths)
         scores = sum(self._held_out_scores(folds == fold) for fold in range(_FOLDS))
         return Smoothing(*(_AMOUNTS[best] for best in np.round(scores, 6).argmax(axis=1)))
-
-    def _folds(self) -> Integers:
-        """Whole sequences if there are plenty, and otherwise stretches of the data."""
-        lengths, size = np.diff(self.corpus.bounds), len(self.path)
-        if lengths.max() * 2 * _FOLDS <= size:
-            return np.repeat(np.arange(len(lengths)) % _FOLDS, lengths)
-        return np.arange(size) * _FOLDS // size
 
     def _held_out_scores(self, held: Any) -> Floats:
         """(parts, amounts) log-likelihoods."""
@@ -126,22 +123,12 @@ def _spelt_out(sequences: Any, labels: Any) -> Any:
     """Texts that have a label for each character are sequences of characters."""
     if not (isinstance(sequences, list | tuple) and isinstance(labels, list | tuple)):
         return sequences
-    pairs = zip(sequences, labels, strict=False)
-    if all(isinstance(a, str) and isinstance(b, Sized) and len(a) == len(b) for a, b in pairs):
-        return (
-            list(map(list, sequences))
-            if any(len(a) > 1 for a in sequences[: len(labels)])
-            else sequences
-        )
-    return sequences
+    pairs = list(zip(sequences, labels, strict=False))
+    spelt = all(isinstance(a, str) and isinstance(b, Sized) and len(a) == len(b) for a, b in pairs)
+    return list(map(list, sequences)) if spelt and any(len(a) > 1 for a, _ in pairs) else sequences
 
 
 def _counts(uniform: HMM, corpus: Corpus, path: Integers) -> Statistics:
     statistics, emission = counted(uniform, corpus, path), uniform.emission
     estimator_of(emission).count_for_unseen(emission, statistics.tally, corpus.encoded, path)
     return statistics
-
-
-def _states_in_order(columns: Sequence[str] | None, labels: Any) -> Sequence[str] | None:
-    """Columns that are named after the labels give the order of the states."""
-    return columns if columns and set(path_of(labels, None)[0]) <= set(columns) else None

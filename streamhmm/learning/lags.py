@@ -1,25 +1,23 @@
 """What each lag would have decided on the same data, and how well."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
-from streamhmm.decoding import MAX_LAG, DecoderPool
+from streamhmm.decoding import MAX_LAG, DecoderPool, Updates
 from streamhmm.emissions.rules import whole_number
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.labels import UNLABELLED
-from streamhmm.learning.workers import thread_count, workers
+from streamhmm.learning.workers import workers
 from streamhmm.model import HMM
 
 _USUAL_LAGS = (0, 1, 2, 4, 8, 16, 32, 64)
 #: Tried in turn for as long as the decisions still differ from offline Viterbi's.
 _LONGER_LAGS = (128, 256, 512, 1024)
 _SETTLED_AGREEMENT = 0.999
-#: A shorter lag is recommended if it costs no more accuracy than this.
-_NEGLIGIBLE_LOSS = 0.0025
 _POSTERIORS_AT_ONCE = 1 << 18
 
 
@@ -37,13 +35,6 @@ class LagScore(NamedTuple):
     delay: float | None
 
 
-def recommend_lag(scores: Iterable[LagScore]) -> int:
-    """The shortest lag that is all but as accurate as the best."""
-    listed = list(scores)
-    enough = max(score.accuracy for score in listed) - _NEGLIGIBLE_LOSS
-    return min(score.lag for score in listed if score.accuracy >= enough)
-
-
 def checked_lags(lags: Iterable[int]) -> list[int]:
     if not isinstance(lags, Iterable):
         raise ModelError("lags must be a list of whole numbers, such as [0, 8, 32]")
@@ -57,10 +48,10 @@ class LagSweep:
         self.model = model
         #: Which of the observations given are in `corpus`.
         self.accepted = np.ones(len(corpus.encoded), bool) if accepted is None else accepted.copy()
-        corpus = corpus if accepted is None else corpus.only(accepted)
+        corpus = corpus.only(self.accepted)
         possible = np.ones(len(corpus.encoded), bool)
-        for part, t, _ in self.filtered(corpus):
-            possible[part] = t >= 0
+        for _, part, updates in self.decoded(corpus, 0):
+            possible[part] = updates.t >= 0
         self.accepted[self.accepted] = possible
         self.corpus = corpus.only(possible)
         if not possible.any():
@@ -68,23 +59,21 @@ class LagSweep:
         sequences = (self.corpus.encoded[span] for span in self.corpus.spans())
         self.offline = np.concatenate([model.inference.best_path(xs)[0] for xs in sequences])
 
-    def filtered(self, corpus: Corpus) -> Iterable[tuple[slice, Integers, Floats]]:
-        """Stretches of the data, with the decoder's `t` and posteriors for each."""
-        pool = DecoderPool(self.model, lag=0, alerts=False)
+    def decoded(self, corpus: Corpus, lag: int) -> Iterator[tuple[int, slice, Updates]]:
+        """Stretches of the sequences that outlast `lag`, each with where its sequence begins."""
+        pool = DecoderPool(self.model, lag=lag, alerts=False)
+        size = _POSTERIORS_AT_ONCE // self.model.n_states
         for span in corpus.spans():
-            for part, updates in self._advance(pool, corpus, span):
-                yield part, updates.t, updates.posteriors
+            for first in range(span.start, span.stop, size) if span.stop > span.start + lag else ():
+                part = slice(first, min(first + size, span.stop))
+                slots = np.full(part.stop - first, pool.slot(""))
+                yield span.start, part, pool.advance(slots, corpus.encoded[part])
             pool.forget("")
 
     def decisions(self, lag: int) -> Integers:
-        pool = DecoderPool(self.model, lag=lag, alerts=False)
-        states = self.offline.copy()
-        for span in self.corpus.spans():
-            # What a flush commits is the best path's tail, which is here already.
-            if span.stop - span.start > lag:
-                for _, updates in self._advance(pool, self.corpus, span):
-                    states[span.start + updates.decisions["t"]] = updates.decisions["state_index"]
-                pool.forget("")
+        states = self.offline.copy()  # What a flush commits is the best path's tail.
+        for first, _, updates in self.decoded(self.corpus, lag):
+            states[first + updates.decisions["t"]] = updates.decisions["state_index"]
         return states
 
     def sweep(
@@ -101,7 +90,7 @@ class LagSweep:
 
         chosen = _USUAL_LAGS if lags is None else lags
         work = self.model.n_states * len(self.offline) // len(self.corpus.bounds)
-        with workers(thread_count(threads), len(chosen), work) as mapper:
+        with workers(threads, len(chosen), work) as mapper:
             scores = list(mapper(score, chosen))
         for lag in _LONGER_LAGS if lags is None else ():
             if scores[-1].agreement < _SETTLED_AGREEMENT:
@@ -122,12 +111,3 @@ class LagSweep:
         noticed = first_hits < np.minimum(following, ends)
         delays = (np.minimum(first_hits + lag, ends - 1) - switches)[noticed]
         return float(noticed.mean()), float(np.median(delays)) if len(delays) else None
-
-    def _advance(self, pool: DecoderPool, corpus: Corpus, span: slice) -> Iterable[Any]:
-        size = _POSTERIORS_AT_ONCE // self.model.n_states
-        for first in range(span.start, span.stop, size):
-            part = slice(first, min(first + size, span.stop))
-            yield (
-                part,
-                pool.advance(np.full(part.stop - first, pool.slot("")), corpus.encoded[part]),
-            )

@@ -2,16 +2,20 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import compress
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamhmm.base.arrays import Floats
-from streamhmm.base.errors import ModelError, ObservationError
+from streamhmm.base.errors import ModelError
 from streamhmm.decoding import DecoderPool
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import estimator_of
 from streamhmm.emissions.moments import ratio
+from streamhmm.emissions.observations import strictly
 from streamhmm.emissions.rules import Rules, Smoothing, number, whole_number
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.statistics import Statistics, expected
@@ -114,12 +118,7 @@ class OnlineEM:
         """Continues the sequence of `stream`. If an observation is malformed, none is taken."""
         emission = self._progress.model.emission
         encoded = emission.encode(observations)
-        if reasons := emission.untrainable(encoded):
-            raise ObservationError(reasons[min(reasons)], min(reasons))
-        self.advance(encoded, stream)
-
-    def advance(self, encoded: Encoded, stream: Hashable = "") -> None:
-        """`update` for observations that the model's emission has encoded."""
+        strictly(encoded, emission.untrainable(encoded))
         self._latest = None
         self.count += len(encoded)
         while len(encoded):
@@ -183,23 +182,17 @@ class OnlineEM:
         if scaled is not rules:
             rules = scaled if (np.fmin.reduce(encoded) < np.fmax.reduce(encoded)).all() else rules
         outcomes = [_expect_piece(model, piece) for piece in pieces]
-        statistics = None
-        for outcome in [*outcomes, *_expect_whole(model, whole)]:
-            statistics = (
-                outcome.statistics if statistics is None else statistics + outcome.statistics
-            )
-            log_likelihood += outcome.log_likelihood
-            skipped += outcome.skipped
-        assert statistics is not None
+        parts, scores, left_out, _ = zip(*outcomes, *_expect_whole(model, whole), strict=True)
+        statistics = reduce(add, parts)
+        log_likelihood, skipped = sum(scores, log_likelihood), sum(left_out, skipped)
         if earlier is not None:
             evidence = int((~model.emission.missing(encoded)).sum())
             statistics += earlier * 0.5 ** (evidence / self._half_life)
         total, (prior, weight) = _with_ends(model, statistics), self._prior
         if prior is not None:
             total += prior_statistics(prior, weight, model, scaled)
-        progress = _Progress(
-            update(model, total, scaled), rules, statistics, log_likelihood, skipped
-        )
+        model = update(model, total, scaled)
+        progress = _Progress(model, rules, statistics, log_likelihood, skipped)
         return progress, [outcome.posterior for outcome in outcomes]
 
 
@@ -217,10 +210,7 @@ def _expect_whole(model: HMM, sequences: list[Encoded]) -> list[_Outcome]:
     expectation = model.inference.expect(*corpus)
     possible = expectation.log_likelihoods > -np.inf
     log_likelihood = float(expectation.log_likelihoods[possible].sum())
-    mended = [
-        _expect_piece(model, _Piece(sequences[index], None, True))
-        for index in np.flatnonzero(~possible)
-    ]
+    mended = (_expect_piece(model, _Piece(xs, None, True)) for xs in compress(sequences, ~possible))
     return [_Outcome(expected(model, corpus, expectation), log_likelihood), *mended]
 
 
@@ -240,17 +230,12 @@ def _expect_piece(model: HMM, piece: _Piece) -> _Outcome:
         expectation = model.inference.expect(*corpus, start, ended)
     # The step into this piece is a transition, unless the piece starts its sequence.
     crossing = flows * ratio(expectation.start, start)[targets]
-    counts = expectation._replace(
-        start=expectation.start * (not flows.any()),
-        edges=expectation.edges + crossing,
-        end=expectation.end * ended,
-    )
-    return _Outcome(
-        expected(model, corpus, counts),
-        float(expectation.log_likelihoods[0]),
-        len(encoded) - len(corpus.encoded),
-        expectation.end if len(corpus.encoded) else before,
-    )
+    found = expected(model, corpus, expectation)
+    first, last = found.start * (not flows.any()), found.end * ended
+    statistics = replace(found, start=first, moves=found.moves + crossing, end=last)
+    skipped = len(encoded) - len(corpus.encoded)
+    posterior = expectation.end if len(corpus.encoded) else before
+    return _Outcome(statistics, float(expectation.log_likelihoods[0]), skipped, posterior)
 
 
 def _with_ends(model: HMM, statistics: Statistics) -> Statistics:

@@ -1,6 +1,6 @@
 """Sufficient statistics of a whole model, from hidden states or from known ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,13 +34,8 @@ class Statistics:
         )
 
     def __mul__(self, factor: float) -> "Statistics":
-        return Statistics(
-            self.start * factor,
-            self.edges,
-            self.moves * factor,
-            self.end * factor,
-            self.tally * factor,
-        )
+        counts = ("start", "moves", "end", "tally")
+        return replace(self, **{name: getattr(self, name) * factor for name in counts})
 
     def counts_on(self, edges: Edges) -> Floats:
         """The count of each of `edges`, which are fewer once a probability has reached zero."""
@@ -68,14 +63,10 @@ def counted(model: HMM, corpus: Corpus, path: Integers) -> Statistics:
     def occurrences(indices: Integers, size: int) -> Floats:
         return np.bincount(indices[indices != UNLABELLED], minlength=size).astype(np.float64)
 
+    first, last = (occurrences(path[steps], n) for steps in (bounds[:-1], bounds[1:] - 1))
     moves = occurrences((path[:-1] * n + path[1:])[joined], n * n)
-    return Statistics(
-        occurrences(path[bounds[:-1]], n),
-        model.edges,
-        moves,
-        occurrences(path[bounds[1:] - 1], n),
-        estimator_of(model.emission).count(model.emission, corpus.encoded, path),
-    )
+    tally = estimator_of(model.emission).count(model.emission, corpus.encoded, path)
+    return Statistics(first, model.edges, moves, last, tally)
 
 
 def pseudo_statistics(model: HMM) -> Statistics:

@@ -125,18 +125,15 @@ def update(model: HMM, statistics: Statistics, rules: Rules) -> HMM:
 
 def log_prior(model: HMM, rules: Rules, prior: Statistics | None) -> float:
     """What smoothing and the prior add to the log-likelihood to make EM's objective."""
-    estimator = estimator_of(model.emission)
-    smoothed = [
-        ("start", model.start),
-        ("transitions", model.edges.probabilities),
-        ("transitions", np.empty(0) if model.end is None else model.end),
-        ("emission", estimator.smoothed(model.emission)),
-    ]
-    total = sum(
-        weighted_logs(amount, probabilities)
-        for part, probabilities in smoothed
-        if part not in rules.frozen and (amount := getattr(rules.smoothing, part))
-    )
+    estimator, amounts = estimator_of(model.emission), rules.smoothing._asdict()
+    ways = np.append(model.edges.probabilities, [] if model.end is None else model.end)
+    parts = {
+        "start": model.start,
+        "transitions": ways,
+        "emission": estimator.smoothed(model.emission),
+    }
+    smoothed = (part for part in parts if amounts[part] and part not in rules.frozen)
+    total = sum(weighted_logs(amounts[part], parts[part]) for part in smoothed)
     if prior is not None:
         _, probabilities, counts = leaving(model, prior)
         total += weighted_logs(prior.start, model.start) + weighted_logs(counts, probabilities)
