@@ -10,6 +10,7 @@ import msgspec
 from pyflink.common import Row, Types
 from pyflink.datastream import DataStream, FlatMapFunction, KeyedProcessFunction, OutputTag
 from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
+from pyflink.datastream.time_domain import TimeDomain
 
 from streamhmm.base.errors import ModelError
 from streamhmm.engine import Engine, Options, Records
@@ -132,7 +133,7 @@ class DecodeParcels(KeyedProcessFunction):  # type: ignore[misc]
 
     def on_timer(self, timestamp: int, context: Any) -> Iterable[Any]:
         self._timed.discard(context.get_current_key())
-        return self._work([], self.flush and timestamp == _END_OF_TIME)
+        return self._work([], self.flush and context.time_domain() == TimeDomain.EVENT_TIME)
 
     def _work(self, parcels: list[bytes], flush: bool = False) -> Iterator[Any]:
         if waiting := list(self._waiting.get()):
