@@ -1,6 +1,7 @@
 """Typed access to the values in a model file, with errors that name the place."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import msgspec
@@ -10,15 +11,13 @@ from streamhmm.base.numbers import number_in
 from streamhmm.base.wording import brief, shown, suggestion
 
 
+@dataclass(slots=True)
 class Field:
     """A value, and the way to it from the top of the file."""
 
-    __slots__ = ("key", "parent", "value")
-
-    def __init__(self, value: Any, parent: "Field | None" = None, key: str | int = "") -> None:
-        self.value = value
-        self.parent = parent
-        self.key = key
+    value: Any
+    parent: "Field | None" = None
+    key: str | int = ""
 
     @property
     def place(self) -> str:

@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence, Set
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -213,20 +213,13 @@ class Alphabet(Immutable):
     def _resolve_others(self, column: Sequence[Any] | NDArray[Any], codes: Codes) -> dict[int, str]:
         places = np.flatnonzero(codes == UNRESOLVED)
         positions = places.tolist()
-        values = (
-            column[places].tolist()
-            if isinstance(column, np.ndarray)
-            else map(column.__getitem__, positions)
-        )
-        seen: dict[tuple[type, object], int | str] = {}
+        is_array = isinstance(column, np.ndarray)
+        values = np.asarray(column)[places].tolist() if is_array else [column[p] for p in positions]
+        recall = lru_cache(None, typed=True)(self.code_or_reason)
         reasons, found = {}, []
         for position, value in zip(positions, values, strict=True):
-            if not isinstance(value, str | int | float):
-                outcome = self.code_or_reason(value)
-            elif (key := (type(value), value)) in seen:
-                outcome = seen[key]
-            else:
-                outcome = seen[key] = self.code_or_reason(value)
+            is_plain = isinstance(value, str | int | float)
+            outcome = recall(value) if is_plain else self.code_or_reason(value)
             if isinstance(outcome, str):
                 reasons[position], outcome = outcome, self.missing
             found.append(outcome)

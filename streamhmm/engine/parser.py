@@ -43,9 +43,7 @@ class Parser:
         lists = None
         if list in set(map(type, items)):
             unpacked = list(map(self._unpack, items))
-            parts = [
-                [item] if part is None else part for item, part in zip(items, unpacked, strict=True)
-            ]
+            parts = [[items[i]] if part is None else part for i, part in enumerate(unpacked)]
             sizes = list(map(len, parts))
             items = list(chain.from_iterable(parts))
             numbers = [-1 if part is None else index for index, part in enumerate(unpacked)]
@@ -57,10 +55,8 @@ class Parser:
         batch = self.documents(items, lines, file)
         batch.lists = lists
         if streams is not None:
-            if batch.streams is None or all(streams):
-                batch.streams = list(streams)
-            else:
-                batch.streams = [a or b for a, b in zip(streams, batch.streams, strict=True)]
+            own = batch.streams or streams
+            batch.streams = [given or named for given, named in zip(streams, own, strict=True)]
         return batch
 
     def documents(
@@ -75,10 +71,10 @@ class Parser:
                 objects = [item if type(item) is dict else _NO_FIELDS for item in items]
             keys: set[str] = set().union(*objects)
             batch.values = self._observations(items, objects, batch.rejected)
-            batch.streams = _optional_column(objects, keys, self._fields.stream)
-            batch.times = _optional_column(objects, keys, self._fields.time)
-            batch.seqs = _optional_column(objects, keys, self._fields.seq)
-            batch.runs = _optional_column(objects, keys, self._fields.run)
+            for role in ("stream", "time", "seq", "run"):
+                path = getattr(self._fields, role)
+                if path in keys or path.partition(".")[0] in keys:
+                    setattr(batch, f"{role}s", _column(objects, path, None))
             if self._label is not None:
                 batch.labels = _column(objects, self._label, None)
         if str in kinds and self._width > 1:
@@ -87,9 +83,7 @@ class Parser:
                 for item, value in zip(items, batch.values, strict=True)
             ]
         if Rejection in kinds:
-            batch.rejected.update(
-                (row, item) for row, item in enumerate(items) if type(item) is Rejection
-            )
+            batch.rejected |= {r: item for r, item in enumerate(items) if type(item) is Rejection}
             batch.values = [None if type(value) is Rejection else value for value in batch.values]
         return batch
 
@@ -115,9 +109,7 @@ class Parser:
         self, items: list[Any], objects: list[dict[str, Any]], rejected: dict[int, Rejection]
     ) -> list[Any]:
         paths = self._fields.obs or ("obs",)
-        values = (
-            _column(objects, paths[0], _ABSENT) if len(paths) == 1 else _vectors(objects, paths)
-        )
+        values = _vectors(objects, paths)
         kinds = set(map(type, values))
         if object not in kinds and not (dict in kinds and self._features):
             return values
@@ -151,12 +143,6 @@ def _cells(text: str) -> list[str] | str:
     return cells if len(cells) > 1 else text
 
 
-def _optional_column(objects: list[dict[str, Any]], keys: set[str], path: str) -> list[Any] | None:
-    if path in keys or path.partition(".")[0] in keys:
-        return _column(objects, path, None)
-    return None
-
-
 def _column(objects: list[dict[str, Any]], path: str, absent: Any) -> list[Any]:
     if "." not in path:
         return [item.get(path, absent) for item in objects]
@@ -179,9 +165,11 @@ def _element(item: Any, key: str, absent: Any) -> Any:
 def _vectors(objects: list[dict[str, Any]], paths: tuple[str, ...]) -> list[Any]:
     """A field left out is a missing feature, but a message needs at least one."""
     columns = [_column(objects, path, _ABSENT) for path in paths]
+    if len(columns) == 1:
+        return columns[0]
     vectors: list[Any] = list(map(list, zip(*columns, strict=True)))
     for row, vector in enumerate(vectors):
         if _ABSENT in vector:
             filled = [None if value is _ABSENT else value for value in vector]
             vectors[row] = _ABSENT if vector.count(_ABSENT) == len(paths) else filled
-    return vectors if len(paths) > 1 else [v if v is _ABSENT else v[0] for v in vectors]
+    return vectors

@@ -16,6 +16,8 @@ from streamhmm.readers.vocabulary import Vocabulary
 #: Stands in for a comment or a title: white space that leaves its line not blank.
 _REMARK = "\x1e\n"
 _BLANK_LINE = re.compile(r"\n[ \t]*+(?=\n)")
+#: A stream and some of its text.
+_Part = tuple[str | None, str]
 
 
 class CharacterParser:
@@ -34,7 +36,7 @@ class CharacterParser:
         source = self._source
         while source.pending or source.read():
             first, opened_line = source.line, self._at_line_start
-            parts: list[tuple[str | None, str]] = []
+            parts: list[_Part] = []
             refusals: list[Batch] = []
             # Many short records make one batch, but nothing is held while more input is awaited.
             while source.pending and not (parts and self._may_wait()):
@@ -73,22 +75,19 @@ class CharacterParser:
         self._names[name] += 1
         self._stream = name if self._names[name] == 1 else f"{name} ({self._names[name]})"
 
-    def _observations(
-        self, first: int, opened_line: bool, parts: list[tuple[str | None, str]]
-    ) -> Batch:
+    def _observations(self, first: int, opened_line: bool, parts: list[_Part]) -> Batch:
         streams, texts = zip(*parts, strict=True)
         text = "".join(texts)
-        if self._stream is not None and self._vocabulary.modelless:
-            text = text.upper() if text.isascii() else text
+        if self._stream is not None and self._vocabulary.modelless and text.isascii():
+            text = text.upper()
         points = code_points(text)
         characters = points.view("U1")
         kept = ~(np.strings.isspace(characters) | np.isin(points, self._ignored))
         lines = first + np.cumsum(points == ord("\n"))[kept]
         rows = Batch(characters[kept], streams=self._stream, lines=lines)
         if len(set(streams)) > 1:
-            rows.streams = np.repeat(np.array(streams, object), list(map(len, texts)))[
-                kept
-            ].tolist()
+            owners = np.repeat(np.array(streams, object), list(map(len, texts)))
+            rows.streams = owners[kept].tolist()
         codes = {code.strip().upper() for code in self._options.missing}
         if codes or self._vocabulary.modelless or "\0" in text or self._source.fault(text):
             values = [chr(point) for point in points[kept].tolist()]

@@ -39,10 +39,11 @@ def choose_columns(layout: TextLayout, vocabulary: Vocabulary, options: ReadOpti
         if role in keys and keys.index(role) not in [*observation, *roles.values()]:
             roles.setdefault(role, keys.index(role))
 
+    need = "an observation is " + (
+        "one column" if vocabulary.cells == 1 else f"{vocabulary.cells} columns"
+    )
     if observation and vocabulary.cells not in (None, len(observation)):
-        raise InputError(
-            f"an observation is {_count(vocabulary.cells)}, but --column names {len(observation)}"
-        )
+        raise InputError(f"{need}, but --column names {len(observation)}")
     if observation:
         return Columns(observation, roles)
     rest = [index for index in range(layout.width) if index not in roles.values()]
@@ -56,7 +57,6 @@ def choose_columns(layout: TextLayout, vocabulary: Vocabulary, options: ReadOpti
         return Columns(measurements, roles, guessed=len(rest) > 1)
     if len(rest) == vocabulary.cells and not (len(rest) > 1 and keys and vocabulary.features):
         return Columns(rest, roles)
-    need = f"an observation is {_count(vocabulary.cells)}"
     if vocabulary.features and keys:
         need = f"the model reads {', '.join(vocabulary.features)}"
     raise InputError(f"{need}, and {_found(layout)}: choose with --column")
@@ -113,9 +113,8 @@ def _is_index(cells: list[str]) -> bool:
     rising = all(earlier < later for earlier, later in pairwise(numbers))
     if min(numbers) >= _LEAST_EPOCH:
         return sorted(numbers) == numbers
-    return (rising and len(numbers) >= _ROWS_FOR_A_PATTERN) or (
-        len(cells) > 3 and row_numbers(cells)
-    )
+    counts_rows = len(cells) > 3 and row_numbers(cells)
+    return counts_rows or (rising and len(numbers) >= _ROWS_FOR_A_PATTERN)
 
 
 def _numbers(cells: list[str]) -> list[float]:
@@ -141,7 +140,3 @@ def _found(layout: TextLayout) -> str:
     if layout.names:
         return f"the columns are {quote(', '.join(repr(name) for name in layout.names), 1000)}"
     return f"the columns have no header, so they are numbered from 1 to {layout.width}"
-
-
-def _count(cells: int | None) -> str:
-    return "one column" if cells == 1 else f"{cells} columns"

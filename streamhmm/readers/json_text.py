@@ -23,13 +23,7 @@ def read_json(source: Source, parser: Parser) -> Iterator[Batch]:
     """Yields elements as they arrive. Broken JSON ends a file; a pipe's rest is left unread."""
     scanner = _Scanner(source)
     while True:
-        elements: list[bytes] = []
-        lines: list[int] = []
-        reason = None
-        try:
-            scanner.scan(elements, lines)
-        except _BrokenError as error:
-            reason = str(error)
+        elements, lines, reason = scanner.scan()
         if elements:
             yield parser.payloads(elements, lines=lines)
         if reason is not None:
@@ -51,8 +45,10 @@ class _Scanner:
         self._in_array = False
         self._after_element = False
 
-    def scan(self, elements: list[bytes], lines: list[int]) -> None:
-        """Takes every complete element from the text that has been read."""
+    def scan(self) -> tuple[list[bytes], list[int], str | None]:
+        """Takes every complete element that has been read: those, their lines, and any fault."""
+        elements: list[bytes] = []
+        lines: list[int] = []
         source = self._source
         text, position, counted, line = source.pending, 0, 0, source.line
         try:
@@ -80,12 +76,14 @@ class _Scanner:
                     self._after_element, position = self._in_array, end
                 else:
                     break
+        except _BrokenError as error:
+            return elements, lines, str(error)
         finally:
             source.take(position)
         if len(source.pending) > MAX_LINE:
-            raise _BrokenError(str(source.fault(TOO_LONG)).partition(";")[0])
-        if source.exhausted and (self._in_array or source.pending):
-            raise _BrokenError("the JSON is cut off")
+            return elements, lines, str(source.fault(TOO_LONG)).partition(";")[0]
+        is_cut_off = source.exhausted and (self._in_array or source.pending)
+        return elements, lines, "the JSON is cut off" if is_cut_off else None
 
     def _element_end(self, text: str, start: int) -> int | None:
         """None if the element may go on in text not yet read."""

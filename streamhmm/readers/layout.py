@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, islice
 
 from streamhmm.readers.numbers import is_number
 from streamhmm.readers.options import InputError, ReadOptions, column_number
@@ -39,7 +40,7 @@ class TextLayout:
 
     @property
     def width(self) -> int:
-        return len(self.names) if self.names else _commonest(list(map(len, self.rows)))
+        return len(self.names) if self.names else _commonest(map(len, self.rows))
 
     def column(self, index: int) -> list[str]:
         return [row[index] for row in self.rows if len(row) > index]
@@ -63,12 +64,7 @@ class Survey:
     ) -> None:
         self._saved_as_csv = saved_as_csv
         self._lines, self._vocabulary, self._options = lines, vocabulary, options
-        self._sample: list[Line] = []
-        for index, line in enumerate(lines):
-            if not (is_empty_row(line) or vocabulary.is_comment(line) or FAULT.search(line)):
-                self._sample.append((index, line))
-                if len(self._sample) == SAMPLE_LINES:
-                    break
+        self._sample = list(islice(filter(self._tells, enumerate(lines)), SAMPLE_LINES))
         self._hint: list[Line] = []
         if self._sample and (hint := _DELIMITER_HINT.match(self._sample[0][1])):
             self._hint = [self._sample.pop(0)]
@@ -76,10 +72,14 @@ class Survey:
         else:
             self._use(self._likeliest_delimiter())
 
+    def _tells(self, line: Line) -> bool:
+        text = line[1]
+        return not (is_empty_row(text) or self._vocabulary.is_comment(text) or FAULT.search(text))
+
     def _use(self, delimiter: str | None) -> None:
         self._delimiter = delimiter
         self._rows = [split(line, delimiter) for _, line in self._sample]
-        self._width = _commonest(list(map(len, self._rows[len(self._rows) // 2 :])))
+        self._width = _commonest(map(len, self._rows[len(self._rows) // 2 :]))
         self._is_data = self._data_rows()
 
     def layout(self, complete: bool) -> TextLayout | None:
@@ -134,10 +134,8 @@ class Survey:
     def _data_rows(self) -> list[bool]:
         chosen = [number - 1 for number in map(column_number, self._options.columns) if number]
         words = self._delimiter in (None, WHITESPACE) and not self._options.named
-        recurring: set[str] = set()
-        if self._vocabulary.open:
-            counts = Counter(cell for row in self._rows for cell in row)
-            recurring = {cell for cell, count in counts.items() if count > 1 and cell}
+        counts = Counter(cell for row in self._rows for cell in row if self._vocabulary.open)
+        recurring = {cell for cell, count in counts.items() if count > 1 and cell}
 
         def is_data(row: list[str]) -> bool:
             cells = [row[index] for index in chosen if index < len(row)] or row
@@ -262,7 +260,7 @@ class Survey:
         layout = TextLayout(self._delimiter, header=header, skipped=self._hint + above)
         layout.rows = self._rows[len(above) :]
         names = split(header[1], self._delimiter)
-        width = _commonest(list(map(len, layout.rows)))
+        width = _commonest(map(len, layout.rows))
         if width == len(names) + 1 and not any(layout.column(len(names))):
             pass  # Each row ends with the delimiter.
         elif width == len(names) + 1 and self._has_row_names(layout, below):
@@ -295,6 +293,6 @@ def _words(row: list[str]) -> list[str]:
     return re.split(r"[\s,;]+", " ".join(row[:100])[:1000])
 
 
-def _commonest(widths: list[int]) -> int:
+def _commonest(widths: Iterable[int]) -> int:
     counts = Counter(widths)
     return max(counts, key=lambda width: (counts[width], width), default=1)

@@ -21,6 +21,10 @@ _WORD = re.compile(r'"[^"]*+"(?![^\s,;])|\S+')
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _LAST_BOUNDARY = re.compile(r".*[^\s,;#](?:,? +|\t|;)(?=[^\s,;#])", re.DOTALL)
 _LAST_COMMA = re.compile(r".*[^\s,;#],(?=[^\s,;#][^,]*,[^,]*,)", re.DOTALL)
+_AMBIGUOUS_COMMA = (
+    "may be one number or several: give --decimal , for a decimal comma, "
+    "--format tokens for several observations, or --column N for a table"
+)
 
 
 class LineParser:
@@ -59,9 +63,8 @@ class LineParser:
             return
         count = text.count("\n")
         if text[0] == "{" and text.count("\n{") == count - 1:
-            yield self._parser.payloads(
-                text.encode().split(b"\n")[:-1], lines=range(first, first + count)
-            )
+            payloads = text.encode().split(b"\n")[:-1]
+            yield self._parser.payloads(payloads, lines=range(first, first + count))
             return
         numbered = enumerate(text.removesuffix("\n").split("\n"), first)
         for is_json, run in groupby(numbered, lambda item: self._is_json(item[1])):
@@ -113,24 +116,22 @@ class LineParser:
     def _tokens(self, lines: tuple[str, ...], numbers: tuple[int, ...]) -> Batch:
         tokens: list[str] = []
         doubts: dict[int, str] = {}
-        counts, breaks = [], []
+        counts, breaks, is_comment = [], [], self._vocabulary.is_comment
         for line in map(str.strip, lines):
             found: list[str] = []
             if self._is_blank(line):
                 breaks.append(len(tokens))
-            elif line != self._header and not (
-                line[0] == "#" and self._vocabulary.is_comment(line)
-            ):
+            elif line != self._header and not (line[0] == "#" and is_comment(line)):
                 found = self._split(line)
                 if self._header and not all(map(self._vocabulary.accepts, found)):
                     found = found if len(found) == 1 else [unquote(line)]  # It is one cell.
-                if "," in line and not self._whole_lines and self._options.decimal != ",":
-                    doubts |= self._doubts(line, found, len(tokens))
+                if "," in line and self._commas_leave_doubt(line):
+                    doubts |= {row: t for row, t in enumerate(found, len(tokens)) if "," in t}
             tokens += found
             counts.append(len(found))
         rows = self._numbers(Batch(tokens, lines=np.repeat(numbers, counts)), tokens)
         for row, token in doubts.items():
-            rows.reject(row, token, _ambiguous_comma(token))
+            rows.reject(row, token, f"{token} {_AMBIGUOUS_COMMA}")
         rows.breaks = breaks if self._options.split_on_blank else []
         return _as_vectors(rows, counts) if self._vectors else rows
 
@@ -158,8 +159,7 @@ class LineParser:
             elif (bare := unquote(word)) != word:
                 tokens.append(bare)
             else:
-                parts = re.split("[,;]", word.strip(",;"))
-                tokens += [unquote(part) for part in parts]
+                tokens += map(unquote, re.split("[,;]", word.strip(",;")))
         if not vocabulary.open and not all(map(vocabulary.accepts, tokens)):
             phrases = [unquote(part.strip()) for part in re.split("[,;\t]", line.rstrip(",;"))]
             return phrases if all(map(vocabulary.accepts, phrases)) else tokens
@@ -181,10 +181,9 @@ class LineParser:
             tokens.pop()
         return list(map(unquote, tokens))
 
-    def _doubts(self, line: str, tokens: list[str], offset: int) -> dict[int, str]:
-        if not self._vocabulary.numeric or ";" in line or '"' in line:
-            return {}
-        return {row: token for row, token in enumerate(tokens, offset) if "," in token}
+    def _commas_leave_doubt(self, line: str) -> bool:
+        settled = self._whole_lines or self._options.decimal == "," or ";" in line or '"' in line
+        return self._vocabulary.numeric and not settled
 
     def _numbers(self, rows: Batch, tokens: list[str], packed: bool = False) -> Batch:
         packed &= self._vocabulary.measured and self._mark != ","
@@ -204,13 +203,6 @@ def opens_json(text: str, vocabulary: Vocabulary) -> bool:
     if vocabulary.open:  # Running text may hold brackets.
         return bool(re.match(r'\{\s*"|\[\s*([\[{"]|-?[0-9][0-9.]*\s*(,|\]$)|null)', text))
     return not vocabulary.declares(text.split(maxsplit=1)[0])
-
-
-def _ambiguous_comma(token: str) -> str:
-    return (
-        f"{token} may be one number or several: give --decimal , for a decimal comma, "
-        "--format tokens for several observations, or --column N for a table"
-    )
 
 
 def _as_vectors(rows: Batch, counts: list[int]) -> Batch:

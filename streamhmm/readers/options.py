@@ -7,6 +7,8 @@ from typing import Any
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.engine import Fields
 
+_ROLES = ("stream", "time", "seq", "label")
+
 
 class InputError(StreamHMMError):
     """A whole file is unreadable or ambiguous. The message names the flag that settles it."""
@@ -37,12 +39,7 @@ class ReadOptions:
     @property
     def roles(self) -> dict[str, str]:
         """The columns given for everything but the observation."""
-        given = {
-            "stream": self.stream_column,
-            "time": self.time_column,
-            "seq": self.seq_column,
-            "label": self.label_column,
-        }
+        given = {role: getattr(self, f"{role}_column") for role in _ROLES}
         return {role: column for role, column in given.items() if column is not None}
 
     @property

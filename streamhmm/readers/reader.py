@@ -73,10 +73,9 @@ class Reader:
 
     def rows(self, source: Source) -> Iterator[Batch]:
         """The rows of one source, of which nothing has been taken yet."""
-        options = self.options
         for rows in self._parse(source):
             if len(rows) or rows.breaks:
-                if options.chars and options.named:
+                if self.options.chars and self.options.named:
                     rows = each_character(rows)
                 rows.file = source.file
                 yield rows

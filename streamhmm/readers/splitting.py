@@ -33,11 +33,8 @@ def split_plainly(line: str, delimiter: str) -> list[str]:
 
 def split_quoted(text: str, delimiter: str) -> list[str] | None:
     """By the rules of CSV. None if a quoted cell is still open at the end."""
-    reader = csv.reader(
-        [text.strip() if delimiter == WHITESPACE else text, ""],
-        delimiter=delimiter,
-        skipinitialspace=True,
-    )
+    lines = [text.strip() if delimiter == WHITESPACE else text, ""]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         cells = next(reader)
     except csv.Error:

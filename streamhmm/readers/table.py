@@ -19,7 +19,6 @@ from streamhmm.readers.vocabulary import Vocabulary
 MAX_LINES_IN_A_CELL = 20
 _MAY_HOLD_COMMENT = re.compile(r"^[ \t]*#", re.MULTILINE)
 _SUMMARY = re.compile(r"^(?:(?:grand |sub)?totals?|sum|mean|average):?$", re.I | re.MULTILINE)
-_FIELDS = {"stream": "streams", "time": "times", "seq": "seqs", "run": "runs", "label": "labels"}
 
 
 class TableParser:
@@ -32,11 +31,8 @@ class TableParser:
         self._vocabulary, self._split_on_blank = vocabulary, options.split_on_blank
         self._needed = max([*columns.observation, *columns.roles.values()]) + 1
         # "Total" is a word like any other where words are data.
-        self._may_have_summary = 0 not in [
-            *columns.observation,
-            columns.roles.get("stream"),
-            columns.roles.get("label"),
-        ]
+        worded = [*columns.observation, columns.roles.get("stream"), columns.roles.get("label")]
+        self._may_have_summary = 0 not in worded
         sample = [cell for index in columns.observation for cell in layout.column(index)]
         self._numbered = vocabulary.numbered or (
             vocabulary.modelless
@@ -62,15 +58,12 @@ class TableParser:
     def _regular(self, first: int, text: str) -> Batch | None:
         """The rows, split all at once, if each line is one full row."""
         delimiter, width, count = self._delimiter, self._width, text.count("\n")
-        if ("#" in text and _MAY_HOLD_COMMENT.search(text)) or (
-            self._header and self._header in text
-        ):
+        commented = "#" in text and _MAY_HOLD_COMMENT.search(text)
+        if commented or (self._header and self._header in text):
             return None
         if '"' not in text:
-            cells, stride = (
-                text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter),
-                width + 1,
-            )
+            stride = width + 1
+            cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
             cells.pop()
             if len(cells) != count * stride or cells[width::stride].count("\n") != count:
                 return None
@@ -79,10 +72,9 @@ class TableParser:
         elif delimiter in ("\t", WHITESPACE):
             return None
         else:
+            lines = text.split("\n")
             try:
-                rows = list(
-                    csv.reader(text.split("\n"), delimiter=delimiter, skipinitialspace=True)
-                )
+                rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
             except csv.Error:
                 return None
             if rows.pop() or len(rows) != count or set(map(len, rows)) != {width}:
@@ -134,21 +126,18 @@ class TableParser:
     def _quoted_row(self, lines: list[str], start: int, more: bool) -> tuple[list[str], int] | None:
         """The row that begins at a line, and the line after it. None until it is complete."""
         delimiter, last = self._delimiter, start + MAX_LINES_IN_A_CELL
-        plain = split_plainly(lines[start], delimiter)
         for end in range(start + 1, min(last, len(lines)) + 1):
-            if end > start + 1 and self._is_row(plain) and self._is_row_text(lines[end - 1]):
+            if end > start + 1 and self._is_row(lines[start]) and self._is_row(lines[end - 1]):
                 break  # A stray quotation mark must not swallow the rows below it.
             if row := split_quoted("\n".join(lines[start:end]), delimiter):
                 return row, end
         else:
             if more and len(lines) < last:
                 return None
-        return plain, start + 1
+        return split_plainly(lines[start], delimiter), start + 1
 
-    def _is_row_text(self, line: str) -> bool:
-        return self._is_row(split_plainly(line, self._delimiter))
-
-    def _is_row(self, cells: list[str]) -> bool:
+    def _is_row(self, line: str) -> bool:
+        cells = split_plainly(line, self._delimiter)
         if len(cells) != self._width:
             return False
         return all(self._vocabulary.accepts(cells[index]) for index in self._columns.observation)
@@ -188,7 +177,7 @@ class TableParser:
             rows = Batch(list(map(list, zip(*features, strict=True))), lines=lines)
         for role, index in self._columns.roles.items():
             cells = columns[index]
-            setattr(rows, _FIELDS[role], [c or None for c in cells] if "" in cells else cells[:])
+            setattr(rows, f"{role}s", [c or None for c in cells] if "" in cells else cells[:])
         for row, (content, reason) in (doubts | rejected).items():
             rows.reject(row, content, reason)
         return rows

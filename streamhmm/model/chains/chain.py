@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,8 @@ class MarkovChain(Immutable):
             raise ModelError(f"there are {size} symbols but {len(firsts)} start counts")
         try:
             require((firsts >= 0) & (firsts <= 1e100), firsts, _NOT_A_COUNT)
-            sources, targets, seen = listed_edges(
-                Edges(*counts) if isinstance(counts, PairCounts) else counts, size
-            )
+            edges = Edges(*counts) if isinstance(counts, PairCounts) else counts
+            sources, targets, seen = listed_edges(edges, size)
             if (wrong := np.flatnonzero(~((seen > 0) & (seen <= 1e100)))).size:
                 raise StateError(int(sources[wrong[0]]), _NOT_A_COUNT.format(seen[wrong[0]]))
         except StateError as error:
@@ -115,9 +114,8 @@ class MarkovChain(Immutable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes TOML or JSON, by extension. The file is replaced whole or not at all."""
-        write_document(
-            chain_document(self.alphabet, self.start_counts, self.counts, self.smoothing), path
-        )
+        document = chain_document(self.alphabet, self.start_counts, self.counts, self.smoothing)
+        write_document(document, path)
 
     def with_hub(self) -> tuple[Floats, Edges]:
         """The same chain in sparse form, as start probabilities and edges.
@@ -175,27 +173,23 @@ class MarkovChain(Immutable):
         return log_of(self.pair_probabilities(sources, targets))
 
     def _row(self, source: int) -> Floats:
-        seen, unseen = self._probabilities
-        row = np.full(len(self.symbols), unseen[source])
-        listed = slice(*np.searchsorted(self.counts.sources, [source, source + 1]))
-        row[self.counts.targets[listed]] = seen[listed]
-        return row
+        size = len(self.symbols)
+        return self.pair_probabilities(np.full(size, source), np.arange(size))
 
     def _across_gap(self, source: int | None, skipped: int, target: int) -> float:
-        """P(target), after `source` or else the start, and then `skipped` missing symbols."""
+        """log P(target), after `source` or else the start, and then `skipped` missing symbols."""
         size, (sources, targets, _) = len(self.symbols), self.counts
         belief = self.start if source is None else self._row(source)
         if not skipped:
-            return float(belief[target])
+            return float(log_of(np.array(belief[target])))
         seen, unseen = self._probabilities
         for _ in range(skipped - 1):
             flows = belief[sources] * (seen - unseen[sources])
             before, belief = belief, np.bincount(targets, flows, size) + (belief * unseen).sum()
             if (np.abs(belief - before) <= 1e-15 * belief).all():
                 break
-        return float(
-            (belief * self.pair_probabilities(np.arange(size), np.full(size, target))).sum()
-        )
+        arriving = self.pair_probabilities(np.arange(size), np.full(size, target))
+        return float(log_of(np.array((belief * arriving).sum())))
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.symbols, self.alphabet.unknown, self.start_counts, self.smoothing
@@ -259,13 +253,10 @@ class ChainScorer:
             logs[1:] = chain._pair_logs(np.append(self._last or 0, present[:-1]), present)
             special = skipped > 0
             special[0] |= self._last is None
-            known: dict[tuple[int | None, int, int], float] = {}
+            across_gap = cache(chain._across_gap)
             for index in np.flatnonzero(special).tolist():
                 source = int(present[index - 1]) if index else self._last
-                gap = source, int(skipped[index]), int(present[index])
-                if gap not in known:
-                    known[gap] = float(log_of(np.array(chain._across_gap(*gap))))
-                logs[index + 1] = known[gap]
+                logs[index + 1] = across_gap(source, int(skipped[index]), int(present[index]))
             self._total = np.cumsum(logs)[-1]  # In order, unlike `sum`.
             self._last, self._last_position = int(present[-1]), self.count + int(positions[-1])
         self.count += len(codes)

@@ -1,7 +1,7 @@
 """Counts pairs of symbols in memory that follows the distinct pairs, not the input's length."""
 
+import contextlib
 from collections.abc import Hashable, Iterable
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from streamhmm.emissions.observations import as_column
 _ID_BITS = 32
 _ID_MASK = (1 << _ID_BITS) - 1
 _MOST_WAITING_PAIRS = 1 << 19
-_MOST_WAITING_PIECES = 1 << 15
+#: A shorter piece takes as much memory.
+_LEAST_PAIRS_IN_A_PIECE = 16
 
 
 class PairCounts(NamedTuple):
@@ -37,11 +38,11 @@ class PairCounter:
         unknown: Symbol | None = None,
         verbatim: bool = False,
     ) -> None:
-        if isinstance(symbols, Alphabet) and unknown is not None:
+        if isinstance(symbols, Alphabet):
+            unknown = symbols.unknown if unknown is None else unknown
             symbols = symbols.symbols
-        if symbols is not None and not isinstance(symbols, Alphabet):
-            symbols = Alphabet(symbols, unknown)
-        self._alphabet, self._unknown, self._verbatim = symbols, unknown, verbatim
+        self._alphabet = None if symbols is None else Alphabet(symbols, unknown)
+        self._unknown, self._verbatim = unknown, verbatim
         self._ids: dict[Any, int] = {None: 1}
         self._last: dict[Hashable, int] = {}
         self._pairs: Integers = np.empty(0, np.int64)
@@ -53,10 +54,7 @@ class PairCounter:
 
     def add(self, values: Any, stream: Hashable = "") -> None:
         """Continues `stream`'s sequence. If a value is rejected, none is counted."""
-        if self._alphabet is not None:
-            ids = self._alphabet.encode(values)
-        else:
-            ids = self._learn(as_column(values))
+        ids = self._alphabet.encode(values) if self._alphabet else self._learn(as_column(values))
         for offset in range(0, len(ids), _MOST_WAITING_PAIRS):
             part = ids[offset : offset + _MOST_WAITING_PAIRS].astype(np.int64)
             part += self._alphabet is not None
@@ -64,11 +62,8 @@ class PairCounter:
             part[1:] |= part[:-1] << _ID_BITS
             part[0] |= before << _ID_BITS
             self._waiting.append(part)
-            self._waiting_pairs += len(part)
-            if (
-                self._waiting_pairs >= _MOST_WAITING_PAIRS
-                or len(self._waiting) > _MOST_WAITING_PIECES
-            ):
+            self._waiting_pairs += max(len(part), _LEAST_PAIRS_IN_A_PIECE)
+            if self._waiting_pairs >= _MOST_WAITING_PAIRS:
                 self._merge()
         self.count += len(ids)
 
@@ -104,21 +99,14 @@ class PairCounter:
                 distinct = np.unique(column)
                 return self._learn(distinct.tolist())[np.searchsorted(distinct, column)]
             column = column.tolist()
-        try:
-            return np.fromiter(map(self._ids.__getitem__, column), np.int32, len(column))
-        except (KeyError, TypeError):
-            return self._learn_new(column)
-
-    def _learn_new(self, values: list[Any]) -> NDArray[np.int32]:
-        ids, known, found = self._ids, len(self._ids), []
-        for value in values:
-            if type(value) is str or (value := _checked(value)) is not _MALFORMED:
-                found.append(ids.setdefault(value, len(ids) + 1))
-                continue
-            for fresh in list(islice(ids, known, None)):
-                del ids[fresh]
-            raise ObservationError(not_a_symbol(values[len(found)]), len(found))
-        return np.array(found, np.int32)
+        ids = self._ids
+        with contextlib.suppress(KeyError, TypeError):
+            return np.fromiter(map(ids.__getitem__, column), np.int32, len(column))
+        symbols = [value if type(value) is str else as_symbol(value) for value in column]
+        for position, symbol in enumerate(symbols):
+            if symbol is None and not is_missing(column[position]):
+                raise ObservationError(not_a_symbol(column[position]), position)
+        return np.array([ids.setdefault(symbol, len(ids) + 1) for symbol in symbols], np.int32)
 
     def _merge(self) -> None:
         if not self._waiting:
@@ -131,16 +119,6 @@ class PairCounter:
         self._counts[places[known]] += counts[known]
         self._pairs = np.insert(self._pairs, places[~known], pairs[~known])
         self._counts = np.insert(self._counts, places[~known], counts[~known])
-
-
-_MALFORMED = object()
-
-
-def _checked(value: object) -> object:
-    symbol = as_symbol(value)
-    if symbol is None:
-        return None if is_missing(value) else _MALFORMED
-    return symbol
 
 
 def _with_rare_as_unknown(
