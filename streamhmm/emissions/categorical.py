@@ -10,25 +10,25 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.base.fields import Document, Field
-from streamhmm.emissions.alphabet import Alphabet, Symbol, alphabet_of
+from streamhmm.base.fields import Field
+from streamhmm.emissions.alphabet import Alphabet, Symbol
 from streamhmm.emissions.clustering import cluster_windows, window_means, window_size
-from streamhmm.emissions.distributions import checked_rows, draw_columns, log_of
-from streamhmm.emissions.emission import Emission, Encoded
+from streamhmm.emissions.distributions import draw_columns, log_of
+from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import UNLABELLED, Outline
-from streamhmm.emissions.file_keys import read_alphabet, read_features, write_alphabet
+from streamhmm.emissions.file_keys import read_features
 from streamhmm.emissions.moments import layout_for
-from streamhmm.emissions.parameters import distinct_names, float_array, read_only
+from streamhmm.emissions.parameters import distinct_names
 from streamhmm.emissions.rivals import Rivals, SymbolRivals
 from streamhmm.emissions.rules import Rules
-from streamhmm.emissions.tables import TableEstimator, describe_row, read_table, write_table
+from streamhmm.emissions.tables import TableEmission, TableEstimator, read_table
 from streamhmm.kernels.statistics import add_symbol_counts
 
 _COMMONEST_SYMBOLS = 64
 _WINDOWS = (16, 1, 64, 4, 1)
 
 
-class Categorical(Emission):
+class Categorical(TableEmission):
     """An observation is one symbol, such as a die's face or a word.
 
     `table[state, symbol]` is the probability of that symbol in that state.
@@ -48,29 +48,18 @@ class Categorical(Emission):
         unknown: Symbol | None = None,
         features: Iterable[str] | None = None,
     ) -> None:
-        rows = float_array(table, "the emission table", 2)
-        self.table: Floats = read_only(checked_rows(rows, "emission probabilities"))
-        self.alphabet = alphabet_of(symbols, rows.shape[1], unknown)
-        self.symbols = self.alphabet.symbols
+        self._set_table(table, symbols, unknown)
         self.unknown = self.alphabet.unknown
-        self.n_states = len(rows)
+        self.n_states = len(self.table)
         self.features = None if features is None else distinct_names(features, 1, "features")
         self.width = 0
 
     @classmethod
     def read(cls, top: Field, states: list[Field]) -> Self:
-        alphabet = read_alphabet(top)
-        return cls(read_table(top, states, alphabet), alphabet, features=read_features(top))
-
-    def write(self) -> tuple[Document, list[Any]]:
-        return write_alphabet(self.alphabet), write_table(self.table, self.alphabet)
+        return cls(*read_table(top, states), features=read_features(top))
 
     def parameters(self) -> dict[str, Any]:
         return {"table": self.table, "symbols": self.symbols, "unknown": self.unknown}
-
-    @property
-    def n_parameters(self) -> int:
-        return int(np.count_nonzero(self.table)) - self.n_states
 
     def encode_leniently(self, values: Any) -> tuple[Encoded, dict[int, str]]:
         return self.alphabet.encode_leniently(values)
@@ -89,9 +78,6 @@ class Categorical(Emission):
 
     def missing(self, encoded: Encoded) -> NDArray[np.bool_]:
         return np.asarray(encoded == self.alphabet.missing)
-
-    def describe(self, state: int) -> str:
-        return describe_row(self.table[state], self.alphabet)
 
     def facts(self) -> dict[str, Any]:
         never = np.flatnonzero(self.table.max(axis=0) == 0)

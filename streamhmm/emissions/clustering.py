@@ -85,10 +85,8 @@ def cluster(points: Floats, count: int, rng: Generator, steps: int = _LLOYD_STEP
 
     for index in range(count):
         total = nearest.sum()
-        claim(
-            index,
-            points[rng.choice(len(points), p=nearest / total if 0 < total < np.inf else None)],
-        )
+        chances = nearest / total if 0 < total < np.inf else None
+        claim(index, points[rng.choice(len(points), p=chances)])
     for _ in range(steps):
         sizes = np.bincount(owners, minlength=count)
         sums = np.column_stack([np.bincount(owners, column, count) for column in columns])

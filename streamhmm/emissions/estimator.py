@@ -132,12 +132,7 @@ class Estimator(ABC, Generic[Family]):
         return 1.0
 
     def seeded(
-        self,
-        emission: Family,
-        encoded: Encoded,
-        path: Integers,
-        rules: Rules,
-        rng: Generator,
+        self, emission: Family, encoded: Encoded, path: Integers, rules: Rules, rng: Generator
     ) -> Family:
         """With a start for whatever stays hidden even once the states are known."""
         return emission

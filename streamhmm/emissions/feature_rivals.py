@@ -89,13 +89,8 @@ def reading_rivals(
     """Moves, widens or narrows every component of a mixture, of which a Gaussian is the least."""
     centres, widths = weights @ means, np.sqrt(variances)
     offsets = np.hypot(widths, means - centres) * np.sqrt(weights)[:, None]
-    ratios = np.array(
-        [
-            [*(0 * _SHIFTS), *((1 - _SCALES**-2) / 2)],
-            [*_SHIFTS, *(0 * _SCALES)],
-            [*(-(_SHIFTS**2) / 2), *-np.log(_SCALES)],
-        ]
-    )
+    shifts = [0 * _SHIFTS, _SHIFTS, -(_SHIFTS**2) / 2]
+    ratios = np.hstack([shifts, [(1 - _SCALES**-2) / 2, 0 * _SCALES, -np.log(_SCALES)]])
     peaks = np.log(weights) - np.log(widths).T
     components = np.stack([means.T, 1 / widths.T, peaks], axis=2) if len(weights) > 1 else None
     return FeatureRivals(names, centres, np.hypot.reduce(offsets), ratios, components)

@@ -1,7 +1,10 @@
 """Keys and values of a model file that several families share."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.base.fields import Document, Field
@@ -51,6 +54,15 @@ def check_size(top: Field, cells: int) -> None:
 
 def read_width(top: Field, first: Field) -> int:
     return len(read_features(top) or first.vector(None, "feature"))
+
+
+def read_parameters(top: Field, states: list[Field], keys: Sequence[str]) -> list[Floats]:
+    """A (states, features) array for each of the `keys` of `emit`."""
+    emits = [state["emit"] for state in states]
+    for emit in emits:
+        emit.table(keys)
+    width = read_width(top, emits[0][keys[0]])
+    return [np.array([emit[key].vector(width, "feature") for emit in emits]) for key in keys]
 
 
 def lone_or_list(numbers: Floats) -> Any:

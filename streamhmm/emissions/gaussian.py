@@ -19,7 +19,7 @@ from streamhmm.emissions.estimator import Estimator, Outline
 from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, lone_or_list, read_features, read_width
 from streamhmm.emissions.moments import Moments, measure, ratio
-from streamhmm.emissions.parameters import float_array, read_only, require
+from streamhmm.emissions.parameters import by_state, float_array, read_only, require
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Density, Marginals, VectorEmission
@@ -56,12 +56,11 @@ class Gaussian(VectorEmission):
         covariances: ArrayLike | None = None,
         features: Iterable[str] | None = None,
     ) -> None:
-        centres = float_array(means, "the means", 1, 2)
-        centres = centres.reshape(len(centres), -1)
-        require(np.abs(centres) <= 1e300, centres, "a mean is {}; use a number within 1e300 of 0")
-        n, width = centres.shape
+        self.means = by_state(means, "the means")
+        fault = "a mean is {}; use a number within 1e300 of 0"
+        require(np.abs(self.means) <= 1e300, self.means, fault)
+        n, width = self.means.shape
         super().__init__(n, width, features)
-        self.means: Floats = read_only(centres)
         if covariances is not None and variances is None:
             matrices = _checked_covariances(covariances, n, width)
             spreads = np.diagonal(matrices, axis1=1, axis2=2).copy()
@@ -94,9 +93,6 @@ class Gaussian(VectorEmission):
     def n_parameters(self) -> int:
         spread = self.width if self.covariances is None else self.width * (self.width + 1) // 2
         return self.n_states * (self.width + spread)
-
-    def _log_likelihoods(self, xs: Floats) -> Floats:
-        return self._density(xs)
 
     def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         noise: Any = rng.standard_normal((len(path), self.width))
@@ -224,9 +220,8 @@ def spreads_of(gaussian: Gaussian) -> Floats:
 
 
 def gaussian_of(means: Floats, spreads: Floats, features: Sequence[str] | None) -> Gaussian:
-    if spreads.ndim == 2:
-        return Gaussian(means, spreads, features=features)
-    return Gaussian(means, covariances=spreads, features=features)
+    variances, covariances = (spreads, None) if spreads.ndim == 2 else (None, spreads)
+    return Gaussian(means, variances, covariances=covariances, features=features)
 
 
 def _floored_matrices(matrices: Floats, floor: Floats) -> Floats:
@@ -252,9 +247,8 @@ class GaussianEstimator(Estimator[Gaussian]):
         medians, spreads, _ = locate(encoded)
         assert rules.variance_floor is not None
         variances = np.maximum(spreads**2, rules.variance_floor)
-        return self.constrained(
-            Gaussian(medians[None], variances[None], features=template.features), rules
-        )
+        one = gaussian_of(medians[None], variances[None], template.features)
+        return self.constrained(one, rules)
 
     def scaled(self, rules: Rules, encoded: Encoded) -> Rules:
         given = rules.variance_floor is not None

@@ -13,32 +13,31 @@ from streamhmm.emissions.registry import family_named
 def emission_of(fitted: Any, symbols: Iterable[Any] | None) -> Emission:
     """The emission of a CategoricalHMM, MultinomialHMM, PoissonHMM, GaussianHMM or GMMHMM."""
     try:
-        kind, arguments = _translated(fitted, symbols)
+        return _translated(fitted, symbols)
     except AttributeError as error:
         raise ModelError(f"the hmmlearn model is not fitted ({error}); fit it first") from None
-    return family_named(kind)(**arguments)
 
 
-def _translated(fitted: Any, names: Iterable[Any] | None) -> tuple[str, dict[str, Any]]:
+def _translated(fitted: Any, names: Iterable[Any] | None) -> Emission:
+    def built(kind: str, *arguments: Any, **named: Any) -> Emission:
+        return family_named(kind)(*arguments, **named)
+
     classes = {kind.__name__ for kind in type(fitted).__mro__}
     if "BaseCategoricalHMM" in classes:
-        return "categorical", {"table": fitted.emissionprob_, "symbols": names}
+        return built("categorical", fitted.emissionprob_, names)
     if "BaseMultinomialHMM" in classes:
         given = fitted.n_trials
         trials = {} if given is None else {"trials": max(1, int(np.median(given)))}
-        return "multinomial", {"table": fitted.emissionprob_, "symbols": names, **trials}
+        return built("multinomial", fitted.emissionprob_, names, **trials)
     if "BasePoissonHMM" in classes:
-        return "poisson", {"rates": fitted.lambdas_, "features": names}
+        return built("poisson", fitted.lambdas_, features=names)
     if "BaseGaussianHMM" in classes:
         # The public `covars_` fails on a model that was given its parameters and has not yet run.
-        return "gaussian", _gaussians(fitted, fitted._covars_, names)
+        return built("gaussian", **_gaussians(fitted, fitted._covars_, names))
     if "BaseGMMHMM" in classes:
         spreads = np.asarray(fitted.covars_)
         spreads = spreads[:, None] if fitted.covariance_type == "tied" else spreads
-        return "gaussian-mixture", {
-            "weights": fitted.weights_,
-            **_gaussians(fitted, spreads, names),
-        }
+        return built("gaussian-mixture", fitted.weights_, **_gaussians(fitted, spreads, names))
     raise ModelError(f"expected one of hmmlearn's models, not a {type(fitted).__name__}")
 
 

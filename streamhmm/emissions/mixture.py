@@ -23,13 +23,7 @@ from streamhmm.emissions.estimator import (
 )
 from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, read_features
-from streamhmm.emissions.gaussian import (
-    GAUSSIAN,
-    Gaussian,
-    describe_readings,
-    read_gaussians,
-    spreads_of,
-)
+from streamhmm.emissions.gaussian import GAUSSIAN, Gaussian, describe_readings, read_gaussians
 from streamhmm.emissions.moments import Moments, zero_weights
 from streamhmm.emissions.parameters import StateError, float_array, read_only
 from streamhmm.emissions.rivals import Rivals
@@ -92,10 +86,7 @@ class GaussianMixture(VectorEmission):
         check_size(top, 10 * len(lists) * count)
         # A state with fewer components repeats its first, with no weight.
         padded = [part for parts in lists for part in parts + parts[:1] * (count - len(parts))]
-        arguments = {
-            key: array.reshape(len(lists), count, *array.shape[1:])
-            for key, array in read_gaussians(top, padded, "weight").items()
-        }
+        arguments = _grouped(read_gaussians(top, padded, "weight"), len(lists))
         weights = np.zeros((len(lists), count))
         for row, parts in zip(weights, lists, strict=True):
             row[: len(parts)] = [part["weight"].number() for part in parts]
@@ -113,7 +104,7 @@ class GaussianMixture(VectorEmission):
         each = self.components.n_parameters // self.components.n_states
         return int(np.count_nonzero(self.weights)) * (each + 1) - self.n_states
 
-    def _log_likelihoods(self, xs: Floats) -> Floats:
+    def _density(self, xs: Floats) -> Floats:
         cells, table = spacious_table(len(xs), self.n_states)
         tile = np.zeros(TILE * self.weights.shape[1])
         logs = self.components.log_likelihoods(xs)
@@ -140,14 +131,13 @@ class GaussianMixture(VectorEmission):
         return Gaussian.untrainable(encoded)
 
 
-def _mixture_of(
-    weights: Floats, components: Gaussian, features: Sequence[str] | None
-) -> GaussianMixture:
-    means = components.means.reshape(*weights.shape, -1)
-    spreads = spreads_of(components).reshape(*weights.shape, *spreads_of(components).shape[1:])
-    if components.covariances is None:
-        return GaussianMixture(weights, means, spreads, features=features)
-    return GaussianMixture(weights, means, covariances=spreads, features=features)
+def _mixture_of(weights: Floats, parts: Gaussian, names: Sequence[str] | None) -> GaussianMixture:
+    return GaussianMixture(weights, **_grouped(parts.parameters(), len(weights)), features=names)
+
+
+def _grouped(arguments: dict[str, Any], n_states: int) -> dict[str, Any]:
+    """From a row for each component to one for each state."""
+    return {key: array.reshape(n_states, -1, *array.shape[1:]) for key, array in arguments.items()}
 
 
 def _alike(weights: Floats, one: Gaussian, features: Sequence[str] | None) -> GaussianMixture:

@@ -1,9 +1,11 @@
 """Weighted means and spreads, kept about the means so that a large offset costs no precision."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.lanes import Layout
@@ -104,19 +106,25 @@ def measure(
     """The moments of `values` in each state, with what is missing filled in as EM expects it."""
     if covariances is None:
         return _present(values, weights, centres, crossed=False)
-    moments = None
-    missing = np.isnan(values)
-    if missing.any():
-        partial = missing.any(axis=1)
-        rows = np.flatnonzero(partial & ~missing.all(axis=1))
+    whole, completed = np.ones(len(values), np.bool_), []
+    for alike, present in incomplete_rows(values):
+        whole[alike] = False
+        if present.any():
+            completed.append(_completed(centres, covariances, values[alike], weights[alike]))
+    if not whole.all():
+        values, weights = values[whole], weights[whole]
+    return sum(completed, _present(values, weights, centres, crossed=True))
+
+
+def incomplete_rows(values: Floats) -> Iterator[tuple[Integers, NDArray[np.bool_]]]:
+    """Each set of rows that lack the same features, with a mask of those that they have."""
+    if (missing := np.isnan(values)).any():
+        rows = np.flatnonzero(missing.any(axis=1))
         patterns = missing[rows].view(f"V{values.shape[1]}").ravel()
-        _, groups, sizes = np.unique(patterns, return_inverse=True, return_counts=True)
-        for alike in np.split(rows[np.argsort(groups, kind="stable")], np.cumsum(sizes))[:-1]:
-            completed = _completed(centres, covariances, values[alike], weights[alike])
-            moments = completed if moments is None else moments + completed
-        values, weights = values[~partial], weights[~partial]
-    whole = _present(values, weights, centres, crossed=True)
-    return whole if moments is None else whole + moments
+        order = np.argsort(patterns, kind="stable")
+        changes = np.flatnonzero(patterns[order[1:]] != patterns[order[:-1]]) + 1
+        for alike in np.split(rows[order], changes):
+            yield alike, ~missing[alike[0]]
 
 
 def _present(values: Floats, weights: Floats, centres: Floats, crossed: bool) -> Moments:

@@ -9,20 +9,16 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.base.errors import ModelError
 from streamhmm.base.fields import Document, Field
-from streamhmm.base.wording import brief
-from streamhmm.emissions.alphabet import Alphabet, alphabet_of
+from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.clustering import standardised
-from streamhmm.emissions.distributions import checked_rows
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import Outline
-from streamhmm.emissions.file_keys import read_alphabet, read_features, write_alphabet
+from streamhmm.emissions.file_keys import read_features
 from streamhmm.emissions.moments import feature_totals, ratio
-from streamhmm.emissions.parameters import float_array, read_only
 from streamhmm.emissions.rivals import Rivals, TallyRivals
-from streamhmm.emissions.rules import Rules
-from streamhmm.emissions.tables import TableEstimator, describe_row, read_table, write_table
+from streamhmm.emissions.rules import Rules, whole_number
+from streamhmm.emissions.tables import TableEmission, TableEstimator, read_table
 from streamhmm.emissions.vectors import (
     COUNTS,
     LARGEST_RATE,
@@ -36,7 +32,7 @@ from streamhmm.kernels.densities import multinomial
 DEFAULT_TRIALS = 10
 
 
-class Multinomial(VectorEmission):
+class Multinomial(TableEmission, VectorEmission):
     """An observation counts how often each symbol came up in some draws from `table[state]`.
 
     The total may differ from one observation to the next, and is not itself evidence. `trials` is
@@ -56,38 +52,24 @@ class Multinomial(VectorEmission):
         trials: int = DEFAULT_TRIALS,
         features: Iterable[str] | None = None,
     ) -> None:
-        rows = float_array(table, "the emission table", 2)
-        n, width = rows.shape
-        self.table: Floats = read_only(checked_rows(rows, "emission probabilities"))
-        self.alphabet = alphabet_of(symbols, width)
-        self.symbols = self.alphabet.symbols
+        self._set_table(table, symbols)
+        n, width = self.table.shape
         if features is None and self.symbols != tuple(range(width)):
             features = self.alphabet.spellings
         super().__init__(n, width, features)
-        if not isinstance(trials, int | np.integer) or not 1 <= trials <= 10**15:
-            raise ModelError(f"trials is {brief(trials)}; use a whole number from 1 to 1e15")
-        self.trials = int(trials)
+        self.trials = whole_number(trials, "trials", 1, 10**15)
 
     @classmethod
     def read(cls, top: Field, states: list[Field]) -> Self:
-        alphabet = read_alphabet(top)
         trials = top.value.get("trials", DEFAULT_TRIALS)
-        table = read_table(top, states, alphabet)
-        return cls(table, alphabet, trials=trials, features=read_features(top))
+        return cls(*read_table(top, states), trials=trials, features=read_features(top))
 
     def write(self) -> tuple[Document, list[Any]]:
-        settings = write_alphabet(self.alphabet) | {"trials": self.trials}
-        return settings, write_table(self.table, self.alphabet)
+        settings, emits = super().write()
+        return settings | {"trials": self.trials}, emits
 
     def parameters(self) -> dict[str, Any]:
         return {"table": self.table, "symbols": self.symbols, "trials": self.trials}
-
-    @property
-    def n_parameters(self) -> int:
-        return int(np.count_nonzero(self.table)) - self.n_states
-
-    def _log_likelihoods(self, xs: Floats) -> Floats:
-        return self._marginals(xs)
 
     def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         return self._as_given(rng.multinomial(self.trials, self.table[path]))
@@ -95,19 +77,13 @@ class Multinomial(VectorEmission):
     def rivals(self, baseline: int) -> Rivals:
         return TallyRivals(self.table[baseline], self.alphabet.spellings)
 
-    def describe(self, state: int) -> str:
-        return describe_row(self.table[state], self.alphabet)
-
     @cached_property
-    def _marginals(self) -> Marginals:
+    def _density(self) -> Marginals:
         return Marginals(self._shares, self.width)
 
     def _shares(self, present: NDArray[np.bool_]) -> Density:
-        shares = self.table[:, present]
-        totals = shares.sum(axis=1, keepdims=True)
-        return count_density(
-            multinomial, shares / np.where(totals, totals, 1.0), np.zeros_like(shares)
-        )
+        shares = ratio(self.table[:, present], self.table[:, present].sum(axis=1, keepdims=True))
+        return count_density(multinomial, shares, np.zeros_like(shares))
 
 
 class MultinomialEstimator(TableEstimator[Multinomial]):

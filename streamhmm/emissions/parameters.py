@@ -61,6 +61,12 @@ def float_array(values: ArrayLike, what: str, *dimensions: int) -> Floats:
     return array
 
 
+def by_state(values: ArrayLike, what: str) -> Floats:
+    """(states, features), from that or from one number a state."""
+    array = float_array(values, what, 1, 2)
+    return read_only(array.reshape(len(array), -1))
+
+
 def require(valid: NDArray[np.bool_], values: Floats, fault: str) -> None:
     """Blames the first invalid value on its state, which is its index on the first axis."""
     if not valid.all():

@@ -14,9 +14,9 @@ from streamhmm.emissions.clustering import standardised
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import Estimator, Outline, weighted_logs
 from streamhmm.emissions.feature_rivals import rate_rivals
-from streamhmm.emissions.file_keys import lone_or_list, read_features, read_width
+from streamhmm.emissions.file_keys import lone_or_list, read_features, read_parameters
 from streamhmm.emissions.moments import feature_totals, ratio
-from streamhmm.emissions.parameters import float_array, read_only, require
+from streamhmm.emissions.parameters import by_state, require
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import COUNTS, LARGEST_RATE, Density, VectorEmission, count_density
@@ -33,25 +33,14 @@ class Poisson(VectorEmission):
     domain = COUNTS
 
     def __init__(self, rates: ArrayLike, *, features: Iterable[str] | None = None) -> None:
-        means = float_array(rates, "the rates", 1, 2)
-        means = means.reshape(len(means), -1)
-        require(
-            (means >= 0) & (means <= LARGEST_RATE),
-            means,
-            "a rate is {}; use a number from 0 to 1e15",
-        )
-        super().__init__(len(means), means.shape[1], features)
-        self.rates: Floats = read_only(means)
+        self.rates = by_state(rates, "the rates")
+        valid = (self.rates >= 0) & (self.rates <= LARGEST_RATE)
+        require(valid, self.rates, "a rate is {}; use a number from 0 to 1e15")
+        super().__init__(len(self.rates), self.rates.shape[1], features)
 
     @classmethod
     def read(cls, top: Field, states: list[Field]) -> Self:
-        emits = [state["emit"] for state in states]
-        for emit in emits:
-            emit.table(("rate",))
-        width = read_width(top, emits[0]["rate"])
-        return cls(
-            [emit["rate"].vector(width, "feature") for emit in emits], features=read_features(top)
-        )
+        return cls(*read_parameters(top, states, ["rate"]), features=read_features(top))
 
     def write(self) -> tuple[Document, list[Any]]:
         return {}, [{"rate": lone_or_list(rates)} for rates in self.rates]
@@ -62,9 +51,6 @@ class Poisson(VectorEmission):
     @property
     def n_parameters(self) -> int:
         return self.rates.size
-
-    def _log_likelihoods(self, xs: Floats) -> Floats:
-        return self._density(xs)
 
     def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         return self._as_given(rng.poisson(self.rates[path]))

@@ -93,7 +93,8 @@ def _fault_in(family: "type[Emission]") -> str | None:
         return f"another family is called {kind!r}; give it another `kind`"
     if family.__abstractmethods__:
         return f"it lacks {', '.join(sorted(family.__abstractmethods__))}"
-    if depth("__init__") < max(map(depth, ("read", "write", "parameters"))):
+    is_users = not family.__mro__[depth("__init__")].__module__.startswith("streamhmm.")
+    if is_users and depth("__init__") < max(map(depth, ("read", "write", "parameters"))):
         return "with its own __init__ it needs its own read, write and parameters"
     if family.symbolic and depth("log_likelihoods") < depth("symbolic"):
         return "decoders take a symbol's probability from `table`, not from log_likelihoods"

@@ -109,9 +109,9 @@ class TallyRivals(OddsRivals):
 
 def group_key(group: NDArray[np.intp]) -> str:
     """Stands for some symbols or features in a rival's key, however many they are."""
-    return (
-        f"#{zlib.crc32(np.sort(group).astype('<i8').data):x}" if group[1:].size else f"{group[0]}"
-    )
+    if len(group) == 1:
+        return str(group[0])
+    return f"#{zlib.crc32(np.sort(group).astype('<i8').data):x}"
 
 
 def _groups(probabilities: Floats) -> list[NDArray[np.intp]]:

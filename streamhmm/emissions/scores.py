@@ -66,7 +66,7 @@ class Scores(VectorEmission):
             encoded = np.where(partial[:, None], np.nan, encoded)
         return encoded, reasons
 
-    def _log_likelihoods(self, xs: Floats) -> Floats:
+    def _density(self, xs: Floats) -> Floats:
         return np.where(np.isnan(xs), 0.0, xs)
 
     def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:

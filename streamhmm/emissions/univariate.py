@@ -14,9 +14,9 @@ from streamhmm.base.fields import Document, Field
 from streamhmm.base.wording import listing
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import MOST_PASSES, Estimator, Outline
-from streamhmm.emissions.file_keys import lone_or_list, read_features, read_width
+from streamhmm.emissions.file_keys import lone_or_list, read_features, read_parameters
 from streamhmm.emissions.moments import ratio
-from streamhmm.emissions.parameters import float_array, read_only, require
+from streamhmm.emissions.parameters import by_state, require
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import VectorEmission
 
@@ -48,8 +48,7 @@ class UnivariateEmission(VectorEmission):
         if not parameters or parameters.keys() != self.bounds.keys():
             names = listing(list(self.bounds))
             raise ModelError(f"give {type(self).__name__} the parameters in its `bounds`: {names}")
-        arrays = {name: float_array(parameters[name], name, 1, 2) for name in self.bounds}
-        self._arrays = {name: read_only(a.reshape(len(a), -1)) for name, a in arrays.items()}
+        self._arrays = {name: by_state(parameters[name], name) for name in self.bounds}
         (n_states, width), *others = {array.shape for array in self._arrays.values()}
         if others:
             raise ModelError(f"{listing(list(self.bounds))} must all have one shape")
@@ -68,14 +67,8 @@ class UnivariateEmission(VectorEmission):
 
     @classmethod
     def read(cls, top: Field, states: list[Field]) -> Self:
-        emits = [state["emit"] for state in states]
-        for emit in emits:
-            emit.table(cls.bounds)
-        width = read_width(top, emits[0][next(iter(cls.bounds))])
-        rows = {
-            name: [emit[name].vector(width, "feature") for emit in emits] for name in cls.bounds
-        }
-        return cls(features=read_features(top), **rows)
+        arrays = read_parameters(top, states, list(cls.bounds))
+        return cls(features=read_features(top), **dict(zip(cls.bounds, arrays, strict=True)))
 
     def write(self) -> tuple[Document, list[Any]]:
         states = (self._at(state).items() for state in range(self.n_states))
@@ -96,7 +89,7 @@ class UnivariateEmission(VectorEmission):
         cells = (self._at((state, feature)).items() for feature in range(self.width))
         return self._by_feature([" ".join(f"{k} {v:.5g}" for k, v in cell) for cell in cells])
 
-    def _log_likelihoods(self, xs: Floats) -> Floats:
+    def _density(self, xs: Floats) -> Floats:
         logs = np.zeros((len(xs), self.n_states))
         with np.errstate(all="ignore"):
             for present, x, parameters in self._columns(xs):

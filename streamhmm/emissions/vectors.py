@@ -19,6 +19,7 @@ from streamhmm.base.numbers import float_in, number_in, suits_float
 from streamhmm.base.wording import brief, listing
 from streamhmm.emissions.distributions import log_of
 from streamhmm.emissions.emission import Emission, Encoded
+from streamhmm.emissions.moments import incomplete_rows
 from streamhmm.emissions.observations import Unexplained, as_column
 from streamhmm.emissions.parameters import distinct_names
 from streamhmm.kernels.densities import LANES, LOG_OF_ZERO, count_unfit, layout_for, pack_by_state
@@ -174,15 +175,7 @@ class Marginals:
 
     def __call__(self, xs: Floats) -> Floats:
         logs = self._complete(xs)
-        missing = np.isnan(xs)
-        if not missing.any():
-            return logs
-        rows = np.flatnonzero(missing.any(axis=1))
-        patterns = missing[rows].view(f"V{xs.shape[1]}").ravel()
-        order = np.argsort(patterns)
-        changes = np.flatnonzero(patterns[order[1:]] != patterns[order[:-1]]) + 1
-        for alike in np.split(rows[order], changes):
-            present = ~missing[alike[0]]
+        for alike, present in incomplete_rows(xs):
             part = np.ascontiguousarray(xs[alike][:, present])
             logs[alike] = self._marginal(present)(part) if part.size else 0.0
         return logs
@@ -200,6 +193,8 @@ class VectorEmission(Emission):
     """A family whose observation is `width` numbers, any of which may be missing."""
 
     domain: ClassVar[Domain] = READINGS
+    #: Gives the log-likelihoods of rows whose shape has been checked.
+    _density: Any
 
     def __init__(self, n_states: int, width: int, features: Iterable[str] | None) -> None:
         self.n_states = n_states
@@ -224,7 +219,7 @@ class VectorEmission(Emission):
     def log_likelihoods(self, encoded: Encoded) -> Floats:
         if encoded.shape[1:] != (self.width,):  # The kernels check no bounds.
             raise ModelError(f"expected encoded rows of {self.width} numbers; use `encode` first")
-        return self._log_likelihoods(encoded)
+        return np.asarray(self._density(encoded))
 
     def missing(self, encoded: Encoded) -> NDArray[np.bool_]:
         return np.asarray(np.isnan(encoded).all(axis=1))
@@ -232,9 +227,6 @@ class VectorEmission(Emission):
     @classmethod
     def encode_without_model(cls, values: Any, width: int) -> tuple[Encoded, dict[int, str]]:
         return encode_numbers(values, width, None, cls.domain)
-
-    def _log_likelihoods(self, xs: Floats) -> Floats:
-        raise NotImplementedError
 
     def _by_feature(self, parts: list[str]) -> str:
         """A description, from one for each feature."""
