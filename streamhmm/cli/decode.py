@@ -42,6 +42,6 @@ def command(
 
     hmm = options.load_model(model, alerting)
     decoder = engine.Engine(hmm, options.engine_options(decoding, reading, only, offline=offline))
-    reader = open_reader(files, reading, hmm.emission)
+    reader = open_reader(files, reading, hmm.observed)
     if drive(decoder, ordinary_logs(reader), open_writer(decoder, style), reader):
         sys.exit(1)

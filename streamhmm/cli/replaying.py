@@ -33,7 +33,7 @@ def open_replay(
         hmm = jobs.AlertOptions(**alerting).applied_to(hmm)
     else:
         hmm = load_model(model, alerting)
-    reader = open_reader(logs, reading, hmm.emission)
+    reader = open_reader(logs, reading, hmm.observed)
     given = {name: value for name, value in groups["decoding"].items() if _was_given(name)}
     given |= reader.options.for_engine | ({} if only is None else {"only": only})
     replay = Replay(

@@ -62,7 +62,7 @@ def command(
         raise StreamHMMError(f"there is no folder {Path(out).parent}")
     engine, replay, reader = open_replay(model, logs, groups, afresh=True)
     if reader.options.label_column is None:
-        _find_labels(reader, engine.model.emission)
+        _find_labels(reader, engine.model.observed)
     report = Report(engine.model, reader.options.label_column is not None, streams)
     rejected = drive(engine, _work(replay, report), report, reader)
     if missing := report.missing_streams():

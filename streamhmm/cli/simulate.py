@@ -118,9 +118,9 @@ def _write(
 ) -> None:
     width, names, last = 0, ["obs"], []
     if isinstance(model, streamhmm.HMM):
-        width, last = model.emission.width, ["state"]
+        width, last = model.observed.width, ["state"]
         numbered = [f"obs.{index + 1}" for index in range(width)]
-        names = list(model.emission.features or (numbered if width > 1 else names))
+        names = list(model.observed.features or (numbered if width > 1 else names))
     if style == "csv":
         file.write(csv_text([[name] for name in ("stream", *names, *last)]))
     for block in blocks:

@@ -65,7 +65,7 @@ class CsvWriter(_StreamWriter):
         super().__init__(out)
         keys = [key for kind, keys in CSV_COLUMNS.items() if kind in types for key in keys]
         self._keys = list(dict.fromkeys(["type", "stream", *keys]))
-        self._lay_out(model.states, model.emission.width, model.emission.features)
+        self._lay_out(model.states, model.observed.width, model.observed.features)
 
     def _lay_out(self, states: tuple[str, ...], width: int, names: Sequence[str] | None) -> None:
         self._states, self._width = states, max(width, 1)

@@ -20,7 +20,7 @@ class Watch:
         self._states = model.states
         self.baseline = model.states.index(rule.baseline)
         self.budget = float(rule.false_alarm_every)
-        self._rivals = model.emission.rivals(self.baseline)
+        self._rivals = model.observed.rivals(self.baseline)
         #: The key of the rival in each lane.
         self.names = ["model", *self._rivals.keys]
         self.lanes = -(-len(self.names) // 4) * 4

@@ -58,17 +58,17 @@ class CompiledDecoder:
     @cached_property
     def may_reject(self) -> bool:
         """False if no well-formed observation can ever be impossible."""
-        if not self.model.emission.symbolic:
+        if not self.model.observed.symbolic:
             return True
         continuing = len(np.unique(self.model.edges.sources)) == self.model.n_states
         return not (continuing and self.symbol_table[:, : self.model.n_states].all())
 
     def evidence(self, encoded: Encoded) -> tuple[Floats, RowIndices]:
         """The likelihood table, with the watch's columns after it, and each observation's row."""
-        if self.model.emission.symbolic:
+        if self.model.observed.symbolic:
             return self.symbol_table, encoded
         table, rows = self.inference.evidence(encoded, extra_columns=3 * self._watch_lanes)
         if self.watch:
-            missing = self.model.emission.missing(encoded)
+            missing = self.model.observed.missing(encoded)
             self.watch.fill(encoded, missing, table[:, row_size(self.inference.padded) :])
         return table, rows

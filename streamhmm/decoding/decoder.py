@@ -47,7 +47,7 @@ class Decoder:
 
     def update_many(self, observations: Any) -> Updates:
         """Takes in all of the observations or, if one is rejected, none."""
-        encoded = self.model.emission.encode(observations)
+        encoded = self.model.observed.encode(observations)
         return self._streams.advance_or_raise(np.zeros(1, np.int64), encoded)
 
     def flush(self, ended: bool = True) -> list[Decision]:

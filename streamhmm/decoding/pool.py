@@ -98,7 +98,7 @@ class DecoderPool:
 
         A decision or an alert belongs to the stream `keys[position]`.
         """
-        encoded = self.model.emission.encode(observations)
+        encoded = self.model.observed.encode(observations)
         known = len(self._slots)
         try:
             slots = self.slots(keys)

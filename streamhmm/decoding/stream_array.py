@@ -77,7 +77,7 @@ class StreamArray:
     @cached_property
     def update(self) -> Callable[[Any, int], Update]:
         """The one-observation call, with all that it needs bound once: it is the hottest path."""
-        compiled, emission = self.compiled, self.compiled.model.emission
+        compiled, emission = self.compiled, self.compiled.model.observed
         symbols = compiled.symbol_table if emission.symbolic else np.empty((0, 0))
         fixed = *self._common_arguments(), self._work, self._decisions, self._crossing, self.words
         kernel = direct_call(stream.advance_one, *fixed, symbols, 0, 0, self._work)
@@ -108,7 +108,7 @@ class StreamArray:
         return update
 
     def _look_up(self, observation: Any) -> tuple[Floats, int]:
-        table, rows = self.compiled.evidence(self.compiled.model.emission.encode([observation]))
+        table, rows = self.compiled.evidence(self.compiled.model.observed.encode([observation]))
         return table, rows.item()
 
     def _unusual_update(

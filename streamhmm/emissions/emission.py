@@ -37,6 +37,12 @@ class Emission(Immutable, ABC):
     file_keys: ClassVar[tuple[str, ...]] = ()
     #: Its `Estimator`, if it can be trained.
     estimator: ClassVar[Any] = None
+    #: The oldest format of model file that can hold it.
+    file_format: int = 1
+    #: How many earlier observations its density looks at.
+    order: int = 0
+    #: The columns that are read but not emitted. They come last in `features`.
+    inputs: tuple[str, ...] = ()
     alphabet: Alphabet
     table: Floats
     n_states: int

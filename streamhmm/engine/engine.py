@@ -78,7 +78,7 @@ class Engine:
 
     def _adopt(self, model: HMM, options: Options) -> None:
         self.model, self.options = model, options
-        self.parser = Parser(options.fields, model.emission.width, model.emission.features)
+        self.parser = Parser(options.fields, model.observed.width, model.observed.features)
         self.streams.limit = options.max_streams
         self._renderer = Renderer(model, options.confidence)
         self._wanted = type_bits(options.only)
@@ -141,13 +141,13 @@ class Engine:
     def _read(self, batch: Batch) -> CheckedBatch:
         rows = CheckedBatch(batch, self.streams)
         values = mask_missing(batch.values, self.options.missing)
-        rows.encoded, unreadable = self.model.emission.encode_leniently(values)
+        rows.encoded, unreadable = self.model.observed.encode_leniently(values)
         if unreadable:
             rows.reasons = unreadable | rows.reasons
         return rows
 
     def _review(self, rows: CheckedBatch) -> list[Break]:
-        emission = self.model.emission
+        emission = self.model.observed
         if emission.symbolic:
             words = _symbol_words(emission).take(rows.encoded, axis=0)
         else:

@@ -24,7 +24,7 @@ class Lines(NamedTuple):
 
 class Renderer:
     def __init__(self, model: HMM, confidence: bool) -> None:
-        self._present = model.emission.present
+        self._present = model.observed.present
         self._confidence = confidence
         names = list(map(_encoder.encode, model.states))
         keys = [b",%s:" % name for name in names]

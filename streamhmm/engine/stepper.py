@@ -27,10 +27,10 @@ class Stepper:
     def __init__(self, model: HMM, options: Options, streams: StreamTable) -> None:
         self._streams = streams
         self._offline = Sequences(model, options.confidence) if options.offline else None
-        self._missing = model.emission.encode([None])
+        self._missing = model.observed.encode([None])
         self._n_states = model.n_states
         #: Enough to hide the cost of a call, while a block's text stays in the cache.
-        self.block_rows = max(64, 16_384 // (model.n_states + model.emission.width + 2))
+        self.block_rows = max(64, 16_384 // (model.n_states + model.observed.width + 2))
 
     def advance(self, rows: CheckedBatch, start: int, stop: int) -> Block:
         """Decodes a range of rows in which no stream changes its epoch."""

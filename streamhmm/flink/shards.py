@@ -147,7 +147,7 @@ class ShardSorter:
 
 
 def _parser(model: HMM, options: Options) -> Parser:
-    return Parser(options.fields, model.emission.width, model.emission.features)
+    return Parser(options.fields, model.observed.width, model.observed.features)
 
 
 def _cells(column: Any) -> Iterable[Any]:

@@ -37,7 +37,7 @@ class Lanes:
         self._few_states = model.n_states <= MAX_STATE_ROWS
         self._baseline = model.states.index(model.alert.baseline) if model.alert else 0
         self._alerts = model.alert is not None
-        emission = model.emission
+        emission = model.observed
         if emission.symbolic:
             symbols = [str(symbol) for symbol in emission.alphabet.symbols]
             self.observed = [_categories("observed", "Observations", symbols, MAX_SYMBOL_ROWS)]

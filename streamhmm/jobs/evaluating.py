@@ -29,7 +29,7 @@ def evaluate_logs(
             "say where the true states are with --label-column, "
             "or leave out the log to evaluate by simulation"
         )
-    listener, emission, collector = listener or Listener(), model.emission, Collector()
+    listener, emission, collector = listener or Listener(), model.observed, Collector()
     read = SequenceReader(logs, listener, type(emission), emission, keep_unexplained=True)
     with listener.reading(read.reader):
         for sequences, values, labels, explained, _ in read:

@@ -105,8 +105,8 @@ class Observations:
                 self.rejections.check(self.accepted)
             elif isinstance(item, Change):
                 model, options = decoding_of(item)
-                self.reader.columns = features = model.emission.features
-                parser = self.reader.payload_parser(options.fields, model.emission.width, features)
+                self.reader.columns = features = model.observed.features
+                parser = self.reader.payload_parser(options.fields, model.observed.width, features)
             elif isinstance(item, Flush):
                 yield Ending(item.stream, item.ended)
             else:  # The stream is forgotten, or another state takes its place.

@@ -31,6 +31,7 @@ from streamhmm.model.files.text import decode_document, write_document
 from streamhmm.model.fingerprint import fingerprint_of
 from streamhmm.model.inference import Inference
 from streamhmm.model.sampling import Sampler, Seed, Walker
+from streamhmm.model.timing import Timing
 
 
 class HMM(Immutable):
@@ -59,6 +60,10 @@ class HMM(Immutable):
         states: Iterable[Any] | None = None,
         end: ArrayLike | None = None,
         alert: AlertRule | None = None,
+        *,
+        every: Any = None,
+        hold: Any = None,
+        combine: str | None = None,
     ) -> None:
         first = float_array(start, "the start probabilities", 1)
         n = self.n_states = len(first)
@@ -72,6 +77,9 @@ class HMM(Immutable):
         except StateError as error:
             raise error.named(self.states) from None
         self.alert = _checked_alert(alert, self.states)
+        self.timing = Timing.checked(every, hold, combine)
+        #: Reads, presents and weighs all that the model takes in at a step.
+        self.observed = self.emission
 
     @cached_property
     def transitions(self) -> Floats:
@@ -92,12 +100,12 @@ class HMM(Immutable):
         names = ("start", "emission", "states", "end", "alert")
         kept: dict[str, Any] = {name: getattr(self, name) for name in names}
         kept["transitions"] = self.edges
-        return HMM(**(kept | changes))
+        return HMM(**(kept | self.timing._asdict() | changes))
 
     @cached_property
     def inference(self) -> Inference:
         """The model laid out for the kernels. It is no part of the public API."""
-        return Inference(self.start, self.edges, self.end, self.emission)
+        return Inference(self.start, self.edges, self.end, self.observed)
 
     def score(self, xs: Any) -> float:
         """log P(xs); -inf if the model cannot produce them."""
@@ -149,16 +157,16 @@ class HMM(Immutable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes TOML or JSON, by extension. The file is replaced whole or not at all."""
-        write_document(self._document(), path)
+        write_document(hmm_document(self), path)
 
     def to_bytes(self) -> bytes:
         """The JSON model file."""
-        return msgspec.json.encode(self._document())
+        return msgspec.json.encode(hmm_document(self))
 
     @staticmethod
     def from_bytes(data: bytes) -> "HMM":
         """The model that `to_bytes` wrote, bit for bit."""
-        return HMM(*hmm_arguments(decode_document(data, ".json")))
+        return HMM(**hmm_arguments(decode_document(data, ".json")))
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -173,15 +181,11 @@ class HMM(Immutable):
                 "transitions": self.edges.probabilities,
                 "end": self.end,
                 "alert": alert and (alert.baseline, alert.false_alarm_every),
+                **self.timing.written(),
                 "family": emission.kind,
                 "features": emission.features,
                 **{f"emission.{name}": value for name, value in emission.parameters().items()},
             }
-        )
-
-    def _document(self) -> dict[str, Any]:
-        return hmm_document(
-            self.start, self.edges, self.emission, self.states, self.end, self.alert
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

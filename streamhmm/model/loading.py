@@ -34,7 +34,7 @@ def load(source: str | os.PathLike[str]) -> Any:
             from streamhmm.model.chains.format import chain_arguments
 
             return MarkovChain(*chain_arguments(document))
-        return HMM(*hmm_arguments(document))
+        return HMM(**hmm_arguments(document))
     except ModelError as error:
         raise ModelError(f"{source}: {error}") from None
 

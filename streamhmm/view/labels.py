@@ -25,7 +25,7 @@ class Labels:
         self.classes = list(model.states)
         self._known: dict[str, int] = {}
         self._sample = Collector()
-        self._sample_size = max(_SWEPT_NUMBERS // (model.n_states + model.emission.width), 10_000)
+        self._sample_size = max(_SWEPT_NUMBERS // (model.n_states + model.observed.width), 10_000)
 
     def classify(self, labels: list[Any]) -> Array:
         """Each label's index in `classes`."""

@@ -89,7 +89,7 @@ def test_short_forms_are_filled_in(loaded):
         ("5, 6]", "5, 5.0]", "symbols holds '5' twice"),
         ("format = 1", "trials = 1", "a categorical model has no `trials`; remove it"),
         ("format = 1", 'unknown = "?"', "the unknown symbol '?' is not in symbols"),
-        ("format = 1", "format = 2\nnovelty = 1", "reads format 1; upgrade streamhmm"),
+        ("format = 1", "format = 3\nnovelty = 1", "reads up to format 2; upgrade streamhmm"),
         ('baseline = "fair"', 'baseline = "Fair"', "is not a state; did you mean 'fair'?"),
         ("100_000", "0", "alert: false_alarm_every is 0"),
         ('"1/6"]', "1/6]", "line 10"),

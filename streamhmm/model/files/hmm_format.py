@@ -1,6 +1,6 @@
 """The keys of a hidden Markov model's file."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,21 +12,31 @@ from streamhmm.emissions.parameters import StateError
 from streamhmm.emissions.registry import family_named, family_names
 from streamhmm.model.alert_rule import AlertRule
 from streamhmm.model.edges import MAX_STATES, Edges
-from streamhmm.model.files.text import FORMAT
+from streamhmm.model.files.text import NEWEST_FORMAT
+from streamhmm.model.timing import Timing
 
-_COMMON_KEYS = ("format", "emission", "features", "states", "alert")
+_TIMING_KEYS = Timing._fields
+_COMMON_KEYS = ("format", "emission", "features", "states", "alert", *_TIMING_KEYS)
 
 
-def hmm_document(
-    start: Floats,
-    edges: Edges,
-    emission: Emission,
-    states: tuple[str, ...],
-    end: Floats | None,
-    alert: AlertRule | None,
-) -> Document:
+class Written(Protocol):
+    """What a file holds of an `HMM`."""
+
+    start: Floats
+    edges: Edges
+    emission: Emission
+    states: tuple[str, ...]
+    end: Floats | None
+    alert: AlertRule | None
+    timing: Timing
+
+
+def hmm_document(model: Written) -> Document:
+    start, edges, emission, states = model.start, model.edges, model.emission, model.states
+    end, alert, newer = model.end, model.alert, model.timing.written()
     settings, emits = emission.write()
-    document: Document = {"format": FORMAT, "emission": emission.kind, **settings}
+    version = NEWEST_FORMAT if newer else emission.file_format
+    document: Document = {"format": version, "emission": emission.kind, **settings, **newer}
     if emission.features is not None:
         document["features"] = list(emission.features)
     offsets = edges.offsets(len(states)).tolist()
@@ -52,8 +62,8 @@ def hmm_document(
     return document
 
 
-def hmm_arguments(document: Document) -> tuple[Any, ...]:
-    """The arguments of `HMM`, in order."""
+def hmm_arguments(document: Document) -> dict[str, Any]:
+    """The arguments of `HMM`."""
     top = Field(document)
     family = _family(top)
     for key in document:
@@ -72,14 +82,15 @@ def hmm_arguments(document: Document) -> tuple[Any, ...]:
     except StateError as error:
         raise error.named(names) from None
     end = _column(states, "end")
-    return (
-        _column(states, "start"),
-        _edges(states, names),
-        emission,
-        names,
-        end if any(end) else None,
-        _alert(top["alert"]) if "alert" in top else None,
-    )
+    return {
+        "start": _column(states, "start"),
+        "transitions": _edges(states, names),
+        "emission": emission,
+        "states": names,
+        "end": end if any(end) else None,
+        "alert": _alert(top["alert"]) if "alert" in top else None,
+        **{key: str(top[key].value) for key in _TIMING_KEYS if key in top},
+    }
 
 
 def _family(top: Field) -> type[Emission]:

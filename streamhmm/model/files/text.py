@@ -18,7 +18,8 @@ from streamhmm.base.errors import ModelError
 from streamhmm.base.fields import Document
 from streamhmm.base.wording import brief
 
-FORMAT = 1
+#: A file is written in the oldest format that can hold it.
+FORMAT, NEWEST_FORMAT = 1, 2
 MAX_FILE_BYTES = 256 << 20
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
@@ -62,10 +63,10 @@ def decode_document(data: bytes, syntax: str) -> Document:
     version = document.get("format", FORMAT)
     if type(version) not in (int, float) or not version >= 1:
         raise ModelError(f"format is {brief(version)}; write format = {FORMAT}")
-    if version > FORMAT:
+    if version > NEWEST_FORMAT:
         raise ModelError(
-            f"it is in format {brief(version)} and this streamhmm reads format {FORMAT}; "
-            "upgrade streamhmm"
+            f"it is in format {brief(version)} and this streamhmm reads up to format "
+            f"{NEWEST_FORMAT}; upgrade streamhmm"
         )
     return document
 
