@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import Any
@@ -83,6 +84,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["serve"] and hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # It asks for files that are yet to be read.
     gc.set_threshold(50_000)  # Imports and batches make many objects, and hardly any cycles.
     try:
         cli(prog_name="streamhmm")

@@ -75,6 +75,7 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
     "Serve the live page, /metrics and /healthz, on loopback unless HOST is given.",
     callback=_http_address,
 )
+@Option("--http-host", "NAME", "A proxy's host, to accept on loopback. Repeatable.", multiple=True)
 @Option("--record", "FILE", "Log the input for `streamhmm replay`.", type=_FILE)
 @Option("--record-size", "MB", "Size of each part.", type=_SIZE, default=256)
 @Option("--record-keep", "N", "Old parts.  [default: all]", type=WHOLE)
@@ -112,6 +113,7 @@ def command(context: click.Context, /, connection: "Connection", **given: Any) -
         load=lambda: _model_and_options(context.obj, given),
         state=given["state"] or _default_state(given["name"], given["instance"]),
         http=given["http"],
+        http_hosts=given["http_host"],
         record=given["record"],
         record_bytes=int(given["record_size"] * _MEGABYTE) or 1,
         record_keep=given["record_keep"],

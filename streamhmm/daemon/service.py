@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import signal
+import threading
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -30,7 +31,9 @@ log = structlog.get_logger()
 
 def serve(settings: Settings, connect: Connect) -> None:
     """Takes over the process until SIGTERM or SIGINT. SIGHUP reloads."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
+    # Held back until there is something to reload. The files may change once they have been read.
+    hung_up = threading.Event()
+    signal.signal(signal.SIGHUP, lambda *_: hung_up.set())
     model, options = prepare(settings.load)
     with contextlib.ExitStack() as resources:
         store = resources.enter_context(Store(settings.state))
@@ -43,12 +46,17 @@ def serve(settings: Settings, connect: Connect) -> None:
             )
             resources.callback(recorder.close)
         journal = JournalledEngine(store, model, options, recorder)
-        asyncio.run(_run(settings, connect, journal, model, options))
+        asyncio.run(_run(settings, connect, journal, model, options, hung_up))
     log.info("stopped")
 
 
 async def _run(
-    settings: Settings, connect: Connect, journal: JournalledEngine, model: HMM, options: Options
+    settings: Settings,
+    connect: Connect,
+    journal: JournalledEngine,
+    model: HMM,
+    options: Options,
+    hung_up: threading.Event,
 ) -> None:
     metrics, streams = Metrics(), journal.engine.streams
     peer, _, sink = transport = connect(journal, metrics)
@@ -65,6 +73,8 @@ async def _run(
     loop.add_signal_handler(signal.SIGTERM, commits.stop)
     loop.add_signal_handler(signal.SIGINT, commits.stop)
     loop.add_signal_handler(signal.SIGHUP, commits.reload)
+    if hung_up.is_set():
+        commits.reload()
     async with contextlib.AsyncExitStack() as resources:
         if settings.http is not None:
             # Imported only here, since aiohttp adds a fifth of a second to a restart.
@@ -73,7 +83,7 @@ async def _run(
 
             page = LivePage(model, options, peer.name, lambda: (peer.online, peer.address))
             observers.append(page)
-            server = serve_http(settings.http, metrics, page, peer.problem)
+            server = serve_http(settings.http, settings.http_hosts, metrics, page, peer.problem)
             log.info("serving HTTP", url=await resources.enter_async_context(server))
         gc.freeze()  # Or each full collection would pause decoding to walk Numba's objects.
         working = asyncio.create_task(commits.run(model, options))

@@ -14,9 +14,13 @@ class Settings:
     load: Callable[[], tuple[HMM, Options]]
     state: Path
     http: tuple[str, int] | None = None
+    #: Names, besides localhost, by which a server on loopback may be asked for.
+    http_hosts: tuple[str, ...] = ()
     record: Path | None = None
     record_bytes: int = 256 << 20
     record_keep: int | None = None
     #: For the streams in memory. The rest wait in the store.
     memory_bytes: int = 64 << 20
     idle_seconds: float = 600.0
+    #: Whether a model that rejects nearly all of its first input stops the daemon.
+    model_check: bool = True

@@ -12,7 +12,6 @@ one may be added with a default, but renaming one takes a new format and its upg
 """
 
 import contextlib
-import fcntl
 import os
 import secrets
 import sqlite3
@@ -26,6 +25,14 @@ import msgspec
 from streamhmm.base.errors import SnapshotError, StreamHMMError
 from streamhmm.daemon import store_format_1
 from streamhmm.engine.events import Event
+
+try:
+    import fcntl
+except ImportError:
+    raise StreamHMMError(
+        "the daemon and its store need Linux, macOS or another POSIX system, since this one has no "
+        "fcntl to lock files with: on Windows, use WSL or a container"
+    ) from None
 
 FORMAT = 2
 FILE_NAME = "state.sqlite"
@@ -76,9 +83,23 @@ class Entry(msgspec.Struct, omit_defaults=True):
     reply: Reply | None = None
     #: The results of this many entries were confirmed when this one was written.
     confirmed: int = 0
+    #: Written by a start that found the journal unfinished: see `quarantine`.
+    restarted: bool = False
+    #: Its events are played one at a time, since together they killed the daemon.
+    singly: bool = False
+
+    def batches(self) -> list[list[Event]]:
+        if self.singly:
+            return [[event] for event in self.events]
+        return [self.events] if self.events else []
 
 
 Stored = TypeVar("Stored")
+
+
+def private(path: str | Path, flags: int) -> int:
+    """An `opener` for files that only their owner may read."""
+    return os.open(path, flags, 0o600)
 
 
 def _sealed(item: object) -> tuple[bytes, int]:
@@ -103,6 +124,7 @@ class Store:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if not self.path.exists():
                 self._create()
+            self._keep_private()
             self._database = sqlite3.connect(self.path)
             resources.callback(self._database.close)
             self._prepare()
@@ -134,8 +156,12 @@ class Store:
         return self._unsealed(key, kind, *rows[0]) if rows else None
 
     def set_fact(self, key: str, value: object) -> None:
-        with self.reporting(), self._database:
-            self._database.execute(_PUT_FACT, (key, *_sealed(value)))
+        """None removes it."""
+        with self.reporting(), self._database as database:
+            if value is None:
+                database.execute("DELETE FROM facts WHERE name = ?", (key,))
+            else:
+                database.execute(_PUT_FACT, (key, *_sealed(value)))
         self.sync()
 
     def journal(self) -> list[Entry]:
@@ -148,6 +174,16 @@ class Store:
         with self.reporting(), self._database:
             self._database.execute("INSERT INTO journal VALUES (?, ?)", row)
         return len(row[0])
+
+    def rewrite_journal(self, entries: list[Entry]) -> None:
+        with self.reporting(), self._database as database:
+            database.execute("DELETE FROM journal")
+            database.executemany("INSERT INTO journal VALUES (?, ?)", map(_sealed, entries))
+        self.sync()
+
+    def leave_lock_to_parent(self) -> None:
+        """In a forked child, which must not hold up the next start if it outlives its parent."""
+        os.close(self._lock)
 
     def sync(self) -> None:
         """The step by which SQLite's `synchronous = FULL` differs from `NORMAL`."""
@@ -200,12 +236,20 @@ class Store:
             raise self.damaged("only its write-ahead log is left")
         draft = self.folder / "draft.sqlite"
         draft.unlink(missing_ok=True)
+        draft.touch(0o600)
         with contextlib.closing(sqlite3.connect(draft)) as database, database:
             database.executescript(_SCHEMA)
             # Short and plain enough for any server to take as a client's name: 23 characters.
             database.execute(_PUT_FACT, ("id", *_sealed(f"streamhmm{secrets.token_hex(7)}")))
         draft.rename(self.path)
         self.is_new = True
+
+    def _keep_private(self) -> None:
+        """For files of an earlier release, or a copy. SQLite gives a new log its file's mode."""
+        for file in self.folder.glob(f"{FILE_NAME}*"):
+            if (mode := file.stat().st_mode) & 0o077:
+                with contextlib.suppress(PermissionError):  # Another user's, or a mount's.
+                    file.chmod(mode & 0o700)
 
     def _prepare(self) -> None:
         execute = self._database.execute

@@ -1,17 +1,19 @@
 """Moves streams between the stores of stopped daemons. An export is a recording with no events."""
 
+import contextlib
 import os
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
 from streamhmm.base.errors import SnapshotError, StreamHMMError
 from streamhmm.daemon.journal import JournalledEngine
-from streamhmm.daemon.store import Store
+from streamhmm.daemon.store import Store, private
 from streamhmm.engine.events import State
 from streamhmm.engine.playback import decoding_of
 from streamhmm.recording.format import FORMAT, Opening, encode_events, read_recording
@@ -31,14 +33,11 @@ def export_streams(folder: Path, patterns: Sequence[str], file: Path, move: bool
         names = _chosen([n for n in engine.streams.names() if engine.streams.is_live(n)], patterns)
         now, options = time.time(), msgspec.to_builtins(engine.options)
         origin = f"export of {store.id}"
-        # Never over another file, which may be the only copy of streams moved earlier.
-        with file.open("xb") as output:
+        with _new_file(file) as output:
             opening = Opening(FORMAT, origin, 0, now, engine.model.to_bytes(), options)
             output.write(encode_events([opening]))
             for name, state in journal.states(names):
                 output.write(encode_events([State(now, name, state)]))
-            output.flush()
-            os.fsync(output.fileno())
         if move:
             for name in names:
                 # The pending decisions are dropped, since the next daemon will make them.
@@ -75,6 +74,19 @@ def import_streams(folder: Path, file: Path, replace: bool) -> int:
                 count += 1
             _save(journal)
     return count
+
+
+@contextlib.contextmanager
+def _new_file(file: Path) -> Iterator[BinaryIO]:
+    """Never over another file, which may be the only copy of streams moved earlier."""
+    with open(file, "xb", opener=private) as output:
+        try:
+            yield output
+            output.flush()
+            os.fsync(output.fileno())
+        except BaseException:
+            file.unlink()
+            raise
 
 
 def _whole(lines: Iterator[bytes], file: Path) -> Iterator[bytes]:
