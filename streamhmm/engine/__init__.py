@@ -31,7 +31,7 @@ export_lazily(
         "parser": "Parser",
         "record_types": "RECORD_TYPES",
         "records": "Answer Records",
-        "saved": "is_forgotten open_alert with_open_alert",
+        "saved": "with_open_alert",
         "sequencer": "Sequencer",
         "streams": "Archive StreamTable",
     },

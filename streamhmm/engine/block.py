@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.decoding.results import Alert
-from streamhmm.engine.stamps import Stamps, unpack
+from streamhmm.engine.stamps import Stamps
 
 Record = dict[str, Any]
 
@@ -46,7 +46,3 @@ class Block:
     lists: NDArray[np.int64] | None = None
     #: Whether the last row completes the answer to a payload.
     complete: bool = True
-
-    def time(self, row: int) -> str | float | None:
-        """The observation's time, as it was given."""
-        return unpack(self.stamps[row]).get("time")

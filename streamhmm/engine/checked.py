@@ -42,12 +42,8 @@ class CheckedBatch:
             if column is not None and len(column) != self.count:  # Kernels check no bounds.
                 raise ValueError("a batch's columns differ in length")
         self.reasons = {row: rejection.reason for row, rejection in batch.rejected.items()}
-        self.seqs: list[int | None] | None = None
-        self.runs: list[str | None] | None = None
-        if batch.seqs is not None:
-            self.seqs = self._seqs(batch.seqs)
-        if batch.runs is not None:
-            self.runs = self._checked(batch.runs, _run_name, memo=True)
+        self.seqs = None if batch.seqs is None else self._seqs(batch.seqs)
+        self.runs = None if batch.runs is None else self._checked(batch.runs, _run_name, memo=True)
         self.stamps = self._stamps(batch.times)
         streams = batch.streams or DEFAULT_STREAM
         self.streams: list[Any] = streams if type(streams) is list else [streams] * self.count
@@ -58,25 +54,22 @@ class CheckedBatch:
             assert slots is not None
         self.slots = slots
         self.repeats: set[int] = set()
-        self.skipped: NDArray[np.bool_] | None = None
+        self.skipped = np.zeros(self.count, np.bool_)
 
     def settle(self) -> None:
         """Fixes which rows are not decoded, once their numbers have been reviewed."""
-        if self.reasons or self.repeats:
-            self.skipped = np.zeros(self.count, np.bool_)
-            self.skipped[[*self.reasons, *self.repeats]] = True
+        self.skipped[[*self.reasons, *self.repeats]] = True
 
     def reason(self, row: int) -> str | None:
         return quote(self.reasons[row], MAX_REASON) if row in self.reasons else None
 
-    def digests(self, observations: NDArray[np.int64]) -> list[int]:
+    def digests(self, observations: NDArray[np.int64]) -> list[bytes]:
         """32 bits for each row's time and observation, which is given as words."""
         hashed = np.empty(self.count, np.uint32)
         digest_rows(observations, self.stamps, hashed)
-        digests: list[int] = hashed.tolist()
         for row in self.reasons:
-            digests[row] = zlib.crc32(self.batch.content(row).encode())
-        return digests
+            hashed[row] = zlib.crc32(self.batch.content(row).encode())
+        return list(hashed.view("V4").tolist())
 
     def end_of_payload(self, row: int) -> int:
         """The row after the last that came in the same payload."""

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +37,8 @@ class Engine:
         self._adopt(model, options)
 
     def feed(self, batch: Batch) -> Iterator[Records]:
-        return self._records(self._decode(batch))
+        for group in gather(self._decode(batch), self._stepper.block_rows):
+            yield Records(group, self._renderer, self._wanted)
 
     def feed_payloads(
         self,
@@ -56,7 +57,7 @@ class Engine:
         """
         names = self.streams.names() if stream is None else [stream]
         # One block at a time, so that no stream is half closed while the caller saves or evicts.
-        for block in self._stepper.close(self._mid_sequence(names), ended):
+        for block in self._stepper.close(names, ended):
             yield Records([block], self._renderer, self._wanted)
 
     def forget(self, stream: str) -> Iterator[Records]:
@@ -82,16 +83,6 @@ class Engine:
         self.streams.limit = options.max_streams
         self._renderer = Renderer(model, options.confidence)
         self._wanted = type_bits(options.only)
-
-    def _records(self, blocks: Iterable[Block]) -> Iterator[Records]:
-        for group in gather(blocks, self._stepper.block_rows):
-            yield Records(group, self._renderer, self._wanted)
-
-    def _mid_sequence(self, names: Iterable[str]) -> Iterator[str]:
-        for name in names:
-            if self.streams.is_live(name, mid_sequence=True):
-                self.streams.admit(name)
-                yield name
 
     def _decode(self, batch: Batch) -> Iterator[Block]:
         if not len(batch):
@@ -142,8 +133,7 @@ class Engine:
         rows = CheckedBatch(batch, self.streams)
         values = mask_missing(batch.values, self.options.missing)
         rows.encoded, unreadable = self.model.observed.encode_leniently(values)
-        if unreadable:
-            rows.reasons = unreadable | rows.reasons
+        rows.reasons = unreadable | rows.reasons
         return rows
 
     def _review(self, rows: CheckedBatch) -> list[Break]:
@@ -152,12 +142,8 @@ class Engine:
             words = _symbol_words(emission).take(rows.encoded, axis=0)
         else:
             words = rows.encoded.view(np.int64)
-        return review(
-            rows,
-            self.streams.numberings(rows.slots),
-            rows.digests(words),
-            lambda row: emission.present(rows.encoded[row : row + 1])[0],
-        )
+        numberings, digests = self.streams.numberings(rows.slots), rows.digests(words)
+        return review(rows, numberings, digests, lambda at: emission.present(rows.encoded[[at]])[0])
 
 
 @functools.lru_cache(maxsize=2)

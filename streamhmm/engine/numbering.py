@@ -15,20 +15,20 @@ lists breaks, and depends on nothing but the order of messages, so batching chan
 """
 
 import json
-from array import array
 from collections.abc import Callable
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from streamhmm.engine.batch import Batch, Rejection
+from streamhmm.engine.batch import Batch
 from streamhmm.engine.checked import CheckedBatch
-from streamhmm.engine.limits import GAPS_KEPT, MAX_GAP, MAX_PAYLOAD_GAPS, SEQ_WINDOW
+from streamhmm.engine.limits import GAPS_KEPT, MAX_GAP, MAX_PAYLOAD_GAPS, MAX_SEQ, SEQ_WINDOW
 from streamhmm.engine.stamps import unpack
 
-#: The history is trimmed at every so many numbers, rather than at each.
-_TRIM_EVERY = 64
+#: How many bytes a digest has.
+_DIGEST = 4
+_Seq = Annotated[int, msgspec.Meta(ge=0, le=MAX_SEQ + 1)]
 
 
 class Held(msgspec.Struct):
@@ -42,10 +42,11 @@ class Held(msgspec.Struct):
     reason: str | None
 
     @classmethod
-    def of(cls, rows: CheckedBatch, row: int, digest: int, value: Any) -> "Held":
+    def of(cls, rows: CheckedBatch, row: int, digest: bytes, value: Any) -> "Held":
         stamp = unpack(rows.stamps[row])
         message = json.dumps([value, stamp.get("time")])
-        return cls(stamp["seq"], digest, message, rows.batch.content(row), rows.reason(row))
+        number = int.from_bytes(digest, "little")
+        return cls(stamp["seq"], number, message, rows.batch.content(row), rows.reason(row))
 
 
 class Break(NamedTuple):
@@ -66,53 +67,41 @@ class Break(NamedTuple):
         if not held:
             return None
         values, times = zip(*(json.loads(each.message) for each in held), strict=True)
-        return Batch(
-            list(values),
-            name,
-            times=list(times),
-            seqs=[each.seq for each in held],
-            contents=[each.content for each in held],
-            rejected={
-                row: Rejection(each.content, each.reason)
-                for row, each in enumerate(held)
-                if each.reason is not None
-            },
-        )
+        batch = Batch(list(values), name, list(times), [each.seq for each in held])
+        batch.contents = [each.content for each in held]
+        for row, each in enumerate(held):
+            if each.reason is not None:
+                batch.reject(row, each.content, each.reason)
+        return batch
 
 
-class Numbering:
-    """One stream's memory of its publisher."""
+class Numbering(msgspec.Struct, gc=False):
+    """One stream's memory of its publisher, as it is also saved."""
 
-    __slots__ = ("digests", "expected", "gaps", "held", "next", "run")
-
-    def __init__(self) -> None:
-        self.next: int | None = None
-        #: `next`, or -1 while even that number needs a closer look.
-        self.expected = -1
-        self.run: str | None = None
-        #: Of the latest messages received, oldest first.
-        self.digests = array("I")
-        #: (first number missed, first number received again), oldest first.
-        self.gaps: tuple[tuple[int, int], ...] = ()
-        #: Consecutive repeats, dropped since the last message that was accepted.
-        self.held: list[Held] | None = None
+    next: _Seq | None = None
+    run: str | None = None
+    #: Of the latest messages received, oldest first.
+    digests: bytearray = bytearray()
+    #: (first number missed, first number received again), oldest first.
+    gaps: tuple[tuple[_Seq, _Seq], ...] = ()
+    #: Consecutive repeats, dropped since the last message that was accepted.
+    held: list[Held] | None = None
 
     def restart(self, held: tuple[Held, ...] = ()) -> None:
         self.next = self.held = None
-        self.expected = -1
-        self.digests = array("I", [message.digest for message in held])
+        self.digests = bytearray().join(each.digest.to_bytes(_DIGEST, "little") for each in held)
         self.gaps = ()
 
-    def accept(self, seq: int, digest: int) -> int:
+    def accept(self, seq: int, digest: bytes) -> int:
         """Returns how many numbers were missed."""
         missed = 0
         if self.next is not None and seq > self.next:
             missed = seq - self.next
             self._add_gap(self.next, seq)
-        self.next = self.expected = seq + 1
+        self.next = seq + 1
         self.held = None
-        self.digests.append(digest)
-        del self.digests[:-SEQ_WINDOW]
+        self.digests += digest
+        del self.digests[: -_DIGEST * SEQ_WINDOW]
         return missed
 
     def _add_gap(self, start: int, stop: int) -> None:
@@ -126,20 +115,20 @@ class Numbering:
             kept.append(gap)
         self.gaps = tuple(reversed(kept))
 
-    def recall(self, seq: int) -> int | None:
-        """An earlier number's digest; -1 if it was missed, and None if it is too old."""
+    def recall(self, seq: int) -> bytes | None:
+        """An earlier number's digest: None if it was missed, and empty if it is too old."""
         assert self.next is not None
         age = self.next - seq
         for start, stop in reversed(self.gaps):
             if stop <= seq:
                 break
             if start <= seq:
-                return -1
+                return None
             age -= stop - start
-        return self.digests[-age] if age <= min(len(self.digests), SEQ_WINDOW) else None
+        end = max(len(self.digests) - _DIGEST * (age - 1), 0)
+        return bytes(self.digests[max(end - _DIGEST, 0) : end])
 
     def hold(self, message: Held) -> None:
-        self.expected = -1
         if self.held and message.seq == self.held[-1].seq + 1:
             self.held.append(message)
         elif not (self.held and self.held[0].seq <= message.seq <= self.held[-1].seq):
@@ -154,7 +143,7 @@ class Numbering:
 def review(
     rows: CheckedBatch,
     numberings: list[Numbering],
-    digests: list[int],
+    digests: list[bytes],
     value_of: Callable[[int], Any],
 ) -> list[Break]:
     """Follows each row's stream. Marks repeated and late rows, and returns the breaks."""
@@ -169,11 +158,6 @@ def review(
             numbering.run = run
             if new_epoch:
                 numbering.restart()
-        if seq == numbering.expected and seq % _TRIM_EVERY:
-            numbering.next = numbering.expected = seq + 1
-            numbering.digests.append(digests[row])
-            continue
-
         missed = 0
         held: tuple[Held, ...] = ()
         if seq is not None:
@@ -183,7 +167,7 @@ def review(
                     numbering.hold(Held.of(rows, row, digests[row], value_of(row)))
                     rows.repeats.add(row)
                     continue
-                if earlier == -1:
+                if earlier is None:
                     rows.reasons[row] = f"seq {seq} came late: its gap was already reported"
                     continue
                 new_epoch, held = True, numbering.held_before(seq)

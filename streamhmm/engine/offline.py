@@ -21,14 +21,12 @@ class Sequences:
         self._model = model
         self._confidence = confidence
         self._chunks: dict[int, list[Chunk]] = {}
-        self._unsorted: list[Chunk] = []
-        self._unsorted_slots: list[NDArray[np.int64]] = []
+        self._unsorted: list[tuple[NDArray[np.int64], Chunk]] = []
         self._unsorted_rows = 0
 
     def add(self, block: Block) -> None:
         kept = block.t >= 0
-        self._unsorted.append((block.encoded[kept], block.stamps[kept]))
-        self._unsorted_slots.append(block.slots[kept])
+        self._unsorted.append((block.slots[kept], (block.encoded[kept], block.stamps[kept])))
         self._unsorted_rows += block.observations
         if self._unsorted_rows >= _UNSORTED_ROWS:
             self._sort()
@@ -50,18 +48,16 @@ class Sequences:
 
     def _sort(self) -> None:
         if self._unsorted_rows:
-            slots = np.concatenate(self._unsorted_slots)
-            encoded, stamps = _joined(self._unsorted)
+            slots = np.concatenate([slots for slots, _ in self._unsorted])
+            encoded, stamps = _joined([chunk for _, chunk in self._unsorted])
             order = np.argsort(slots, kind="stable")
             for rows in np.split(order, np.flatnonzero(np.diff(slots[order])) + 1):
                 chunks = self._chunks.setdefault(slots.item(rows[0]), [])
                 chunks.append((encoded[rows], stamps[rows]))
-        self._unsorted, self._unsorted_slots, self._unsorted_rows = [], [], 0
+        self._unsorted, self._unsorted_rows = [], 0
 
 
 def _joined(chunks: list[Chunk]) -> Chunk:
     words = max(stamps.shape[1] for _, stamps in chunks)
-    return (
-        np.concatenate([encoded for encoded, _ in chunks]),
-        np.concatenate([widened(stamps, words) for _, stamps in chunks]),
-    )
+    encoded, stamps = zip(*chunks, strict=True)
+    return np.concatenate(encoded), np.concatenate([widened(each, words) for each in stamps])

@@ -18,15 +18,12 @@ Answer = tuple[str, str, bytes]
 _decoder = msgspec.json.Decoder()
 
 
-class Records:
+class Records(msgspec.Struct, eq=False):
     """Records in order. Nothing is turned into text until it is asked for."""
 
-    __slots__ = ("_renderer", "_wanted", "blocks")
-
-    def __init__(self, blocks: list[Block], renderer: Renderer, wanted: int) -> None:
-        self.blocks = blocks
-        self._renderer = renderer
-        self._wanted = wanted
+    blocks: list[Block]
+    _renderer: Renderer
+    _wanted: int
 
     @property
     def observations(self) -> int:
@@ -44,7 +41,7 @@ class Records:
 
     def jsonl(self) -> bytes:
         wanted = self._wanted & ~(1 << STATE)
-        return b"".join([self._renderer.render(block, wanted).text for block in self.blocks])
+        return b"".join([self._renderer.render(block, wanted)[0] for block in self.blocks])
 
     def dicts(self) -> list[Record]:
         return _decoder.decode_lines(self.jsonl())

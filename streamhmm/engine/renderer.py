@@ -1,7 +1,6 @@
 """A block as JSON Lines: the one source of every form of output."""
 
 from itertools import accumulate
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,10 +15,8 @@ from streamhmm.model import HMM
 _encoder = msgspec.json.Encoder()
 
 
-class Lines(NamedTuple):
-    text: bytes
-    #: One for each line: see `record_types`.
-    tags: NDArray[np.int64]
+#: Text, and a tag for each of its lines: see `record_types`.
+Lines = tuple[bytes, NDArray[np.int64]]
 
 
 class Renderer:
@@ -48,48 +45,27 @@ class Renderer:
         lines = np.empty((2, block.observations + 2 * len(block.decisions)), np.int64)
         size = len(pieces) + block.observations * self._posterior_bytes
         size += (len(block.decisions) + 1) * self._decision_bytes
+        rows = block.epochs, block.t, block.stamps.view(np.uint8)
+        decisions = block.decisions, block.decision_stamps.view(np.uint8), block.changes
         while True:
             out = np.empty(size, np.uint8)
             size, count = splicing.render(
-                out,
-                lines,
-                self._words,
-                self._bounds,
-                pieces,
-                ends,
-                block.epochs,
-                block.t,
-                block.stamps.view(np.uint8),
-                block.decisions,
-                block.decision_stamps.view(np.uint8),
-                block.changes,
-                wanted,
+                out, lines, self._words, self._bounds, pieces, ends, *rows, *decisions, wanted
             )
             if size <= len(out):
                 break
         if block.events:
             return _with_events(block, wanted, out[:size].data, lines[:, :count])
-        return Lines(out[:size].tobytes(), lines[0, :count])
+        return out[:size].tobytes(), lines[0, :count]
 
     def _sections(self, block: Block, wanted: int) -> list[bytes]:
         names = block.streams[:1] if is_one_stream(block.streams) else block.streams
         sections = [_encoder.encode_lines(names), b"", b"", b"", b""]
         if wanted >> POSTERIOR & 1 and block.observations:
-            encoded, posteriors, likelihoods = (
-                block.encoded,
-                block.posteriors,
-                block.log_likelihoods,
-            )
-            if block.observations < len(block.t):
-                kept = block.t >= 0
-                encoded, posteriors, likelihoods = (
-                    encoded[kept],
-                    posteriors[kept],
-                    likelihoods[kept],
-                )
-            sections[1] = _encoder.encode_lines(self._present(encoded))
-            sections[2] = _encoder.encode_lines(posteriors.ravel().tolist())
-            sections[3] = _encoder.encode_lines(likelihoods.tolist())
+            kept = block.t >= 0 if block.observations < len(block.t) else slice(None)
+            sections[1] = _encoder.encode_lines(self._present(block.encoded[kept]))
+            sections[2] = _encoder.encode_lines(block.posteriors[kept].ravel().tolist())
+            sections[3] = _encoder.encode_lines(block.log_likelihoods[kept].tolist())
         if self._confidence:
             sections[4] = _encoder.encode_lines(block.decisions["confidence"].tolist())
         return sections
@@ -105,4 +81,4 @@ def _with_events(block: Block, wanted: int, out: memoryview, lines: NDArray[np.i
         stop = lines.item(1, place - 1) if place else 0
         parts += out[start:stop], _encoder.encode(event), b"\n"
         start = stop
-    return Lines(b"".join([*parts, out[start:]]), np.insert(lines[0], places, tags))
+    return b"".join([*parts, out[start:]]), np.insert(lines[0], places, tags)

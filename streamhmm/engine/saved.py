@@ -5,7 +5,6 @@ A field that is absent has its default, so one can be added.
 """
 
 import zlib
-from array import array
 from typing import Annotated
 
 import msgspec
@@ -13,41 +12,12 @@ import msgspec
 from streamhmm.base.errors import SnapshotError
 from streamhmm.engine import format_1
 from streamhmm.engine.block import Record
-from streamhmm.engine.limits import MAX_SEQ, MAX_TIME_LENGTH, SEQ_WINDOW
-from streamhmm.engine.numbering import Held, Numbering
+from streamhmm.engine.limits import MAX_TIME_LENGTH
+from streamhmm.engine.numbering import Numbering
 
 _MAGIC = b"SHS"
 _FORMAT = 2
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
-_Seq = Annotated[int, msgspec.Meta(ge=0, le=MAX_SEQ + 1)]
-
-
-class SavedNumbering(msgspec.Struct):
-    """The fields of `Numbering`. Digests are little-endian uint32."""
-
-    next: _Seq | None
-    run: str | None
-    digests: bytes
-    gaps: tuple[tuple[_Seq, _Seq], ...]
-    held: list[Held] | None
-
-    @classmethod
-    def of(cls, numbering: Numbering | None) -> "SavedNumbering | None":
-        if numbering is None or (numbering.next is None and numbering.run is None):
-            return None
-        digests = numbering.digests[-SEQ_WINDOW:].tobytes()
-        return cls(numbering.next, numbering.run, digests, numbering.gaps, numbering.held)
-
-    def revive(self) -> Numbering:
-        numbering = Numbering()
-        numbering.next, numbering.run = self.next, self.run
-        numbering.digests = array("I", self.digests)
-        numbering.gaps, numbering.held = self.gaps, self.held
-        return numbering
-
-    def __post_init__(self) -> None:
-        if len(self.digests) % 4:
-            raise ValueError("a digest is cut off")
 
 
 class SavedStream(msgspec.Struct, omit_defaults=True):
@@ -59,7 +29,7 @@ class SavedStream(msgspec.Struct, omit_defaults=True):
     forgotten: bool = msgspec.field(default=False, name="gone")
     #: The state of this epoch's latest decision.
     last_state: Annotated[int, msgspec.Meta(ge=-1, le=2**31)] = -1
-    numbering: SavedNumbering | None = None
+    numbering: Numbering | None = None
     #: A decoder's snapshot, which has a format of its own.
     decoder: bytes = b""
     #: Those of the latest observations, oldest first, each of `stamp_words` words: see `stamps`.
@@ -101,16 +71,6 @@ _decoder = msgspec.msgpack.Decoder(SavedStream)
 
 def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4, "little")
-
-
-def is_forgotten(data: bytes) -> bool:
-    """Whether an exported stream is only what `forget` leaves: its counters."""
-    return SavedStream.from_bytes(data).forgotten
-
-
-def open_alert(data: bytes) -> Record | None:
-    """The record of an exported stream's alert, if that has not ended."""
-    return SavedStream.from_bytes(data).alert
 
 
 def with_open_alert(data: bytes, record: Record) -> bytes:

@@ -15,37 +15,27 @@ from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine
 Text = NDArray[np.uint8]
 
 #: The fixed words. After them come each state's key in a posterior, then its label in a decision.
-WORDS = (
-    b'{"type":"posterior","stream":',
-    b'{"type":"decision","stream":',
-    b',"epoch":',
-    b',"t":',
-    b',"seq":',
-    b',"time":',
-    b',"obs":',
-    b'},"log_likelihood":',
-    b"false",
-    b"true",
-    b',"revises":true',
-    b',"confidence":',
-    b"}\n",
-)
-(
-    _POSTERIOR,
-    _DECISION,
-    _EPOCH,
-    _T,
-    _SEQ,
-    _TIME,
-    _OBS,
-    _LOG_LIKELIHOOD,
-    _FALSE,
-    _TRUE,
-    _REVISES,
-    _CONFIDENCE,
-    _END,
-    _KEYS,
-) = range(len(WORDS) + 1)
+WORDS: list[bytes] = []
+
+
+def _word(text: bytes) -> int:
+    WORDS.append(text)
+    return len(WORDS) - 1
+
+
+_POSTERIOR = _word(b'{"type":"posterior","stream":')
+_DECISION = _word(b'{"type":"decision","stream":')
+_EPOCH = _word(b',"epoch":')
+_T = _word(b',"t":')
+_SEQ = _word(b',"seq":')
+_TIME = _word(b',"time":')
+_OBS = _word(b',"obs":')
+_LOG_LIKELIHOOD = _word(b'},"log_likelihood":')
+_FALSE, _TRUE = _word(b"false"), _word(b"true")
+_REVISES = _word(b',"revises":true')
+_CONFIDENCE = _word(b',"confidence":')
+_END = _word(b"}\n")
+_KEYS = len(WORDS)
 
 #: A stamp is `seq` + 1 in this many little-endian bytes, then `time` as JSON, padded with zeros.
 SEQ_BYTES = 8

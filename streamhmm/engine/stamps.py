@@ -47,6 +47,4 @@ def unpack(stamp: Stamps) -> dict[str, Any]:
 
 
 def widened(stamps: Stamps, words: int) -> Stamps:
-    wide = np.zeros((*stamps.shape[:-1], words), np.int64)
-    wide[..., : stamps.shape[-1]] = stamps
-    return wide
+    return np.pad(stamps, [(0, 0)] * (stamps.ndim - 1) + [(0, words - stamps.shape[-1])])

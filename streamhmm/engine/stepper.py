@@ -37,18 +37,11 @@ class Stepper:
         streams = self._streams
         slots, encoded = rows.slots[start:stop], rows.encoded[start:stop]
         stamps = rows.stamps[start:stop]
-        if rows.skipped is None:
-            kept = None
-            updates = streams.pool.advance(slots, encoded)
-            t, posteriors, likelihoods = updates.t, updates.posteriors, updates.log_likelihoods
-        else:
-            kept = np.flatnonzero(~rows.skipped[start:stop])
-            updates = streams.pool.advance(slots[kept], encoded[kept])
-            t = _spread(updates.t, kept, len(slots), -1)
-            posteriors = _spread(updates.posteriors, kept, len(slots), np.nan)
-            likelihoods = _spread(updates.log_likelihoods, kept, len(slots), np.nan)
-            updates.decisions["position"] = kept[updates.decisions["position"]]
+        kept = np.flatnonzero(~rows.skipped[start:stop])
+        updates = streams.pool.advance(slots[kept], encoded[kept])
+        updates.decisions["position"] = kept[updates.decisions["position"]]
         decisions = updates.decisions if self._offline is None else _NO_DECISIONS
+        t = _spread(updates.t, kept, len(slots), -1)
         unused = (t < 0).nonzero()[0]
         block = Block(
             rows.streams[start:stop],
@@ -56,26 +49,22 @@ class Stepper:
             streams.epochs[slots],
             t,
             encoded,
-            posteriors,
-            likelihoods,
+            _spread(updates.posteriors, kept, len(slots), np.nan),
+            _spread(updates.log_likelihoods, kept, len(slots), np.nan),
             stamps,
             len(t) - len(unused),
             decisions,
             streams.follow(slots, t, stamps, decisions),
             streams.changes(slots, decisions),
-            [],
         )
         for alert in updates.alerts:
-            self._add_alert(
-                block, int(alert.position if kept is None else kept[alert.position]), alert
-            )
+            self._add_alert(block, kept.item(alert.position), alert)
         for row in unused.tolist():
             if start + row in rows.repeats:
                 block.repeats += 1
             else:
                 block.events.append((N_TYPES * row + ERROR, self._error(rows, start + row)))
-        if updates.alerts:
-            block.events.sort(key=lambda event: event[0])
+        block.events.sort(key=lambda event: event[0])
         if self._offline is not None:
             self._offline.add(block)
         return block
@@ -96,6 +85,9 @@ class Stepper:
         alerts: list[Alert | None] = []
         pending: list[tuple[Any, ...]] = []
         for name in names:
+            if not self._streams.is_live(name, mid_sequence=True):
+                continue
+            self._streams.admit(name)
             alerts.append(pool.closing_alert(name))
             pending += [
                 (len(closed), d.t, d.confidence, d.state_index, d.certain, d.revises)
@@ -153,7 +145,6 @@ class Stepper:
             decisions,
             streams.follow(slots, t, unstamped, decisions) if stamps is None else stamps,
             streams.changes(slots, decisions),
-            [],
         )
 
     def _add_alert(self, block: Block, row: int, alert: Alert) -> None:
@@ -178,6 +169,8 @@ class Stepper:
 
 
 def _spread(column: NDArray[Any], rows: NDArray[np.intp], count: int, rest: float) -> NDArray[Any]:
+    if len(rows) == count:
+        return column
     spread = np.full((count, *column.shape[1:]), rest, column.dtype)
     spread[rows] = column
     return spread

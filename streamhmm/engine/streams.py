@@ -1,5 +1,6 @@
 """Every stream's state: in arrays while it is in memory, and as bytes when it leaves."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, Protocol
@@ -17,7 +18,7 @@ from streamhmm.engine.checked import is_one_stream, slots_of
 from streamhmm.engine.limits import SEQ_WINDOW
 from streamhmm.engine.numbering import Numbering
 from streamhmm.engine.options import DEFAULT_STREAM, Options
-from streamhmm.engine.saved import SavedNumbering, SavedStream
+from streamhmm.engine.saved import SavedStream
 from streamhmm.engine.stamps import Stamps, widened
 from streamhmm.model import HMM
 
@@ -57,7 +58,7 @@ class StreamTable:
         self._offline = options.offline
         self.epochs: Integers = np.zeros(0, np.int64)
         self.errors, self._last_states, self._last_fed = self.epochs, self.epochs, self.epochs
-        self._numberings: dict[int, Numbering] = {}
+        self._numberings: defaultdict[int, Numbering] = defaultdict(Numbering)
         #: The record that opened each episode that has not ended.
         self.alerts: dict[int, Record] = {}
         #: For each stream, the stamps of its undecided observations, at `t` modulo the length.
@@ -86,22 +87,16 @@ class StreamTable:
     # Saving and evicting
 
     def export(self, name: str) -> bytes | None:
-        if name not in self._slots:
-            return self._stored(name)
-        return self._save(name).to_bytes()
+        return self._save(name).to_bytes() if name in self._slots else self._stored(name)
 
     def open_alert(self, name: str) -> Record | None:
         if name in self._slots:
             return self.alerts.get(self._slots[name])
-        data = self._stored(name)
-        return None if data is None else SavedStream.from_bytes(data).alert
+        return self._saved(name).alert
 
     def restore(self, name: str, data: bytes) -> None:
         saved = SavedStream.from_bytes(data)
-        previous = None if name in self._slots else self._stored(name)
-        was_live = name in self._slots or bool(
-            previous and not SavedStream.from_bytes(previous).forgotten
-        )
+        was_live = self.is_live(name)
         if saved.decoder:
             self._open(name, saved)
         else:
@@ -123,11 +118,9 @@ class StreamTable:
 
     def oldest(self, keep: int) -> list[str]:
         """The streams to evict so that the `keep` most recently fed remain."""
-        if len(self) <= keep:
-            return []
         names = list(self._slots)
         order = np.argsort(self._last_fed[list(self._slots.values())], kind="stable")
-        return [*self._parked, *map(names.__getitem__, order.tolist())][: len(self) - keep]
+        return [*self._parked, *map(names.__getitem__, order.tolist())][: max(len(self) - keep, 0)]
 
     def evict(self, name: str) -> None:
         """Drops a stream from memory. If it is dirty, the caller saves its export first."""
@@ -161,8 +154,7 @@ class StreamTable:
         """Gives a stream a slot, from wherever its state is."""
         if name in self._slots:
             return
-        data = self._stored(name)
-        saved = SavedStream(forgotten=True) if data is None else SavedStream.from_bytes(data)
+        saved = self._saved(name)
         if saved.forgotten and self.count >= self.limit and name != DEFAULT_STREAM:
             raise Refusal(
                 f"no room for the stream {name!r}: the limit is {self.limit:,} streams; "
@@ -174,17 +166,11 @@ class StreamTable:
     def is_live(self, name: str, mid_sequence: bool = False) -> bool:
         if name in self._slots:
             return not mid_sequence or self.pool.count(name) > 0
-        data = self._stored(name)
-        if data is None:
-            return False
-        saved = SavedStream.from_bytes(data)
+        saved = self._saved(name)
         return bool(saved.decoder) if mid_sequence else not saved.forgotten
 
     def numberings(self, slots: Integers) -> list[Numbering]:
-        numbers = slots.tolist()
-        for slot in set(numbers).difference(self._numberings):
-            self._numberings[slot] = Numbering()
-        return list(map(self._numberings.__getitem__, numbers))
+        return list(map(self._numberings.__getitem__, slots.tolist()))
 
     def follow(
         self, slots: Integers, ts: Integers, stamps: Stamps, decisions: NDArray[Any]
@@ -210,6 +196,11 @@ class StreamTable:
             return self._parked.get(name)
         return self._archive.load(name)
 
+    def _saved(self, name: str) -> SavedStream:
+        """Of a stream without a slot. One that was never seen is as if forgotten."""
+        data = self._stored(name)
+        return SavedStream(forgotten=True) if data is None else SavedStream.from_bytes(data)
+
     def _release(self, name: str) -> None:
         if name in self._slots:
             self._numberings.pop(slot := self._slots.pop(name), None)
@@ -218,11 +209,12 @@ class StreamTable:
 
     def _save(self, name: str) -> SavedStream:
         slot = self._slots[name]
+        numbering = self._numberings.get(slot)
         saved = SavedStream(
             epoch=self.epochs.item(slot),
             errors=self.errors.item(slot),
             last_state=self._last_states.item(slot),
-            numbering=SavedNumbering.of(self._numberings.get(slot)),
+            numbering=numbering if numbering != Numbering() else None,
             alert=self.alerts.get(slot),
         )
         if count := self.pool.count(name):
@@ -242,12 +234,12 @@ class StreamTable:
         slot = self._slots[name] = self.pool.slot(name)
         self._parked.pop(name, None)
         if slot >= len(self.epochs):
-            self._grow(slot + slot // 2 + 16)
+            self._grow(slot // 2 + 16)
         self.epochs[slot], self.errors[slot] = saved.epoch, saved.errors
         self._last_states[slot], self._last_fed[slot] = saved.last_state, self.clock
         self._numberings.pop(slot, None)
         if saved.numbering is not None:
-            self._numberings[slot] = saved.numbering.revive()
+            self._numberings[slot] = saved.numbering
         self.alerts.pop(slot, None)
         if saved.decoder and (episode := self.pool.closing_alert(name)):
             # Only a format 1 store kept the record. Its exports have the episode alone.
@@ -255,9 +247,8 @@ class StreamTable:
                 "type": "alert",
                 "reason": "the alert was already open when the stream was saved",
             }
-        if saved.decoder:
-            self._widen(saved.stamp_words)
-            self._rings[slot] = 0
+        self._widen(saved.stamp_words)
+        self._rings[slot] = 0
         if saved.stamps:
             stamps = np.frombuffer(saved.stamps, np.int64).reshape(-1, saved.stamp_words)
             places = self._pending(self.pool.count(name))[: len(stamps)] % self._rings.shape[1]
@@ -271,15 +262,12 @@ class StreamTable:
         if words > self._rings.shape[2]:
             self._rings = widened(self._rings, words)
 
-    def _grow(self, size: int) -> None:
-        def grown(old: Integers) -> Integers:
-            new = np.zeros((size, *old.shape[1:]), np.int64)
-            new[: len(old)] = old
-            return new
-
-        self.epochs, self.errors = grown(self.epochs), grown(self.errors)
-        self._last_states, self._last_fed = grown(self._last_states), grown(self._last_fed)
-        self._rings = grown(self._rings)
+    def _grow(self, more: int) -> None:
+        self.epochs, self.errors, self._last_states, self._last_fed = (
+            np.pad(column, (0, more))
+            for column in (self.epochs, self.errors, self._last_states, self._last_fed)
+        )
+        self._rings = np.pad(self._rings, [(0, more), (0, 0), (0, 0)])
 
 
 def make_pool(model: HMM, options: Options) -> DecoderPool:

@@ -7,6 +7,7 @@ import pytest
 
 from streamhmm import HMM, Categorical, Decoder, Gaussian, ModelError, load
 from streamhmm.engine import Batch, Engine, Options, Rejection
+from streamhmm.engine.stamps import unpack
 from tests.support.engine import decode, model_m, parse, payload, pick, send
 
 CASINO = load("casino")
@@ -122,7 +123,7 @@ def test_only_hides_records_but_not_events_or_columns():
     assert records.observations == 31
     (block,) = records.blocks
     assert block.posteriors[:31] == pytest.approx(CASINO.filter(CASINO_NIGHT))
-    assert block.time(3) == 3
+    assert unpack(block.stamps[3]) == {"time": 3}
     with pytest.raises(ModelError, match="'decisions' is not a type of record"):
         Options(only=("decisions",))
 

@@ -7,7 +7,8 @@ import zlib
 import pytest
 
 from streamhmm import HMM, Gaussian, ModelError, SnapshotError, load
-from streamhmm.engine import Batch, Engine, Options, is_forgotten, open_alert
+from streamhmm.engine import Batch, Engine, Options
+from streamhmm.engine.saved import SavedStream
 from tests.support.engine import Shelf, model_m, parse, pick, send, story
 
 M = model_m()
@@ -32,7 +33,7 @@ def test_forget_keeps_only_what_identifies_records():
     assert pick(parse(engine.forget("default")), "decision", "epoch", "t") == [(0, 0)]
     assert parse(engine.forget("default")) == []
     shelf.evict(engine)
-    assert is_forgotten(shelf["default"])
+    assert SavedStream.from_bytes(shelf["default"]).forgotten
     assert len(shelf["default"]) < 30
     assert engine.streams.count == 0
     records = send(engine, {"obs": "a", "seq": 1}, "?")
@@ -217,6 +218,6 @@ def test_an_open_alert_travels_with_its_stream_until_it_ends():
     saved = first.streams.export("default")
     second.streams.restore("default", saved)
     assert alert["type"] == "alert"
-    assert open_alert(saved) == second.streams.open_alert("default") == alert
+    assert SavedStream.from_bytes(saved).alert == second.streams.open_alert("default") == alert
     list(second.flush())
-    assert open_alert(second.streams.export("default")) is None
+    assert SavedStream.from_bytes(second.streams.export("default")).alert is None
