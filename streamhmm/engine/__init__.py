@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 export_lazily(
     __name__,
     {
-        "batch": "Batch Rejection mask_missing",
+        "batch": "Batch NoReading Rejection mask_missing",
         "block": "Block Record",
         "checked": "stream_of",
         "engine": "Engine",
         "limits": "MAX_DEPTH MAX_NAME_LENGTH MAX_PAYLOAD_BYTES "
         "MAX_PAYLOAD_OBSERVATIONS MAX_TIME_LENGTH",
-        "options": "DEFAULT_STREAM Fields Options",
+        "options": "DEFAULT_STREAM USUAL_REORDER Fields Options",
         "parser": "Parser",
         "record_types": "RECORD_TYPES",
         "records": "Answer Records",

@@ -12,12 +12,18 @@ from streamhmm.base.numbers import float_in
 from streamhmm.engine.limits import MAX_QUOTE
 
 Column = Sequence[Any] | NDArray[Any]
-_COLUMNS = ("values", "streams", "times", "seqs", "runs", "lines", "contents", "lists", "labels")
+_COLUMNS = "values streams times seqs runs lines contents lists labels features arrivals"
 
 
 class Rejection(NamedTuple):
     input: str
     reason: str
+
+
+class NoReading(str):
+    """The reason for rejecting a message that has none of the model's fields."""
+
+    __slots__ = ()
 
 
 class Refusal(Exception):
@@ -45,6 +51,10 @@ class Batch:
     labels: list[Any] | None = None
     #: Blank lines ended a sequence before each of these rows, which run from 0 to the length.
     breaks: list[int] = field(default_factory=list)
+    #: A row that names a feature holds one reading of it. A row with None is a whole observation.
+    features: list[str | None] | None = None
+    #: When each row arrived, in seconds since 1970. A file has no such times.
+    arrivals: NDArray[np.float64] | None = None
 
     @classmethod
     def refusing(cls, line: int, content: str, reason: str) -> "Batch":
@@ -60,7 +70,7 @@ class Batch:
         """Some rows, in rising order, as a batch of their own and without `breaks`."""
         span = slice(rows.start, rows.stop) if isinstance(rows, range) else None
         columns: dict[str, Any] = {}
-        for name in _COLUMNS:
+        for name in _COLUMNS.split():
             column = getattr(self, name)
             if isinstance(column, np.ndarray):
                 columns[name] = column[span or rows]

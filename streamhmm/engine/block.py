@@ -1,6 +1,8 @@
 """What decoding some rows gave, as columns."""
 
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,7 +43,12 @@ class Block:
     changes: NDArray[np.bool_]
     #: Alerts, gaps and errors, each behind the tag that places it among the other records.
     events: list[tuple[int, Record]] = field(default_factory=list)
-    repeats: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+    expired: Sequence[str] = ()
+    #: For each row, the row of the batch whose arrival made it. They never fall through one feed.
+    causes: NDArray[np.int64] | None = None
+    #: As in `Batch`. A step has that of its latest reading.
+    labels: list[Any] | None = None
     #: As in `Batch`.
     lists: NDArray[np.int64] | None = None
     #: Whether the last row completes the answer to a payload.

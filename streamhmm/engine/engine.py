@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.engine.batch import Batch, Column, mask_missing
+from streamhmm.engine.batch import Batch, Column, Rejection, mask_missing
 from streamhmm.engine.block import Block
 from streamhmm.engine.checked import CheckedBatch
 from streamhmm.engine.numbering import Break, review
@@ -34,6 +34,7 @@ class Engine:
         options = options or Options()
         self.streams = StreamTable(make_pool(model, options), options, archive)
         self._stepper = Stepper(model, options, self.streams)
+        self.patient_until = 0.0
         self._adopt(model, options)
 
     def feed(self, batch: Batch) -> Iterator[Records]:
@@ -50,12 +51,29 @@ class Engine:
         """MQTT payloads or JSON lines; `streams` holds what each one's topic says, if anything."""
         return self.feed(self.parser.payloads(payloads, streams, lines, file))
 
-    def flush(self, stream: str | None = None, ended: bool = True) -> Iterator[Records]:
+    def tick(self, at: float) -> Iterator[Records]:
+        """Does what is due when the clock reads `at`."""
+        return iter(())
+
+    def next_deadline(self) -> float | None:
+        """When a tick would next do something."""
+        return None
+
+    def resume(self, at: float, patience: float) -> None:
+        """Old messages may yet come for `patience` seconds, so nothing is given up until then."""
+        self.patient_until = at + patience
+
+    def set_aside(self, stream: str | None, reason: str) -> Iterator[Records]:
+        """An error record in place of a message."""
+        return self.feed(Batch([None], [stream], rejected={0: Rejection("", reason)}))
+
+    def flush(self, stream: str | list[str] | None = None, ended: bool = True) -> Iterator[Records]:
         """Commits the pending decisions of one stream, or of all in the order of their names.
 
         End probabilities apply only if the sequence `ended`, rather than being interrupted.
         """
-        names = self.streams.names() if stream is None else [stream]
+        names = [stream] if isinstance(stream, str) else stream
+        names = self.streams.names() if names is None else names
         # One block at a time, so that no stream is half closed while the caller saves or evicts.
         for block in self._stepper.close(names, ended):
             yield Records([block], self._renderer, self._wanted)
@@ -98,7 +116,7 @@ class Engine:
             for block in self._mend(rows, change):
                 if batch.lists is not None:
                     block.lists = np.full(len(block.t), batch.lists[start])
-                block.complete = False
+                block.complete, block.causes = False, np.full(len(block.t), start)
                 yield block
         yield from self._advance(rows, start, rows.count)
 
@@ -112,6 +130,8 @@ class Engine:
             block = self._stepper.advance(rows, start, end)
             if lists is not None:
                 block.lists, block.complete = lists[start:end], end == end_of_payload
+            block.causes = np.arange(start, end)
+            block.labels = rows.batch.labels and rows.batch.labels[start:end]
             yield block
             start, size = end, self._stepper.block_rows
 

@@ -11,6 +11,12 @@ class Message(msgspec.Struct, frozen=True, tag="message", tag_field="event", gc=
     at: float
     stream: str | None
     payload: bytes
+    #: The feature that the topic named. The payload is then one reading of it.
+    feature: str | None = None
+    #: Whether `stream` gives way to a stream that the payload names.
+    weak: bool = False
+    #: Which of several routes it came by. One engine ignores it.
+    route: str | None = None
 
 
 class Flush(msgspec.Struct, frozen=True, tag="flush", tag_field="event"):
@@ -42,4 +48,25 @@ class State(msgspec.Struct, frozen=True, tag="state", tag_field="event"):
     state: bytes
 
 
-Event = Message | Flush | Forget | Change | State
+class Tick(msgspec.Struct, frozen=True, tag="tick", tag_field="event"):
+    """The clock reads `at`, and all that arrived before has been told."""
+
+    at: float
+
+
+class Resumed(msgspec.Struct, frozen=True, tag="resumed", tag_field="event"):
+    """After a break in the connection, old messages may yet come for `patience` seconds."""
+
+    at: float
+    patience: float
+
+
+class SetAside(msgspec.Struct, frozen=True, tag="set-aside", tag_field="event"):
+    """Stands for a message that cannot be decoded safely. It gives an error, and nothing else."""
+
+    at: float
+    stream: str | None
+    reason: str
+
+
+Event = Message | Flush | Forget | Change | State | Tick | Resumed | SetAside

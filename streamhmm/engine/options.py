@@ -9,6 +9,9 @@ from streamhmm.decoding.options import DEFAULTS, DecoderOptions
 from streamhmm.engine.record_types import RECORD_TYPES, chosen_types
 
 DEFAULT_STREAM = "default"
+#: What the commands give as `Options.reorder`.
+USUAL_REORDER = 1.0
+_LONGEST = 3660 * 86_400
 
 
 class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,10 +23,19 @@ class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     time: str = "time"
     seq: str = "seq"
     run: str = "run"
+    #: Where a message that holds one reading names its feature.
+    feature: str | None = None
+    #: The feature that each path of `obs` holds, if they are not in the model's order.
+    names: tuple[str, ...] = ()
+    #: Whether `stream` was asked for, and so adds to the name that a topic gives.
+    stream_given: bool = False
 
 
 class Options(DecoderOptions, frozen=True):
-    """A decoder's options, and those that concern messages and records."""
+    """A decoder's options, and those that concern messages and records.
+
+    Durations are in seconds. Stored options may lack a field, so its default changes nothing.
+    """
 
     #: Hold every decision until the flush, and take it from the whole sequence's best path.
     offline: bool = False
@@ -32,12 +44,27 @@ class Options(DecoderOptions, frozen=True):
     missing: tuple[str, ...] = ()
     fields: Fields = Fields()
     max_streams: int = 1_000_000
+    #: How long messages wait for a missing number. Without a clock, any wait is one by count.
+    reorder: float = 0.0
+    #: A decision is committed at the latest this long after its observation.
+    max_delay: float | None = None
+    #: A stream that gets no message for this long is forgotten.
+    expire: float | None = None
+    time_format: str | None = None
+    timezone: str | None = None
+    #: Whether a message with none of the model's fields is only counted, and is no error.
+    pass_over: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         msgspec.structs.force_setattr(self, "only", chosen_types(self.only))
         if self.max_streams < 1:
             raise ModelError(f"max_streams must be at least 1, not {self.max_streams}")
+        for name in "reorder", "max_delay", "expire":
+            if not 0 <= (seconds := getattr(self, name) or 0) <= _LONGEST:
+                raise ModelError(f"{name} must be from 0 seconds to ten years, not {seconds}")
+        if self.offline and self.max_delay is not None:
+            raise ModelError("offline decisions wait for a sequence's end: leave out max_delay")
 
     @property
     def for_decoder(self) -> dict[str, Any]:
@@ -45,4 +72,5 @@ class Options(DecoderOptions, frozen=True):
 
     def decodes_like(self, other: "Options") -> bool:
         """Whether a sequence begun under these options can continue under the others."""
-        return self.for_decoder == other.for_decoder and self.offline == other.offline
+        names = *DEFAULTS, "offline", "max_delay"
+        return all(getattr(self, name) == getattr(other, name) for name in names)

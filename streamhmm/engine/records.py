@@ -1,5 +1,6 @@
 """The engine's output, in the form that each driver needs."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -22,8 +23,8 @@ class Records(msgspec.Struct, eq=False):
     """Records in order. Nothing is turned into text until it is asked for."""
 
     blocks: list[Block]
-    _renderer: Renderer
-    _wanted: int
+    renderer: Renderer
+    wanted: int
 
     @property
     def observations(self) -> int:
@@ -32,7 +33,20 @@ class Records(msgspec.Struct, eq=False):
 
     @property
     def repeats(self) -> int:
-        return sum(block.repeats for block in self.blocks)
+        return self.counts["repeats"]
+
+    @property
+    def counts(self) -> Counter[str]:
+        """What became of the input, by the keys of `counts`."""
+        total: Counter[str] = Counter()
+        for block in self.blocks:
+            total.update(block.counts)
+        return total
+
+    @property
+    def expired(self) -> list[str]:
+        """The streams that were forgotten for being idle."""
+        return [name for block in self.blocks for name in block.expired]
 
     @property
     def events(self) -> list[Record]:
@@ -40,8 +54,8 @@ class Records(msgspec.Struct, eq=False):
         return [event for block in self.blocks for _, event in block.events]
 
     def jsonl(self) -> bytes:
-        wanted = self._wanted & ~(1 << STATE)
-        return b"".join([self._renderer.render(block, wanted)[0] for block in self.blocks])
+        wanted = self.wanted & ~(1 << STATE)
+        return b"".join([self.renderer.render(block, wanted)[0] for block in self.blocks])
 
     def dicts(self) -> list[Record]:
         return _decoder.decode_lines(self.jsonl())
@@ -52,7 +66,7 @@ class Records(msgspec.Struct, eq=False):
             return self._answers()
         messages: list[Answer] = []
         for block in self.blocks:
-            text, tags = self._renderer.render(block, self._wanted)
+            text, tags = self.renderer.render(block, self.wanted)
             streams = block.streams
             messages += [
                 (streams[tag // N_TYPES], RECORD_TYPES[tag % N_TYPES], line)
@@ -64,7 +78,7 @@ class Records(msgspec.Struct, eq=False):
         texts, keys, rows = [], [], []
         offset = 0
         for block in self.blocks:
-            text, tags = self._renderer.render(block, self._wanted)
+            text, tags = self.renderer.render(block, self.wanted)
             texts.append(text)
             row = tags // N_TYPES
             lists = np.full(len(row), -1) if block.lists is None else block.lists[row]

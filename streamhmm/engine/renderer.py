@@ -21,6 +21,7 @@ Lines = tuple[bytes, NDArray[np.int64]]
 
 class Renderer:
     def __init__(self, model: HMM, confidence: bool) -> None:
+        self.model = model
         self._present = model.observed.present
         self._confidence = confidence
         names = list(map(_encoder.encode, model.states))

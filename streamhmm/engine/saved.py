@@ -37,6 +37,8 @@ class SavedStream(msgspec.Struct, omit_defaults=True):
     stamp_words: Annotated[int, msgspec.Meta(ge=0, le=1 + MAX_TIME_LENGTH // 8)] = 0
     #: The record that opened the episode which the stream is in.
     alert: Record | None = None
+    #: Which of several routes it belongs to. One engine ignores it.
+    route: str = ""
 
     def __post_init__(self) -> None:
         if self.stamps and (not self.stamp_words or len(self.stamps) % (8 * self.stamp_words)):

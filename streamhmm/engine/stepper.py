@@ -61,7 +61,7 @@ class Stepper:
             self._add_alert(block, kept.item(alert.position), alert)
         for row in unused.tolist():
             if start + row in rows.repeats:
-                block.repeats += 1
+                block.counts["repeats"] += 1
             else:
                 block.events.append((N_TYPES * row + ERROR, self._error(rows, start + row)))
         block.events.sort(key=lambda event: event[0])

@@ -94,6 +94,10 @@ class StreamTable:
             return self.alerts.get(self._slots[name])
         return self._saved(name).alert
 
+    def deadline(self, name: str) -> float | None:
+        """When a tick would next do something to the stream. Keep it beside the export."""
+        return None
+
     def restore(self, name: str, data: bytes) -> None:
         saved = SavedStream.from_bytes(data)
         was_live = self.is_live(name)

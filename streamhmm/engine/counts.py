@@ -1,0 +1,21 @@
+"""What became of input, beyond what its records say. Nothing is dropped without a count."""
+
+from collections import Counter
+
+#: The start of the one error that says why a stream's numbers are no longer followed.
+NO_COUNTER = "the numbers in this stream do not count up"
+
+#: Input that gives no record. The other keys are `readings` (rows that were accepted), `no_room`
+#: (refused at the limit on streams), `reordered` and `restarts`.
+_UNRECORDED = {
+    "repeats": "dropped as repeats (the same seq, observation and time)",
+    "no_reading": "passed over, with none of the model's fields",
+    "other_features": "passed over, with a feature that the model does not have",
+}
+
+
+def dropped(counts: Counter[str]) -> dict[str, int]:
+    """How many messages gave no record, by the reason in words."""
+    # `revived` repeats turned out to open a restarted publisher's sequence.
+    net = counts - Counter(repeats=counts["revived"])
+    return {words: net[key] for key, words in _UNRECORDED.items() if net[key]}
