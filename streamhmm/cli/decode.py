@@ -15,7 +15,7 @@ from streamhmm.cli.reading import open_reader
 @options.files_argument
 @options.decoder_options
 @Option("--offline", None, "Decide only at the end, from the best whole path.")
-@options.alert_options
+@options.model_options
 @options.reader_options
 @options.only_option
 @options.style_option
@@ -24,7 +24,7 @@ def command(
     files: tuple[str, ...],
     decoding: Group,
     offline: bool,
-    alerting: Group,
+    overrides: Group,
     reading: Group,
     only: tuple[str, ...] | None,
     style: str | None,
@@ -40,7 +40,7 @@ def command(
     """
     from streamhmm.cli.driving import drive, open_writer, ordinary_logs
 
-    hmm = options.load_model(model, alerting)
+    hmm = options.load_model(model, overrides)
     decoder = engine.Engine(hmm, options.engine_options(decoding, reading, only, offline=offline))
     reader = open_reader(files, reading, hmm.observed)
     if drive(decoder, ordinary_logs(reader), open_writer(decoder, style), reader):

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamhmm import jobs, readers
+from streamhmm.base.durations import DURATION_ADVICE, seconds_in
 from streamhmm.base.errors import ModelError
 from streamhmm.cli import logs
 from streamhmm.decoding.options import DEFAULTS, DESCRIPTIONS
-from streamhmm.engine.options import Options
+from streamhmm.engine.options import USUAL_REORDER, Options
 from streamhmm.engine.record_types import RECORD_TYPES, chosen_types
 
 if TYPE_CHECKING:
@@ -23,7 +24,20 @@ Group = dict[str, Any]
 
 FILE = click.Path(allow_dash=True, dir_okay=False)
 WHOLE, POSITIVE = click.IntRange(min=0), click.IntRange(min=1)
+#: Where the commands depart from the defaults of the engine's `Options`.
+USUAL_OPTIONS: Group = {"reorder": USUAL_REORDER, "pass_over": True}
 INPUT_FORMATS = ("auto", "lines", "tokens", "csv", "tsv", "jsonl", "json", "fasta")
+
+
+def _duration(value: object) -> float:
+    """Such as 10s or 2h, in seconds. A default is in seconds already."""
+    seconds = value if isinstance(value, float) else seconds_in(str(value))
+    if seconds is None:
+        raise click.BadParameter(f"{value!r} is not a duration: {DURATION_ADVICE}")
+    return seconds
+
+
+DURATION = click.types.convert_type(_duration)
 
 
 class Option(click.Option):
@@ -74,16 +88,35 @@ def _decoder_option(name: str) -> Option:
 
 #: `alerts` has no flag here, since --no-alerts takes the rule out of the model.
 decoder_options = option_group(
-    "decoding", *(_decoder_option(name) for name in DEFAULTS if name != "alerts")
+    "decoding",
+    *(_decoder_option(name) for name in DEFAULTS if name != "alerts"),
+    Option(
+        "--max-delay",
+        "30s",
+        "Commit a decision at the latest this long after its observation.",
+        type=DURATION,
+    ),
 )
-alert_options = option_group(
-    "alerting",
+_ALERTS = (
     Option("--baseline", "STATE", "The honest state that alerts are measured from."),
     Option(
         "--false-alarm-every", "N", "Least mean honest observations to a false alert.", type=float
     ),
     Option("--no-alerts", None, "Ignore the model's [alert] section."),
 )
+_TIMING = (
+    Option("--every", "10s", "A step is this long, and is made from the readings.", type=DURATION),
+    Option("--hold", "2h", "A reading stands this long, and is then missing.", type=DURATION),
+    Option(
+        "--combine",
+        ("last", "mean", "max", "sum", "count"),
+        "How several readings in a step become one. [default: the model's, or last]",
+    ),
+)
+#: The keys are those of `jobs.Overrides`.
+model_options = option_group("overrides", *_ALERTS, *_TIMING)
+timing_options = option_group("overrides", *_TIMING)
+alert_options = option_group("alerting", *_ALERTS)
 
 _FIELDS = (
     Option(
@@ -152,12 +185,12 @@ def output_style(style: str | None) -> str:
     return style or ("table" if sys.stdout.isatty() else "jsonl")
 
 
-def load_model(name: str, alerting: Group | None = None) -> "HMM":
-    """The HMM that a command was given, with the alert flags applied to it."""
+def load_model(name: str, overrides: Group | None = None) -> "HMM":
+    """The HMM that a command was given, with the flags applied to it."""
     from streamhmm.model import load_hmm
 
     logs.announce_compiling()
-    return jobs.AlertOptions(**alerting or {}).applied_to(load_hmm(name))
+    return jobs.Overrides(**overrides or {}).applied_to(load_hmm(name))
 
 
 def engine_options(
@@ -165,7 +198,7 @@ def engine_options(
 ) -> Options:
     """`reading` is the group of `reader_options` or of `field_options`."""
     read = readers.ReadOptions(**reading).for_engine
-    return Options(**decoding, **read, only=chosen_types(only), **others)
+    return Options(**USUAL_OPTIONS | decoding | read | others, only=chosen_types(only))
 
 
 def capture_topics(name: str, filters: tuple[str, ...]) -> "CaptureTopics":

@@ -18,14 +18,17 @@ from streamhmm.cli.reading import TERMINAL, finish, logs_from
 from streamhmm.cli.text_table import aligned
 from streamhmm.cli.writers import csv_text
 
-_CSV_COLUMNS = "stream observations model log_likelihood probability verdict alerts reason"
+_CSV_COLUMNS = (
+    "stream observations model log_likelihood probability verdict alerts reason "
+    "rejected log_likelihood_of_rest"
+)
 
 
 @click.command("score")
 @click.argument("model")
 @options.files_argument
 @Option("--against", "MODEL", "A rival model. Repeatable.", multiple=True)
-@options.alert_options
+@options.model_options
 @options.reader_options
 @options.topic_options
 @options.style_option
@@ -33,7 +36,7 @@ def command(
     model: str,
     files: tuple[str, ...],
     against: tuple[str, ...],
-    alerting: Group,
+    overrides: Group,
     reading: Group,
     topics: Group,
     style: str | None,
@@ -48,7 +51,7 @@ def command(
         streamhmm score island.toml genes.fasta --against ocean.toml
     """
     logs.announce_compiling()
-    first, alerts = streamhmm.load(model), jobs.AlertOptions(**alerting)
+    first, alerts = streamhmm.load(model), jobs.Overrides(**overrides)
     if isinstance(first, streamhmm.HMM):
         first = alerts.applied_to(first)
     elif alerts.set_a_rule:
@@ -83,10 +86,13 @@ def _flat_rows(result: dict[str, Any], model: str) -> Iterable[dict[str, Any]]:
 def _describe(result: dict[str, Any]) -> Iterator[str]:
     def score(outcome: dict[str, Any]) -> str:
         if outcome.get("impossible"):
-            return printable(f"impossible ({outcome['reason']})")
+            rest = outcome.get("log_likelihood_of_rest")
+            more = "" if rest is None else f"; the rest has log-likelihood {rest:,.4f}"
+            return printable(f"impossible ({outcome['reason']}){more}")
         return f"log-likelihood {outcome['log_likelihood']:,.4f}"
 
     heading = f"{printable(result['stream'])}: {result['observations']:,} observations"
+    heading += f" and {result['rejected']:,} rejected" if "rejected" in result else ""
     yield heading if "models" in result else f"{heading}, {score(result)}"
     rows = result.get("models", [])
     shares = ["" if row["probability"] is None else f"{row['probability']:.2%}" for row in rows]
@@ -101,4 +107,5 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
             f"  first at t = {first['t']}, since t = {first['since']}: {first['reason']}"
         )
     elif "verdict" in result:
-        yield "  verdict: clear (no alerts)"
+        doubt = ", but not all of the input could be judged" * (result["verdict"] != "clear")
+        yield f"  verdict: {result['verdict']} (no alerts{doubt})"

@@ -15,6 +15,7 @@ from msgspec.json import Encoder, encode
 import streamhmm
 from streamhmm.cli import logs
 from streamhmm.cli.broker_options import broker_options
+from streamhmm.cli.destinations import refuse_overwriting
 from streamhmm.cli.options import FILE, WHOLE, Option
 from streamhmm.cli.writers import csv_text
 
@@ -85,6 +86,7 @@ def command(
         raise click.UsageError("bare values cannot tell streams apart: use --output csv or jsonl")
     if rate != rate or not prefix.isprintable():
         raise click.UsageError("--rate must be a number, and --prefix printable text")
+    refuse_overwriting(out, model)
     logs.announce_compiling()
     loaded = streamhmm.load(model)
     if isinstance(loaded, streamhmm.HMM) and not loaded.emission.generative:

@@ -10,6 +10,7 @@ import click
 
 from streamhmm import jobs
 from streamhmm.cli import logs, options
+from streamhmm.cli.destinations import refuse_overwriting
 from streamhmm.cli.options import FILE, POSITIVE, WHOLE, Group, Option
 from streamhmm.cli.reading import TERMINAL, finish, logs_from
 from streamhmm.cli.training_summary import summary
@@ -71,7 +72,7 @@ training_options = options.option_group(
 @options.files_argument
 @Option("--out -o", "MODEL", ".toml or .json. [default: standard output]", type=FILE, default="-")
 @training_options
-@options.alert_options
+@options.model_options
 @options.labelled_reader_options
 @options.topic_options
 @options.summary_style_option("The form of the summary.")
@@ -79,7 +80,7 @@ def command(
     files: tuple[str, ...],
     out: str,
     training: Group,
-    alerting: Group,
+    overrides: Group,
     reading: Group,
     topics: Group,
     style: str,
@@ -94,14 +95,15 @@ def command(
     """
     if training["save_every"] and out == "-":
         raise click.UsageError("--save-every needs a file to save to: give --out")
-    if out != "-" and (fault := _fault_of(Path(out), files)):  # Training may take long.
+    if out != "-" and (fault := _fault_of(Path(out))):  # Training may take long.
         raise click.BadParameter(fault, param_hint="--out")
+    refuse_overwriting(out, *files or ("-",))
     logs.announce_compiling()
     training["initial"] = training["initial"] and options.load_model(training["initial"])
     trained = jobs.train(
         logs_from(files, reading, topics),
         jobs.TrainingOptions(**training),
-        jobs.AlertOptions(**alerting),
+        jobs.Overrides(**overrides),
         TERMINAL,
         save=lambda model: _save(model, out),
     )
@@ -110,13 +112,11 @@ def command(
     finish(trained.rejected, "interrupted" in trained.facts)
 
 
-def _fault_of(out: Path, files: tuple[str, ...]) -> str | None:
+def _fault_of(out: Path) -> str | None:
     if out.suffix.lower() not in (".toml", ".json"):
         return "a model file's name must end in .toml or .json"
     if not os.access(out.resolve().parent, os.W_OK):
         return f"the folder {out.parent} does not exist or cannot be written to"
-    if out.exists() and any(file != "-" and out.samefile(file) for file in files):
-        return f"{out} is one of the logs, and would be overwritten"
     return None
 
 

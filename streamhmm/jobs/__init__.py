@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from streamhmm.base.lazy import export_lazily
 
 if TYPE_CHECKING:
-    from streamhmm.jobs.alert_options import *  # noqa: F403
     from streamhmm.jobs.checking import *  # noqa: F403
     from streamhmm.jobs.evaluating import *  # noqa: F403
     from streamhmm.jobs.listener import *  # noqa: F403
     from streamhmm.jobs.observations import *  # noqa: F403
+    from streamhmm.jobs.overrides import *  # noqa: F403
     from streamhmm.jobs.scoring import *  # noqa: F403
     from streamhmm.jobs.training import *  # noqa: F403
     from streamhmm.jobs.training_options import *  # noqa: F403
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 export_lazily(
     __name__,
     {
-        "alert_options": "AlertOptions",
+        "overrides": "Overrides AlertOptions",
         "checking": "SETTLED_AGREEMENT check describe outline",
         "evaluating": "evaluate_logs",
         "listener": "Listener",

@@ -12,6 +12,7 @@ SETTLED_AGREEMENT = 0.999
 # Limits on the simulation behind the suggested lag, so that it takes seconds at the most.
 _MOST_EDGE_VISITS = 200_000_000
 _MOST_SEQUENCES = 2000
+_MOST_NUMBERS = 4_000_000
 _LEAST_OBSERVATIONS = 2000
 
 
@@ -50,7 +51,8 @@ def check(model: HMM | MarkovChain) -> Facts:
     if not model.emission.generative or affordable < _LEAST_OBSERVATIONS:
         return facts | {"suggested_lag": None}
     longest = _MOST_SEQUENCES * facts.get("mean_length", DEFAULT_LENGTH)
-    result = evaluate(model, length=int(min(DEFAULT_LENGTH, affordable, longest)))
+    fitting = max(_LEAST_OBSERVATIONS, _MOST_NUMBERS // max(model.observed.width, 1))
+    result = evaluate(model, length=int(min(DEFAULT_LENGTH, affordable, longest, fitting)))
     chosen = next(score for score in result.sweep if score.lag == result.recommended_lag)
     settled = (score.lag for score in result.sweep if score.agreement >= SETTLED_AGREEMENT)
     return facts | {

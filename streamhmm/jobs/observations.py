@@ -1,24 +1,26 @@
-"""The observations that an engine would accept from some logs, for the jobs that have no engine.
+"""Any mix of logs as batches of rows and ends of sequences, for the jobs that have no engine.
 
-`Replay` interprets recordings and captures, as it does for `replay`, and the engine's `Sequencer`
-drops repeats and fills gaps. So a sequence ends here wherever a replay would begin a new epoch.
+`Replay` interprets recordings and captures, as it does for `replay`.
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from streamhmm.base.arrays import Integers
-from streamhmm.engine import Batch, Sequencer, mask_missing
+from streamhmm.base.wording import brief, listing
+from streamhmm.engine import DEFAULT_STREAM, Batch, mask_missing, stream_of
 from streamhmm.engine.events import Change, Flush
 from streamhmm.engine.playback import decoding_of
 from streamhmm.jobs.listener import Listener
 from streamhmm.jobs.rejections import Rejections
 from streamhmm.model import Alphabet, Emission
-from streamhmm.readers import Reader, ReadOptions, Source
+from streamhmm.readers import InputError, Reader, ReadOptions, Source
+from streamhmm.readers.layout import name_key
 from streamhmm.readers.reader import common_width
 from streamhmm.recording.capture import CaptureTopics
 from streamhmm.recording.replay import Payloads, Replay
@@ -40,6 +42,34 @@ class Ending(NamedTuple):
 
     stream: str | None
     ended: bool = True
+    #: Whether its numbers and readings so far are forgotten too.
+    forgotten: bool = False
+
+
+Item = Batch | Ending
+
+
+def names_of(batch: Batch) -> list[str]:
+    """The stream of each row."""
+    if not isinstance(batch.streams, list):
+        return [batch.streams or DEFAULT_STREAM] * len(batch)
+    if set(map(type, batch.streams)) != {str}:
+        return list(map(stream_of, batch.streams))
+    names = {name: stream_of(name) for name in set(batch.streams)}
+    return list(map(names.__getitem__, batch.streams))
+
+
+def divided(batch: Batch, key_of: Callable[[str], str]) -> Iterator[tuple[str, Batch]]:
+    """The rows by a key of their stream. It leaves out `breaks`."""
+    names = names_of(batch)
+    keys = {name: key_of(name) for name in dict.fromkeys(names)}
+    if len(set(keys.values())) == 1:
+        yield keys[names[0]], batch.take(range(len(batch)))
+        return
+    rows: defaultdict[str, list[int]] = defaultdict(list)
+    for row, name in enumerate(names):
+        rows[keys[name]].append(row)
+    yield from ((key, batch.take(chosen)) for key, chosen in rows.items())
 
 
 def numbers_of(batch: Batch, numbers: Mapping[str, int]) -> Integers:
@@ -73,9 +103,19 @@ class Observations:
         self._logs, self._listener, self._separate_files = logs, listener, separate_files
         given = logs.options.for_engine
         self._replay = Replay(self.reader, None, given, logs.topics, listener.warning)
-        self._sequencer = Sequencer()
+        self._modelless = not encoders
+        #: The names of the observation's columns in the first file that has them.
+        self.columns: tuple[str, ...] | None = None
+        #: By stream, the rows that no model of a folder serves.
+        self.unserved: Counter[str] = Counter()
 
-    def __iter__(self) -> Iterator[Batch | Ending]:
+    def reject_unserved(self, rows: Batch) -> None:
+        names = names_of(rows)
+        self.unserved.update(names)
+        reason = "the folder has no model for the stream {}, and no default.toml".format
+        self.rejections.add_rows(rows, {row: reason(brief(name)) for row, name in enumerate(names)})
+
+    def __iter__(self) -> Iterator[Item]:
         forced = bool(self._logs.topics and self._logs.topics.chosen)
         for source in self.reader.sources():
             wrapping = wrapping_of(self.reader, source, forced)
@@ -87,10 +127,9 @@ class Observations:
                 )
             yield from self._read(source, wrapping)
             if self._separate_files and wrapping is not Wrapping.RECORDING:
-                yield Ending(None)
-                self._sequencer = Sequencer()
+                yield Ending(None, forgotten=True)
 
-    def _read(self, source: Source, wrapping: Wrapping | None) -> Iterator[Batch | Ending]:
+    def _read(self, source: Source, wrapping: Wrapping | None) -> Iterator[Item]:
         options, parser = self._replay.options, None
         for item in self._replay.read(source, wrapping):
             if isinstance(item, Payloads):
@@ -101,8 +140,8 @@ class Observations:
                 item = item.parse(parser)
             if isinstance(item, Batch):
                 item.values = mask_missing(item.values, options.missing)
-                yield from self._sequenced(item)
-                self.rejections.check(self.accepted)
+                self._note_columns(source)
+                yield item
             elif isinstance(item, Change):
                 model, options = decoding_of(item)
                 self.reader.columns = features = model.observed.features
@@ -110,21 +149,15 @@ class Observations:
             elif isinstance(item, Flush):
                 yield Ending(item.stream, item.ended)
             else:  # The stream is forgotten, or another state takes its place.
-                self._sequencer.forget(item.stream)
-                yield Ending(item.stream, ended=False)
+                yield Ending(item.stream, ended=False, forgotten=True)
 
-    def _sequenced(self, batch: Batch) -> Iterator[Batch | Ending]:
-        # Breaks are carried over by line, since the sequencer drops some rows and inserts others.
-        lines = [batch.lines[row] for row in batch.breaks if row < len(batch)]  # type: ignore[index]
-        for part in self._sequencer.feed(batch):
-            if isinstance(part, str):
-                yield Ending(part, ended=False)
-                continue
-            part.breaks = []
-            if lines and part.lines is not None:
-                places = np.searchsorted(np.asarray(part.lines), lines)
-                part.breaks = places[places < len(part)].tolist()
-                del lines[: len(part.breaks)]
-            yield part
-        if lines or len(batch) in batch.breaks:
-            yield Ending(None)
+    def _note_columns(self, source: Source) -> None:
+        found = self.reader.columns
+        self.columns = self.columns or found
+        if not (self._modelless and found and self.columns) or len(self.columns + found) == 2:
+            return
+        if list(map(name_key, found)) != list(map(name_key, self.columns)):
+            raise InputError(
+                f"{source.name} has the columns {listing(found)}, and the files before it "
+                f"{listing(self.columns)}: choose with --column"
+            )

@@ -1,30 +1,17 @@
-"""Scores every stream under several models at once, in memory that its length does not change."""
+"""What `score` does: each stream goes to the scoreboard of the models that serve it."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import count
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from streamhmm.base.arrays import Floats, Integers
-from streamhmm.base.errors import ModelError
-from streamhmm.base.wording import place
-from streamhmm.decoding import Alert, DecoderPool
-from streamhmm.engine import Batch, Record
+from streamhmm.engine import DEFAULT_STREAM, Batch, Record
 from streamhmm.jobs.listener import Listener
-from streamhmm.jobs.observations import Ending, Logs, Observations, numbers_of
-from streamhmm.jobs.rejections import Rejections
-from streamhmm.learning.collector import by_sequence
-from streamhmm.model import HMM, AlertRule, MarkovChain, Unexplained
+from streamhmm.jobs.observations import Item, Logs, Observations, divided, names_of
+from streamhmm.jobs.scoreboard import Scoreboard, encoder_of
+from streamhmm.jobs.steps import Steps
+from streamhmm.model import HMM, MarkovChain
 
-_POSTERIORS_AT_ONCE = 1 << 20
-#: Of n honest observations, the chance that any raises an alert is at most n over the budget. An
-#: alert settles the verdict if that is this small, under the model's budget or the strict one.
-_SIGNIFICANCE = 0.05
-_STRICT_BUDGET = 1e12
+#: One model, or those of a folder by the stream that each serves.
+Models = HMM | MarkovChain | Mapping[str, HMM]
 
 
 class Scoring(NamedTuple):
@@ -35,182 +22,78 @@ class Scoring(NamedTuple):
 
 
 def score(
-    models: Sequence[tuple[str, HMM | MarkovChain]], logs: Logs, listener: Listener | None = None
+    models: Sequence[tuple[str, Models]], logs: Logs, listener: Listener | None = None
 ) -> Scoring:
     """Scores the logs under the first of the named models, and ranks it against the others."""
-    listener, board, ended = listener or Listener(), _Scoreboard(models), True
-    read = Observations(logs, listener, board.encoders)
-    with listener.interruptible(read) as items, listener.reading(read.reader):
+    listener, ended = listener or Listener(), True
+    job = _Job(models, logs, listener)
+    with listener.interruptible(job.read) as items, listener.reading(job.read.reader):
         try:
             for item in items:
-                if isinstance(item, Ending):
-                    board.end_sequence(*item)
-                else:
-                    read.accepted += board.feed(item, read.rejections)
+                job.feed(item)
         except KeyboardInterrupt:
             ended = False
-    if ended and not read.accepted:
+    rejected = job.read.rejections.report()
+    if ended and not job.read.accepted:
         listener.warning("the input holds no observations to score")
-    return Scoring(board.results(ended), read.rejections.report(), not ended)
+    return Scoring(job.results(ended), rejected, not ended)
 
 
-class _HiddenScorer:
-    """Streams are known by number."""
-
-    def __init__(self, model: HMM, alerts: bool) -> None:
-        self.alert_counts: Counter[int] = Counter()
-        self.first_alerts: dict[int, Alert] = {}
-        self._pool = DecoderPool(model, lag=0, alerts=alerts)
-        self._step = max(1, _POSTERIORS_AT_ONCE // model.n_states)
-
-    def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
-        """Returns the positions that were impossible."""
-        slots, impossible = self._pool.slots(streams), []
-        for start in range(0, len(slots), self._step):
-            part = slice(start, start + self._step)
-            updates = self._pool.advance(slots[part], encoded[part])
-            impossible += (start + np.flatnonzero(updates.t < 0)).tolist()
-            for alert in updates.alerts:
-                if alert.type == "alert":
-                    stream = int(streams[start + alert.position])
-                    self.alert_counts[stream] += 1
-                    self.first_alerts.setdefault(stream, alert)
-        return impossible
-
-    def close(self, stream: int, ended: bool) -> float:
-        score = self._pool.log_likelihood(stream, ended) if self._pool.count(stream) else 0.0
-        self._pool.forget(stream)
-        return score
-
-
-class _ChainScorer:
-    def __init__(self, chain: MarkovChain) -> None:
-        self._scorers = defaultdict[int, Any](chain.scorer)
-
-    def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
-        for stream, symbols in by_sequence(streams, encoded):
-            self._scorers[stream].advance(symbols)
-        return []
-
-    def close(self, stream: int, ended: bool) -> float:
-        return self._scorers.pop(stream).log_likelihood if stream in self._scorers else 0.0
-
-
-class _Scoreboard:
-    """The first model is the one that is scored and watched; the others are its rivals."""
-
-    def __init__(self, models: Sequence[tuple[str, HMM | MarkovChain]]) -> None:
-        self._names = [name for name, _ in models]
-        self._scorers = [
-            _HiddenScorer(model, alerts=not index)
-            if isinstance(model, HMM)
-            else _ChainScorer(model)
-            for index, (_, model) in enumerate(models)
+class _Job:
+    def __init__(
+        self, models: Sequence[tuple[str, Models]], logs: Logs, listener: Listener
+    ) -> None:
+        self._folders = [
+            (name, each if isinstance(each, Mapping) else {DEFAULT_STREAM: each})
+            for name, each in models
         ]
-        self.encoders = [m.emission if isinstance(m, HMM) else m.alphabet for _, m in models]
-        widths = [max(getattr(encoder, "width", 0), 1) for encoder in self.encoders]
-        for name, width in zip(self._names, widths, strict=True):
-            if width != widths[0]:
-                raise ModelError(
-                    f"{self._names[0]} reads {widths[0]} values an observation and {name} reads "
-                    f"{width}, so their scores cannot be compared"
-                )
-        self._rule = getattr(models[0][1], "alert", None)
-        self._strict: _HiddenScorer | None = None
-        if self._rule is not None and isinstance(first := models[0][1], HMM):
-            strict = AlertRule(self._rule.baseline, _STRICT_BUDGET)
-            self._strict = _HiddenScorer(first.replace(alert=strict), alerts=True)
-        self._streams = defaultdict[str, int](count().__next__)
-        self._counts: Counter[int] = Counter()
-        self._scores = defaultdict[int, Floats](lambda: np.zeros(len(models)))
-        self._impossible: list[dict[int, str]] = [{} for _ in models]
+        self._own_models = {stream for _, folder in self._folders for stream in folder}
+        self._boards: dict[str, tuple[Steps, Scoreboard]] = {}
+        for key in self._own_models:
+            chosen = [(name, f.get(key, f.get(DEFAULT_STREAM))) for name, f in self._folders]
+            served = [(name, model) for name, model in chosen if model is not None]
+            if len(served) == len(chosen):
+                self._boards[key] = Steps(), Scoreboard(served)
+        encoders = [encoder_of(model) for _, folder in self._folders for model in folder.values()]
+        self.read = Observations(logs, listener, encoders)
+        self._order: dict[str, None] = {}
 
-    def feed(self, batch: Batch, rejections: Rejections) -> int:
-        """Returns how many observations were scored."""
-        encodings = [encoder.encode_leniently(batch.values) for encoder in self.encoders]
-        malformed = {
-            row: reason
-            for _, reasons in reversed(encodings)
-            for row, reason in reasons.items()
-            if not isinstance(reason, Unexplained)
-            # 1534662666 is a mistake in the call, not evidence against a model.
-            or (reason.is_run and all(row in others for _, others in encodings))
-        }
-        kept = np.delete(np.arange(len(batch)), rejections.add_rows(batch, malformed))
-        if not len(kept):
-            return 0
-        rows = batch if len(kept) == len(batch) else batch.take(kept.tolist())
-        streams = numbers_of(rows, self._streams)
-        numbers, counts = np.unique(streams, return_counts=True)
-        self._counts.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
-        for scorer, (encoded, reasons), impossible in zip(
-            self._scorers, encodings, self._impossible, strict=True
-        ):
-            observations = encoded if len(kept) == len(batch) else encoded[kept]
-            failed = scorer.advance(streams, observations)
-            if self._strict and scorer is self._scorers[0]:
-                self._strict.advance(streams, observations)
-            unexplained = np.flatnonzero(np.isin(kept, list(reasons))).tolist() if reasons else []
-            for position in sorted(failed + unexplained):
-                if (stream := int(streams[position])) not in impossible:
-                    row = int(kept[position])
-                    reason = reasons.get(row, f"no reachable state can emit {batch.content(row)}")
-                    line = None if batch.lines is None else int(batch.lines[row])
-                    impossible[stream] = f"{place(batch.file, line)}: {reason}"
-        return len(kept)
-
-    def end_sequence(self, name: str | None, ended: bool) -> None:
-        """Of one stream, or of all. A stream's next sequence adds to the same score."""
-        for each in self._streams if name is None else self._streams.keys() & {name}:
-            self._close(self._streams[each], ended)
+    def feed(self, item: Item) -> None:
+        if not isinstance(item, Batch):
+            for key in self._boards if item.stream is None else [self._key(item.stream)]:
+                self._feed_board(key, item)
+            return
+        if len(self._boards) > 1:
+            self._order.update(dict.fromkeys(names_of(item)))
+        several = self._own_models != {DEFAULT_STREAM}
+        for key, rows in divided(item, self._key) if several else [(DEFAULT_STREAM, item)]:
+            if key in self._boards:
+                self._feed_board(key, rows)
+            else:
+                self.read.reject_unserved(rows)
+        self.read.rejections.check(self.read.accepted)
 
     def results(self, ended: bool) -> Iterator[Record]:
-        for name, stream in self._streams.items():
-            self._close(stream, ended)
-            reasons = [impossible.get(stream) for impossible in self._impossible]
-            outcomes = list(map(_outcome, self._scores.pop(stream).tolist(), reasons))
-            record = {"type": "score", "stream": name, "observations": self._counts[stream]}
-            record |= outcomes[0] | self._verdict(stream)
-            yield record | (_ranking(self._names, outcomes) if len(outcomes) > 1 else {})
+        boards = [board for _, board in self._boards.values()]
+        owners = {name: board for board in boards for name in board.streams}
+        source = self.read.reader.source
+        # A line too broken to name its stream may have been any stream's.
+        all_read = not any(DEFAULT_STREAM in board.rejected for board in boards)
+        all_read &= not self.read.unserved[DEFAULT_STREAM]
+        all_read &= ended or (source is not None and source.live)
+        for name in self._order | owners:
+            if name in owners:
+                yield owners[name].result(name, ended, all_read)
 
-    def _close(self, stream: int, ended: bool) -> None:
-        if self._strict:
-            self._strict.close(stream, ended)
-        self._scores[stream] += [scorer.close(stream, ended) for scorer in self._scorers]
+    def _key(self, stream: str) -> str:
+        return stream if stream in self._own_models else DEFAULT_STREAM
 
-    def _verdict(self, stream: int) -> Record:
-        scorer = self._scorers[0]
-        if not (self._rule and self._strict) or not isinstance(scorer, _HiddenScorer):
-            return {}
-        if (first := scorer.first_alerts.get(stream)) is None:
-            return {"verdict": "clear", "alerts": 0}
-        expected = self._counts[stream] / self._rule.false_alarm_every
-        by_chance = expected > _SIGNIFICANCE and not self._strict.alert_counts[stream]
-        return {
-            "verdict": "inconclusive" if by_chance else "alert",
-            "alerts": scorer.alert_counts[stream],
-            "false_alarm_allowance": expected,
-            "first_alert": {
-                key: getattr(first, key) for key in ("t", "since", "evidence", "reason")
-            },
-        }
-
-
-def _outcome(score: float, reason: str | None) -> Record:
-    if reason is None and math.isfinite(score):
-        return {"log_likelihood": score}
-    reason = reason or "the model gives this sequence, or its ending here, no probability"
-    return {"log_likelihood": None, "impossible": True, "reason": reason}
-
-
-def _ranking(names: list[str], outcomes: list[Record]) -> Record:
-    """The models by their posterior probability, given that each was as likely beforehand."""
-    scores = [outcome["log_likelihood"] for outcome in outcomes]
-    best = max((score for score in scores if score is not None), default=None)
-    weights = [0.0 if score is None else math.exp(score - best) for score in scores]
-    ranked = [
-        {"model": name, "probability": None if best is None else weight / sum(weights), **outcome}
-        for name, weight, outcome in zip(names, weights, outcomes, strict=True)
-    ]
-    ranked.sort(key=lambda each: math.inf if each.get("impossible") else -each["log_likelihood"])
-    return {"best": None if best is None else ranked[0]["model"], "models": ranked}
+    def _feed_board(self, key: str, item: Item) -> None:
+        if key not in self._boards:
+            return
+        steps, board = self._boards[key]
+        for each in steps.feed(item):
+            if isinstance(each, Batch):
+                self.read.accepted += board.feed(each, self.read.rejections)
+            else:
+                board.end_sequence(each.stream, each.ended)

@@ -1,7 +1,7 @@
 """Logs as numbered sequences of checked values, for `train` and `evaluate`."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any, NamedTuple
@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Integers
 from streamhmm.base.missing import is_missing
-from streamhmm.base.wording import listing
 from streamhmm.emissions.alphabet import as_symbol, not_a_symbol
 from streamhmm.engine import Batch
 from streamhmm.jobs.listener import Listener
 from streamhmm.jobs.observations import Ending, Logs, Observations, numbers_of
-from streamhmm.learning.corpus import first_present, is_listed
+from streamhmm.jobs.steps import Steps
+from streamhmm.learning.corpus import is_listed
 from streamhmm.model import Alphabet, Emission, Unexplained
 from streamhmm.readers import InputError
-from streamhmm.readers.layout import name_key
+
+#: The commonest width of so many rows is taken, so that a bad first one costs only itself.
+_ROWS_FOR_A_WIDTH = 1000
 
 
 class SequenceBatch(NamedTuple):
@@ -53,19 +55,19 @@ class SequenceReader:
             logs, listener, encoders, numeric=not family.symbolic, separate_files=True
         )
         self.reader, self.rejections = self.observations.reader, self.observations.rejections
-        #: The names of the observation's columns in the first file that has them.
-        self.columns: tuple[str, ...] | None = None
-        self._modelless, self._width = encoder is None, 0
+        self._width = 0
         self._open = defaultdict[str, int](count().__next__)
         self._ended: list[int] = []
 
     def __iter__(self) -> Iterator[SequenceBatch]:
-        for item in self.observations:
-            if isinstance(item, Ending):
-                self._end(item.stream)
-            else:
-                self._note_columns()
-                yield self._sequence_batch(item)
+        steps = Steps()
+        for given in self.observations:
+            for item in steps.feed(given):
+                if isinstance(item, Ending):
+                    self._end(item.stream)
+                else:
+                    yield self._sequence_batch(item)
+            self.rejections.check(self.observations.accepted)
         if self.rejections.count and not self.observations.accepted:
             raise InputError("every observation was rejected")
         self._end(None)
@@ -75,21 +77,9 @@ class SequenceReader:
     @property
     def features(self) -> tuple[str, ...] | None:
         """For a model to remember, so that other commands need not be told its columns."""
-        columns = self.columns or ()
+        columns = self.observations.columns or ()
         usable = all(columns) and len(set(columns)) == len(columns) == max(self._width, 1)
         return columns if usable and columns != ("obs",) else None
-
-    def _note_columns(self) -> None:
-        found = self.reader.columns
-        self.columns = self.columns or found
-        if not (self._modelless and found and self.columns) or len(self.columns + found) == 2:
-            return
-        source = self.reader.source
-        if source and list(map(name_key, found)) != list(map(name_key, self.columns)):
-            raise InputError(
-                f"{source.name} has the columns {listing(found)}, and the files before it "
-                f"{listing(self.columns)}: choose with --column"
-            )
 
     def _end(self, stream: str | None) -> None:
         """None stands for every stream."""
@@ -131,9 +121,10 @@ class SequenceReader:
 
     def _width_of(self, values: Any) -> int:
         if not self._width:
-            first = first_present(values)
-            self._width = (is_listed(first) and len(first)) or len(self.columns or ()) or 1
-        return self._width
+            present = (value for value in values[:_ROWS_FOR_A_WIDTH] if not is_missing(value))
+            widths = Counter(len(value) if is_listed(value) else 1 for value in present)
+            self._width = max(widths, key=widths.__getitem__, default=0)
+        return self._width or len(self.observations.columns or ()) or 1
 
 
 def _objects(values: Any) -> NDArray[Any]:

@@ -11,9 +11,9 @@ import numpy as np
 from streamhmm.base.errors import ModelError
 from streamhmm.base.numbers import number_in
 from streamhmm.emissions.registry import DEFAULT_FAMILY, family_named
-from streamhmm.jobs.alert_options import AlertOptions
 from streamhmm.jobs.listener import Listener
 from streamhmm.jobs.observations import Logs
+from streamhmm.jobs.overrides import Overrides
 from streamhmm.jobs.sequences import SequenceBatch, SequenceReader
 from streamhmm.jobs.training_options import TrainingOptions
 from streamhmm.learning import OnlineEM, Smoothing, fit
@@ -41,7 +41,7 @@ class Training(NamedTuple):
 def train(
     logs: Logs,
     options: TrainingOptions,
-    alerts: AlertOptions | None = None,
+    overrides: Overrides | None = None,
     listener: Listener | None = None,
     save: Callable[[HMM], None] = lambda model: None,
 ) -> Training:
@@ -49,9 +49,9 @@ def train(
 
     Online training hands its model to `save` every `options.save_every` observations.
     """
-    alerts, labelled = alerts or AlertOptions(), logs.options.label_column is not None
-    options.check(alerts, labelled)
-    trainer = _Trainer(logs, options, alerts, listener or Listener())
+    overrides, labelled = overrides or Overrides(), logs.options.label_column is not None
+    options.check(overrides, labelled)
+    trainer = _Trainer(logs, options, overrides, listener or Listener())
     model: HMM | MarkovChain
     if options.chain:
         model, facts = trainer.chain()
@@ -65,10 +65,10 @@ def train(
 
 class _Trainer:
     def __init__(
-        self, logs: Logs, options: TrainingOptions, alerts: AlertOptions, listener: Listener
+        self, logs: Logs, options: TrainingOptions, overrides: Overrides, listener: Listener
     ) -> None:
-        self._options, self._alerts, self._listener = options, alerts, listener
-        self._initial = options.initial and alerts.applied_to(options.initial)
+        self._options, self._overrides, self._listener = options, overrides, listener
+        self._initial = options.initial and overrides.applied_to(options.initial)
         self._kind = options.emission or DEFAULT_FAMILY
         self._names = options.states if isinstance(options.states, list) else None
         if states := options.states:
@@ -132,7 +132,7 @@ class _Trainer:
         return EmissionSpec(self._kind, self._symbols, self._unknown, features, components)
 
     def _finished(self, model: HMM) -> HMM:
-        return self._alerts.applied_to(model.replace(states=self._names or model.states))
+        return self._overrides.applied_to(model.replace(states=self._names or model.states))
 
     def _sequences(self, batches: list[SequenceBatch]) -> list[list[Any]]:
         """The values and the labels."""
@@ -204,7 +204,8 @@ def _feed(batch: SequenceBatch, add: Callable[[Any, int], None], end: Callable[[
 
 def _typed(symbols: Sequence[str]) -> list[Any]:
     numbers = list(map(number_in, symbols))
-    return list(symbols) if None in numbers else numbers
+    distinct = None not in numbers and len(set(numbers)) == len(set(symbols))  # 0 is not 00.
+    return numbers if distinct else list(symbols)
 
 
 def _warn_of_lookalikes(states: tuple[str, ...], listener: Listener) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from streamhmm.base.errors import ModelError
-from streamhmm.jobs.alert_options import AlertOptions
+from streamhmm.jobs.overrides import Overrides
 from streamhmm.model import HMM
 
 _FORM = {"emission", "states", "symbols", "unknown", "components", "end", "seed"}
@@ -58,14 +58,14 @@ class TrainingOptions:
         values = {name: getattr(self, name) for name in names or vars(self)}
         return {name: v for name, v in values.items() if v is not None and v is not False}
 
-    def check(self, alerts: AlertOptions, labelled: bool) -> None:
+    def check(self, overrides: Overrides, labelled: bool) -> None:
         """Refuses an option that this way of training would ignore."""
         way = ("from --initial" if self.initial else "from nothing") + ", online" * self.online
         way = "a chain" if self.chain else "from labels" if labelled else way
         strays = [name for name in self.given() if name not in _TAKEN[way]]
         if self.chain:
             strays += [
-                name for name, on in {**vars(alerts), "label_column": labelled}.items() if on
+                name for name, on in {**vars(overrides), "label_column": labelled}.items() if on
             ]
         if strays:
             flag = "--" + strays[0].replace("_", "-")

@@ -50,12 +50,55 @@ def test_end_probabilities_count():
     assert math.exp(record["log_likelihood"]) == pytest.approx(6.946106712e-7)
 
 
-def test_what_a_model_cannot_explain_is_impossible(saved):
-    for symbol, reason in (("c", "no reachable state"), ("d", "not one of")):
-        record = score(saved(model_m(("a", "b", "c"))), stdin=f"a\n{symbol}\nb")
+def test_what_a_model_cannot_explain_is_impossible_and_the_rest_is_scored(saved):
+    model = model_m(("a", "b", "c"))
+    for symbol, reason, status in (("c", "no reachable state", 0), ("d", "not one of", 1)):
+        record = score(saved(model), stdin=f"a\n{symbol}\nb", status=status)
         assert (record["log_likelihood"], record["impossible"]) == (None, True)
+        assert record["log_likelihood_of_rest"] == pytest.approx(model.score("ab"))
         assert record["reason"].startswith("line 2")
         assert reason in record["reason"]
+
+
+def test_an_unknown_symbol_is_reported_as_in_decode():
+    rolls = "1\n2\n7\n3\n"
+    decoded, scored = (run(name, "casino", stdin=rolls, status=1) for name in ("decode", "score"))
+    (error,), (record,) = decoded.records("error"), scored.records()
+    logged = map(json.loads, scored.stderr.splitlines())
+    assert error["reason"] in [entry.get("reason") for entry in logged]
+    assert (record["observations"], record["rejected"]) == (3, 1)
+    assert record["log_likelihood_of_rest"] == decoded.records("posterior")[-1]["log_likelihood"]
+    table = run("score", "casino", "--output", "table", stdin=rolls, status=1).stdout
+    assert "the rest has log-likelihood" in table
+    assert "clear" not in table
+
+
+@pytest.mark.parametrize(
+    ("log", "verdicts"),
+    [
+        ("stream,obs\na,1\nb,2\n", "clear clear"),
+        ("stream,obs\na,1\nb,2\nb,7\n", "clear inconclusive"),
+        ("stream,obs\na,1\nb,7\n", "clear inconclusive"),
+        ("stream,obs\na,1\nb,NA\n", "clear inconclusive"),
+        (
+            '{"stream":"a","obs":1}\n{"stream":"b","obs":{}}\n{"stream":"b","obs":1}',
+            "clear inconclusive",
+        ),
+        ('{"stream":"a","obs":1}\n{"stream":"b","obs":1}\n{"str', "inconclusive inconclusive"),
+    ],
+)
+def test_no_stream_is_clear_on_input_that_was_not_read(log, verdicts):
+    records = run("score", "casino", stdin=log, status=None).records()
+    assert [record["verdict"] for record in records[:2]] == verdicts.split()
+
+
+def test_a_model_is_not_clear_of_what_only_its_rival_explains(saved):
+    record = score("casino", "--against", saved(fair_die(range(1, 13))), stdin="11 1 6")
+    assert record["verdict"] == "inconclusive"
+
+
+def test_an_alert_stands_despite_a_mistyped_roll():
+    assert score("casino", stdin=text([7, *CASINO_NIGHT]), status=1)["verdict"] == "alert"
 
 
 def test_only_malformed_input_is_skipped(saved):

@@ -1,0 +1,208 @@
+"""Scores every stream under several models at once, in memory that its length does not change."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
+from streamhmm.base.wording import place
+from streamhmm.decoding import Alert, DecoderPool
+from streamhmm.engine import Batch, Record
+from streamhmm.jobs.observations import names_of, numbers_of
+from streamhmm.jobs.rejections import Rejections
+from streamhmm.learning.collector import by_sequence
+from streamhmm.model import HMM, AlertRule, Alphabet, Emission, MarkovChain, Unexplained
+
+_POSTERIORS_AT_ONCE = 1 << 20
+#: Of n honest observations, the chance that any raises an alert is at most n over the budget. An
+#: alert settles the verdict if that is this small, under the model's budget or the strict one.
+_SIGNIFICANCE = 0.05
+_STRICT_BUDGET = 1e12
+
+
+def encoder_of(model: HMM | MarkovChain) -> Emission | Alphabet:
+    return model.observed if isinstance(model, HMM) else model.alphabet
+
+
+class _HiddenScorer:
+    """Streams are known by number."""
+
+    def __init__(self, model: HMM, alerts: bool) -> None:
+        self.alert_counts: Counter[int] = Counter()
+        self.first_alerts: dict[int, Alert] = {}
+        self._pool = DecoderPool(model, lag=0, alerts=alerts)
+        self._step = max(1, _POSTERIORS_AT_ONCE // model.n_states)
+
+    def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
+        """Returns the positions that were impossible."""
+        slots, impossible = self._pool.slots(streams), []
+        for start in range(0, len(slots), self._step):
+            part = slice(start, start + self._step)
+            updates = self._pool.advance(slots[part], encoded[part])
+            impossible += (start + np.flatnonzero(updates.t < 0)).tolist()
+            for alert in updates.alerts:
+                if alert.type == "alert":
+                    stream = int(streams[start + alert.position])
+                    self.alert_counts[stream] += 1
+                    self.first_alerts.setdefault(stream, alert)
+        return impossible
+
+    def close(self, stream: int, ended: bool) -> float:
+        score = self._pool.log_likelihood(stream, ended) if self._pool.count(stream) else 0.0
+        self._pool.forget(stream)
+        return score
+
+
+class _ChainScorer:
+    def __init__(self, chain: MarkovChain) -> None:
+        self._scorers = defaultdict[int, Any](chain.scorer)
+
+    def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
+        for stream, symbols in by_sequence(streams, encoded):
+            self._scorers[stream].advance(symbols)
+        return []
+
+    def close(self, stream: int, ended: bool) -> float:
+        return self._scorers.pop(stream).log_likelihood if stream in self._scorers else 0.0
+
+
+class Scoreboard:
+    """The first model is the one that is scored and watched; the others are its rivals."""
+
+    def __init__(self, models: Sequence[tuple[str, HMM | MarkovChain]]) -> None:
+        self._names = [name for name, _ in models]
+        self._scorers = [
+            _HiddenScorer(model, alerts=not index)
+            if isinstance(model, HMM)
+            else _ChainScorer(model)
+            for index, (_, model) in enumerate(models)
+        ]
+        self.encoders = [encoder_of(model) for _, model in models]
+        widths = [max(getattr(encoder, "width", 0), 1) for encoder in self.encoders]
+        for name, width in zip(self._names, widths, strict=True):
+            if width != widths[0]:
+                raise ModelError(
+                    f"{self._names[0]} reads {widths[0]} values an observation and {name} reads "
+                    f"{width}, so their scores cannot be compared"
+                )
+        self._rule = getattr(models[0][1], "alert", None)
+        self._strict: _HiddenScorer | None = None
+        if self._rule is not None and isinstance(first := models[0][1], HMM):
+            strict = AlertRule(self._rule.baseline, _STRICT_BUDGET)
+            self._strict = _HiddenScorer(first.replace(alert=strict), alerts=True)
+        self._streams = defaultdict[str, int](count().__next__)
+        self._counts: Counter[int] = Counter()
+        self._with_evidence: set[int] = set()
+        #: The rows that each stream lost, by its name.
+        self.rejected: Counter[str] = Counter()
+        self._scores = defaultdict[int, Floats](lambda: np.zeros(len(models)))
+        self._impossible: list[dict[int, str]] = [{} for _ in models]
+
+    def feed(self, batch: Batch, rejections: Rejections) -> int:
+        """Returns how many observations were scored."""
+        encodings = [encoder.encode_leniently(batch.values) for encoder in self.encoders]
+        malformed = {
+            row: reason
+            for _, reasons in reversed(encodings)
+            for row, reason in reasons.items()
+            if not isinstance(reason, Unexplained)
+            # 1534662666 is a mistake in the call, not evidence against a model.
+            or (reason.is_run and all(row in others for _, others in encodings))
+        }
+        unread = malformed.keys() | batch.rejected.keys()
+        read = np.delete(np.arange(len(batch)), list(unread))
+        streams = np.empty(len(batch), np.int64)
+        streams[read] = numbers_of(batch.take(read.tolist()) if unread else batch, self._streams)
+        # Rivals are compared on the same rows, so only a lone model passes over what it lacks.
+        skipped = rejections.add_rows(batch, malformed if len(encodings) > 1 else encodings[0][1])
+        self.rejected.update(names_of(batch.take(skipped)))
+        kept = np.delete(np.arange(len(batch)), skipped)
+        for scorer, (encoded, reasons), impossible in zip(
+            self._scorers, encodings, self._impossible, strict=True
+        ):
+            failed = kept[scorer.advance(streams[kept], encoded[kept])].tolist()
+            for row in sorted((reasons.keys() - unread).union(failed)):
+                if (stream := int(streams[row])) not in impossible:
+                    reason = reasons.get(row, f"no reachable state can emit {batch.content(row)}")
+                    line = None if batch.lines is None else int(batch.lines[row])
+                    impossible[stream] = f"{place(batch.file, line)}: {reason}"
+        numbers, counts = np.unique(streams[kept], return_counts=True)
+        self._counts.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+        if self._strict and isinstance(emission := self.encoders[0], Emission):
+            streams, encoded = streams[kept], encodings[0][0][kept]
+            self._strict.advance(streams, encoded)
+            if not self._with_evidence.issuperset(numbers.tolist()):
+                self._with_evidence.update(np.unique(streams[~emission.missing(encoded)]).tolist())
+        return len(kept)
+
+    def end_sequence(self, name: str | None, ended: bool) -> None:
+        """Of one stream, or of all. A stream's next sequence adds to the same score."""
+        for each in self._streams if name is None else self._streams.keys() & {name}:
+            self._close(self._streams[each], ended)
+
+    @property
+    def streams(self) -> list[str]:
+        return list(self._streams)
+
+    def result(self, name: str, ended: bool, all_read: bool) -> Record:
+        """`all_read` is false if input that may have been this stream's was not read."""
+        stream = self._streams[name]
+        self._close(stream, ended)
+        scores = self._scores.pop(stream).tolist()
+        reasons = [impossible.get(stream) for impossible in self._impossible]
+        outcomes = list(map(_outcome, scores, reasons))
+        record = {"type": "score", "stream": name, "observations": self._counts[stream]}
+        record |= ({"rejected": self.rejected[name]} if name in self.rejected else {}) | outcomes[0]
+        if len(scores) == 1 and reasons[0] and self._counts[stream] and math.isfinite(scores[0]):
+            record["log_likelihood_of_rest"] = scores[0]
+        whole = all_read and name not in self.rejected and "impossible" not in record
+        record |= self._verdict(stream, whole and stream in self._with_evidence)
+        return record | (_ranking(self._names, outcomes) if len(outcomes) > 1 else {})
+
+    def _close(self, stream: int, ended: bool) -> None:
+        if self._strict:
+            self._strict.close(stream, ended)
+        self._scores[stream] += [scorer.close(stream, ended) for scorer in self._scorers]
+
+    def _verdict(self, stream: int, can_clear: bool) -> Record:
+        scorer = self._scorers[0]
+        if not (self._rule and self._strict) or not isinstance(scorer, _HiddenScorer):
+            return {}
+        if (first := scorer.first_alerts.get(stream)) is None:
+            return {"verdict": "clear" if can_clear else "inconclusive", "alerts": 0}
+        expected = self._counts[stream] / self._rule.false_alarm_every
+        by_chance = expected > _SIGNIFICANCE and not self._strict.alert_counts[stream]
+        return {
+            "verdict": "inconclusive" if by_chance else "alert",
+            "alerts": scorer.alert_counts[stream],
+            "false_alarm_allowance": expected,
+            "first_alert": {
+                key: getattr(first, key) for key in ("t", "since", "evidence", "reason")
+            },
+        }
+
+
+def _outcome(score: float, reason: str | None) -> Record:
+    if reason is None and math.isfinite(score):
+        return {"log_likelihood": score}
+    reason = reason or "the model gives this sequence, or its ending here, no probability"
+    return {"log_likelihood": None, "impossible": True, "reason": reason}
+
+
+def _ranking(names: list[str], outcomes: list[Record]) -> Record:
+    """The models by their posterior probability, given that each was as likely beforehand."""
+    scores = [outcome["log_likelihood"] for outcome in outcomes]
+    best = max((score for score in scores if score is not None), default=None)
+    weights = [0.0 if score is None else math.exp(score - best) for score in scores]
+    ranked = [
+        {"model": name, "probability": None if best is None else weight / sum(weights), **outcome}
+        for name, weight, outcome in zip(names, weights, outcomes, strict=True)
+    ]
+    ranked.sort(key=lambda each: math.inf if each.get("impossible") else -each["log_likelihood"])
+    return {"best": None if best is None else ranked[0]["model"], "models": ranked}
