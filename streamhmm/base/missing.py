@@ -9,6 +9,13 @@ import numpy as np
 MISSING_TEXTS = frozenset(
     {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "Null", "NULL", "None"}
 )
+#: Among numbers, so do the words of home automation. Elsewhere they may be categories.
+NO_READING_TEXTS = MISSING_TEXTS | {"unavailable", "Unavailable", "unknown", "Unknown"}
+
+
+def is_no_reading(value: object) -> bool:
+    """`is_missing`, for a value that should be a number."""
+    return value.strip() in NO_READING_TEXTS if isinstance(value, str) else is_missing(value)
 
 
 def is_missing(value: object) -> bool:
