@@ -1,6 +1,7 @@
 """A model's symbols, and every way that users spell them."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property, lru_cache
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.errors import ModelError
-from streamhmm.base.missing import MISSING_TEXTS, is_missing
+from streamhmm.base.missing import MISSING_TEXTS, is_missing, is_no_reading
 from streamhmm.base.numbers import number_in
 from streamhmm.base.wording import brief, listing, shown
 from streamhmm.emissions.observations import RunOfSymbols, Unexplained, as_column, strictly
@@ -21,6 +22,7 @@ Symbol = str | int | float | bool
 
 #: A CSV file keeps a spreadsheet from running such text by putting an apostrophe before it.
 _GUARDED_FORMULAS = ("'=", "'+", "'-", "'@")
+_LEADING_ZERO = re.compile(r"0[0-9]+")
 _LARGEST_INTEGER = 2**63 - 1
 _MOST_SYMBOLS_WITH_EXTRA_SPELLINGS = 1000
 
@@ -87,8 +89,8 @@ class Alphabet(Immutable):
     ) -> "Alphabet":
         """The sorted symbols that occur in `values`, followed by `unknown`.
 
-        If all spell numbers they become numbers; otherwise each distinct text is a symbol. With
-        `verbatim` texts stay texts, and `NA` or `null` is a word like any other.
+        If all spell numbers they become numbers, but for a code such as `00` beside `0`. Otherwise
+        each distinct text is a symbol. With `verbatim` texts stay texts, and `NA` is a word.
         """
         found: dict[str, Symbol] = {}
         for value in _distinct(values):
@@ -104,9 +106,7 @@ class Alphabet(Immutable):
             found.pop(spelling(unknown), None)
         if not found:
             raise ModelError("the input holds no symbols: it is empty, or all of it is missing")
-        numbers: set[Any] = {None} if verbatim else {as_symbol(number_in(text)) for text in found}
-        is_numeric = all(isinstance(number, int | float) for number in numbers)
-        symbols = sorted(numbers) if is_numeric else [found[text] for text in sorted(found)]
+        symbols = (not verbatim and _as_numbers(found)) or [found[text] for text in sorted(found)]
         return cls(symbols if unknown is None else [*symbols, unknown], unknown)
 
     def __len__(self) -> int:
@@ -134,7 +134,7 @@ class Alphabet(Immutable):
         code = self.find(value)
         if code is not None:
             return code
-        if is_missing(value):
+        if is_missing(value) or (is_no_reading(value) and self._is_numbered):
             return self.missing
         symbol = as_symbol(value)
         if symbol is None:
@@ -195,8 +195,13 @@ class Alphabet(Immutable):
         loose: dict[str | float, int | None] = {}
         for code, text in enumerate(self.spellings):
             key = _loose_key(text)
-            loose[key] = None if key in loose else code
+            if not (_LEADING_ZERO.fullmatch(text) and str(key) in self.exact):  # 0.0 is not 00.
+                loose[key] = None if key in loose else code
         return loose
+
+    @cached_property
+    def _is_numbered(self) -> bool:
+        return self.unknown is None and None not in map(number_in, self.spellings)
 
     @cached_property
     def _listing(self) -> str:
@@ -225,6 +230,21 @@ class Alphabet(Immutable):
             found.append(outcome)
         codes[places] = found
         return reasons
+
+
+def _as_numbers(texts: Iterable[str]) -> list[Symbol] | None:
+    """The sorted numbers, if all spell one. Codes that differ only in leading zeros stay text."""
+    spellings: dict[Any, list[str]] = {}
+    for text in texts:
+        if not is_no_reading(text):
+            spellings.setdefault(as_symbol(number_in(text)), []).append(text)
+    if not all(isinstance(number, int | float) for number in spellings):
+        return None
+    symbols: list[Symbol] = []
+    for number, alike in sorted(spellings.items()):
+        codes = sorted(filter(_LEADING_ZERO.fullmatch, alike), key=len) if len(alike) > 1 else []
+        symbols += [number, *codes] if len(codes) < len(alike) else codes
+    return symbols
 
 
 def _column(values: Any) -> str | list[Any] | NDArray[Any]:

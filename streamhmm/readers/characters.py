@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from string import ascii_uppercase
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from streamhmm.readers.vocabulary import Vocabulary
 #: Stands in for a comment or a title: white space that leaves its line not blank.
 _REMARK = "\x1e\n"
 _BLANK_LINE = re.compile(r"\n[ \t]*+(?=\n)")
+_BASES = frozenset("ACGTUN")
+#: IUPAC's letters for a base that is not known, or only in part.
+_UNSURE_BASES = "NRYSWKMBDHV"
 #: A stream and some of its text.
 _Part = tuple[str | None, str]
 
@@ -31,6 +35,7 @@ class CharacterParser:
         self._stream: str | None = None
         self._names: Counter[str] = Counter()
         self._at_line_start = True
+        self._unsure: list[str] | None = None
 
     def read(self) -> Iterator[Batch]:
         source = self._source
@@ -88,9 +93,13 @@ class CharacterParser:
         if len(set(streams)) > 1:
             owners = np.repeat(np.array(streams, object), list(map(len, texts)))
             rows.streams = owners[kept].tolist()
+        if self._stream is not None and len(rows):
+            unsure = np.isin(rows.values, self._unsure_bases(text))
+            rows.values = np.where(unsure, "", rows.values)
         codes = {code.strip().upper() for code in self._options.missing}
         if codes or self._vocabulary.modelless or "\0" in text or self._source.fault(text):
             values = [chr(point) for point in points[kept].tolist()]
+            codes.update(self._unsure or ())
             rows.values = [None if value.upper() in codes else value for value in values]
             if self._source.fault(text):
                 for row, value in enumerate(values):
@@ -101,6 +110,16 @@ class CharacterParser:
             blanks = [match.end() - len(before) for match in _BLANK_LINE.finditer(before + text)]
             rows.breaks = np.cumsum(kept)[blanks].tolist()
         return rows
+
+    def _unsure_bases(self, text: str) -> list[str]:
+        """The letters that are missing bases, if the model, or else the first text, is of DNA."""
+        if self._unsure is None:
+            declares = self._vocabulary.declares
+            letters = [c for c in ascii_uppercase if declares(c)] or list(filter(str.isalpha, text))
+            is_dna = sum(letter in _BASES for letter in letters) >= 0.9 * len(letters)
+            unsure = _UNSURE_BASES + _UNSURE_BASES.lower()
+            self._unsure = [letter for letter in unsure if is_dna and not declares(letter)]
+        return self._unsure
 
 
 def each_character(rows: Batch) -> Batch:

@@ -1,11 +1,13 @@
 """Which column of a table holds what."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 
 from streamhmm.engine.batch import quote
+from streamhmm.engine.paths import feature_paths
 from streamhmm.readers.layout import TextLayout, name_key, row_numbers
-from streamhmm.readers.numbers import as_number, is_number
+from streamhmm.readers.numbers import as_number, is_quantity
 from streamhmm.readers.options import InputError, ReadOptions, column_number
 from streamhmm.readers.vocabulary import Vocabulary
 
@@ -13,12 +15,13 @@ from streamhmm.readers.vocabulary import Vocabulary
 _ROWS_FOR_A_PATTERN = 8
 _COLUMNS_COMPARED = 100
 _LEAST_EPOCH = 1e9
+_IDENTIFIER = re.compile(r"(?i:(?<![a-z])(?:u?id|identifier|serial|seq)(?![a-z]))|[a-z]I[dD]$")
 
 
 @dataclass
 class Columns:
     observation: list[int]
-    #: Of "stream", "time", "seq", "run" and "label", those that the table has.
+    #: Of "stream", "time", "seq", "run", "feature" and "label", those that the table has.
     roles: dict[str, int]
     #: Whether the observation's columns were picked by their content.
     guessed: bool = False
@@ -28,7 +31,7 @@ def choose_columns(layout: TextLayout, vocabulary: Vocabulary, options: ReadOpti
     roles = {role: _find(layout, column) for role, column in options.roles.items()}
     keys = list(map(name_key, layout.names or []))
     own = tuple(key for key in keys if key.partition(".")[0] == "obs")
-    wanted = options.columns or ()
+    wanted = feature_paths(options.fields, vocabulary.features)
     if not wanted and vocabulary.features and set(map(name_key, vocabulary.features)) <= set(keys):
         wanted = vocabulary.features
     elif not wanted and vocabulary.cells in (None, len(own)):
@@ -93,17 +96,19 @@ def unlike_columns(layout: TextLayout, vocabulary: Vocabulary) -> bool:
 
 
 def _measurements(layout: TextLayout, vocabulary: Vocabulary, candidates: list[int]) -> list[int]:
-    """The columns of numbers, apart from those that count the rows or tell the time."""
+    """The columns of numbers, apart from those that count rows, tell the time or identify."""
     if len(candidates) == 1:
         return candidates
     numeric = []
     for index in candidates:
         cells = [cell for cell in layout.column(index) if not vocabulary.is_missing(cell)]
-        if 2 * sum(map(is_number, cells)) > len(cells):
+        if 2 * sum(map(is_quantity, cells)) > len(cells):
             numeric.append(index)
     if not numeric:
         raise InputError(f"no column holds numbers; {_found(layout)}: choose with --column")
-    return [index for index in numeric if not _is_index(layout.column(index))] or numeric
+    names = layout.names or [""] * layout.width
+    measured = [index for index in numeric if not _IDENTIFIER.search(names[index])] or numeric
+    return [index for index in measured if not _is_index(layout.column(index))] or measured
 
 
 def _is_index(cells: list[str]) -> bool:

@@ -14,12 +14,14 @@ from streamhmm.readers.vocabulary import Vocabulary
 
 SAMPLE_LINES = 200
 _MOST_LINES_ABOVE_DATA = 30
+_MOST_ROWS_UNDER_NAMES = 4
 #: A pipe's first lines wait for an observation, as they may be a header, but only this many.
 _MOST_LINES_HELD = 5
 _DELIMITERS = ("\t", ";", ",", "|")
 _DELIMITERS_OF_FORMAT = {"tsv": ("\t",), "csv": (";", ","), "lines": ()}
 _DELIMITER_HINT = re.compile(r'"?sep=([^"\r\n])"?')  # Excel's.
 _SPLIT_NUMBER = re.compile(r",[+-]?\d+,\d+(,|$)", re.ASCII)
+_FIGURE = re.compile(r"[^\w\[]{0,3}\d")
 
 Line = tuple[int, str]
 
@@ -189,7 +191,7 @@ class Survey:
         if len(split(header[1], delimiter)) == 1 and self._has_decimal_commas():
             self._use(None)
         layout = self._layout_under(header)
-        layout.confirmed = True
+        layout.confirmed = layout.skipped[-1:] in ([header], [])
         return layout
 
     def _has_decimal_commas(self) -> bool:
@@ -255,11 +257,13 @@ class Survey:
     def _layout_under(self, header: Line | None) -> TextLayout:
         if header is None:
             return TextLayout(self._delimiter, skipped=self._hint, rows=self._rows)
-        above = [line for line in self._sample if line[0] <= header[0]]
-        below = self._sample[len(above) :]
+        start = end = sum(line[0] <= header[0] for line in self._sample)
+        while end < start + _MOST_ROWS_UNDER_NAMES and self._continues_header(end):
+            end += 1
+        above, below = self._sample[:end], self._sample[end:]
         layout = TextLayout(self._delimiter, header=header, skipped=self._hint + above)
-        layout.rows = self._rows[len(above) :]
-        names = split(header[1], self._delimiter)
+        layout.rows = self._rows[end:]
+        names = self._names(split(header[1], self._delimiter), self._rows[:end])
         width = _commonest(map(len, layout.rows))
         if width == len(names) + 1 and not any(layout.column(len(names))):
             pass  # Each row ends with the delimiter.
@@ -272,6 +276,29 @@ class Survey:
             layout.rows = [split(line, None) for _, line in below]
         layout.names = names
         return layout
+
+    def _continues_header(self, position: int) -> bool:
+        """Whether a row is unlike the data below it in every column, as a row of units is."""
+        row, *below = self._rows[position:] or [[]]
+        if len(row) < 2 or any(map(_FIGURE.match, row)) or not below:
+            return False
+        known = self._vocabulary
+        return any(map(_FIGURE.match, below[-1])) and not any(
+            known.declares(cell)
+            or known.is_missing(cell)
+            or any(other[index : index + 1] == [cell] for other in below[len(below) // 2 :])
+            for index, cell in enumerate(row)
+            if cell
+        )
+
+    def _names(self, names: list[str], rows: list[list[str]]) -> list[str]:
+        """A column answers to its name in any row of the header. A full row fills in the gaps."""
+        lacking = self._wanted_names() - set(map(name_key, names))
+        for row, full in ((row, all(row)) for row in rows if len(row) == len(names)):
+            for index, cell in enumerate(row):
+                if name_key(cell) in lacking or (full and not names[index]):
+                    names[index] = cell
+        return names
 
     def _has_row_names(self, layout: TextLayout, lines: list[Line]) -> bool:
         """R leaves the first column out of the header. Its cells are distinct."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamhmm.engine import Batch, Parser
 from streamhmm.readers.layout import TextLayout
-from streamhmm.readers.numbers import as_floats, decimal_mark, is_number, standardise
+from streamhmm.readers.numbers import NumberColumn, as_floats, decimal_mark, is_number
 from streamhmm.readers.options import ReadOptions
 from streamhmm.readers.splitting import code_points, is_empty_row, unquote
 from streamhmm.readers.vocabulary import Vocabulary
@@ -49,6 +49,9 @@ class LineParser:
         ) or options.decimal == "."
         sample = [row[0] for row in layout.rows] if layout else []
         self._mark = options.decimal or decimal_mark(sample)
+        self._column = NumberColumn(sample, self._mark, vocabulary.numeric and not self._vectors)
+        #: Messages hold the fields that were named, so the parser judges any other line too.
+        self._all_json = options.format.startswith("json") or bool(options.columns and not layout)
 
     def divide(self, line: str) -> int:
         """Where a long line of observations can be cut, or 0."""
@@ -80,7 +83,7 @@ class LineParser:
     def _plain(self, first: int, text: str) -> Batch | None:
         """The commonest input at C speed: bare values, with nothing but gaps between them."""
         vocabulary = self._vocabulary
-        if self._vectors or self._options.split_on_blank or self._options.format.startswith("json"):
+        if self._vectors or self._options.split_on_blank or self._all_json:
             return None
         if "#" in text:
             text = _COMMENT.sub(lambda m: "" if vocabulary.is_comment(m[0]) else m[0], text)
@@ -108,10 +111,9 @@ class LineParser:
 
     def _is_json(self, line: str) -> bool:
         text = line.lstrip()
-        if self._options.format != "auto":
-            wanted = self._options.format in ("json", "jsonl")
-            return wanted and bool(text) and not text.startswith("#")
-        return opens_json(text, self._vocabulary)
+        if self._all_json:
+            return bool(text) and not text.startswith("#")
+        return self._options.format == "auto" and opens_json(text, self._vocabulary)
 
     def _tokens(self, lines: tuple[str, ...], numbers: tuple[int, ...]) -> Batch:
         tokens: list[str] = []
@@ -191,7 +193,7 @@ class LineParser:
             rows.values, rows.contents = array, tokens
             return rows
         if self._vocabulary.numbered:
-            rows.values, reasons = standardise(tokens, self._mark)
+            rows.values, reasons = self._column.plain(tokens)
             for row, reason in reasons.items():
                 rows.reject(row, tokens[row], reason)
         return rows

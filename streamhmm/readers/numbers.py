@@ -1,15 +1,16 @@
-"""Numbers as spreadsheets write them: with decimal commas, and with thousands marked.
+"""Numbers as spreadsheets write them: with decimal commas, thousands marked, and units.
 
 They are only recognised and rewritten here: base/numbers.py reads the result.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Floats
 from streamhmm.base.numbers import float_in
 
 _PLAIN = re.compile(r"[+\-\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -19,6 +20,10 @@ _GROUPED = re.compile(
     re.ASCII,
 )
 _UNUSUAL = re.compile(r"[,'\u2019\u00a0\u202f\u2212 ]")
+_UNIT = re.compile(
+    r"[A-Z]{0,2}[$€£¥₹]\s?(?=[-(\d])|(?<=[\d)])\s?(?:[%°/$€£¥₹℃℉]|[^\W\d_]){1,8}[23]?(?=\)?$)"
+)
+_MAY_HAVE_UNIT = re.compile(r"[^0-9.,+-]")
 _OTHER_MARK = {".": ",", ",": "."}
 _decode_floats = msgspec.json.Decoder(list[float | None]).decode
 
@@ -33,20 +38,38 @@ def as_number(cell: str) -> float | None:
     return float_in(cell.replace(",", ".").replace("\u2212", "-")) if plain else None
 
 
-def as_floats(cells: list[str]) -> NDArray[np.float64] | None:
+def without_unit(cell: str) -> tuple[str, str]:
+    """The number and its unit or currency sign, or else the cell and "". `(2.0)` is negative."""
+    unit = None if _PLAIN.fullmatch(cell) else _UNIT.search(cell)
+    number = cell[: unit.start()] + cell[unit.end() :] if unit else cell
+    if number.startswith("(") and number.endswith(")"):
+        number = f"-{number[1:-1]}"
+    return (number, unit[0].strip() if unit else "") if is_number(number) else (cell, "")
+
+
+def is_quantity(cell: str) -> bool:
+    return is_number(without_unit(cell)[0])
+
+
+def as_floats(cells: list[str]) -> Floats | None:
     """At several times the speed of `float`, if every cell is empty or a number as in JSON."""
+    text = ",".join([cell or "null" for cell in cells] if "" in cells else cells)
+    return listed_floats(text.encode(), len(cells))
+
+
+def listed_floats(text: bytes, count: int) -> Floats | None:
+    """The same for so many numbers between commas."""
     try:
-        text = ",".join([cell or "null" for cell in cells] if "" in cells else cells)
-        numbers = _decode_floats(f"[{text}]")
+        numbers = _decode_floats(b"[%b]" % text)
     except ValueError:
         return None
-    return np.array(numbers, np.float64) if len(numbers) == len(cells) else None
+    return np.fromiter(numbers, np.float64, count) if len(numbers) == count else None
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that these cells use, if those that leave no doubt agree. 1,234 leaves doubt."""
     marks = set()
-    for cell in cells:
+    for cell, _ in map(without_unit, cells):
         plain, grouped = _PLAIN.fullmatch(cell), _GROUPED.fullmatch(cell)
         if grouped and not plain and grouped["group"] in _OTHER_MARK:
             marks.add(_OTHER_MARK[grouped["group"]])
@@ -55,8 +78,33 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def standardise(cells: list[str], mark: str | None) -> tuple[list[str], dict[int, str]]:
-    """The cells in the plain grammar, and by position why any is ambiguous."""
+class NumberColumn:
+    """Rewrites one column. Only `readings` have a unit: the commonest among the first of them."""
+
+    def __init__(self, sample: list[str], mark: str | None, readings: bool) -> None:
+        self._mark, self._readings, self._unit = mark, readings, _usual_unit(sample)
+
+    def plain(self, cells: list[str]) -> tuple[list[str], dict[int, str]]:
+        """The cells in the plain grammar, and by position why any is in doubt."""
+        if not (self._readings and _MAY_HAVE_UNIT.search("".join(cells))):
+            return _standardise(cells, self._mark)
+        usual = self._unit = _usual_unit(cells) if self._unit is None else self._unit
+        numbers, units = zip(*map(without_unit, cells), strict=True)
+        spelt, doubts = _standardise(list(numbers), self._mark)
+        expected = f"is in {usual}" if usual else "has no unit"
+        return spelt, doubts | {
+            row: f"{cells[row]} is in {unit}, but the column {expected}: export it in one unit"
+            for row, unit in enumerate(units)
+            if unit not in ("", usual)
+        }
+
+
+def _usual_unit(cells: list[str]) -> str | None:
+    units = Counter(unit for number, unit in map(without_unit, cells) if is_number(number))
+    return max(units, key=units.__getitem__, default=None)
+
+
+def _standardise(cells: list[str], mark: str | None) -> tuple[list[str], dict[int, str]]:
     together = "".join(cells)
     if not _UNUSUAL.search(together) and (mark != "," or "." not in together):
         return cells, {}

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.engine import Fields
 
-_ROLES = ("stream", "time", "seq", "label")
+_ROLES = ("stream", "time", "seq", "feature", "label")
 
 
 class InputError(StreamHMMError):
@@ -21,7 +22,10 @@ def column_number(column: str) -> int | None:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """A column is given by its name, by its number from 1, or as the path of a JSON field."""
+    """A column is given by its name, by its number from 1, or as the path of a JSON field.
+
+    One of `columns` that is written `name=column` holds the feature of that name.
+    """
 
     columns: tuple[str, ...] = ()
     stream_column: str | None = None
@@ -35,6 +39,26 @@ class ReadOptions:
     header: bool | None = None
     decimal: str | None = None
     split_on_blank: bool = False
+    feature_column: str | None = None
+    time_format: str | None = None
+    timezone: str | None = None
+    sheet: str | None = None
+    #: For each of `columns` the name that it was given, or "". Empty if none was.
+    names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.names and any("=" in column for column in self.columns):
+            pairs = (
+                column.split("=", 1) if "=" in column else ("", column) for column in self.columns
+            )
+            names, columns = zip(*pairs, strict=True)
+            object.__setattr__(self, "names", names)
+            object.__setattr__(self, "columns", columns)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What a model that is trained on these columns calls them."""
+        return tuple(name or column for name, column in zip_longest(self.names, self.columns))
 
     @property
     def roles(self) -> dict[str, str]:
@@ -49,11 +73,15 @@ class ReadOptions:
 
     @property
     def fields(self) -> Fields:
-        paths = {role: path for role, path in self.roles.items() if role != "label"}
-        return Fields(obs=tuple(self.columns), **paths)
+        paths: dict[str, Any] = {role: path for role, path in self.roles.items() if role != "label"}
+        return Fields(
+            tuple(self.columns), names=self.names, stream_given="stream" in paths, **paths
+        )
 
     @property
     def for_engine(self) -> dict[str, Any]:
         """The fields of the engine's `Options` that the user has set here."""
-        given = {"fields": self.fields, "missing": self.missing}
-        return {name: value for name, value in given.items() if value not in (Fields(), ())}
+        given = {
+            name: getattr(self, name) for name in ("fields", "missing", "time_format", "timezone")
+        }
+        return {name: value for name, value in given.items() if value and value != Fields()}

@@ -7,6 +7,7 @@ from itertools import groupby, takewhile
 
 import msgspec
 
+from streamhmm.base.times import TimeGrammar
 from streamhmm.engine import Batch, Fields, Parser
 from streamhmm.engine.batch import quote
 from streamhmm.model import Alphabet, Emission
@@ -16,9 +17,10 @@ from streamhmm.readers.json_text import read_json
 from streamhmm.readers.layout import SAMPLE_LINES, Survey, TextLayout
 from streamhmm.readers.lines import LineParser, opens_json
 from streamhmm.readers.options import InputError, ReadOptions, column_number
+from streamhmm.readers.ordering import in_order_of_time
 from streamhmm.readers.source import BLOCK_BYTES, FAULT, MAX_LINE, UNDECODABLE, Source
 from streamhmm.readers.table import TableParser
-from streamhmm.readers.vocabulary import Vocabulary
+from streamhmm.readers.vocabulary import SPREADSHEET_ERROR, Vocabulary
 
 _RUN_OF_SYMBOLS = re.compile(r"\d{8,}|[^\W\d]{30,}")
 _FEW_LINES = 8
@@ -48,11 +50,14 @@ class Reader:
         self.options = options or ReadOptions()
         self.notify = notify
         readers = [] if emission is None else [emission, *rivals]
-        self._models_vocabulary = Vocabulary(readers, numeric, self.options.missing)
+        self._models_vocabulary = Vocabulary(readers, numeric, self.options)
+        self._grammar = TimeGrammar(self.options.time_format, self.options.timezone)
         #: For the file being read, whose first lines may narrow it.
         self.vocabulary = self._models_vocabulary
         #: The names of the observation's columns, if the input has given them.
         self.columns: tuple[str, ...] | None = None
+        #: The name of the column that is read as `seq`, if the file is a table.
+        self.seq_column: str | None = None
         #: The file being read, and the bytes in those before it.
         self.source: Source | None = None
         self.bytes_before = 0
@@ -66,28 +71,42 @@ class Reader:
 
     def sources(self) -> Iterator[Source]:
         for path in self.paths:
-            with Source(path, self.options.encoding) as self.source:
+            with Source(path, self.options.encoding, self.options.sheet) as self.source:
                 yield self.source
             self.bytes_before += self.source.position
             self.source.position = 0
 
     def rows(self, source: Source) -> Iterator[Batch]:
         """The rows of one source, of which nothing has been taken yet."""
-        for rows in self._parse(source):
-            if len(rows) or rows.breaks:
-                if self.options.chars and self.options.named:
-                    rows = each_character(rows)
-                rows.file = source.file
-                yield rows
+        options, batches = self.options, self._parse(source)
+
+        def notify(message: str) -> None:
+            self.notify(f"{source.name}: {message}")
+
+        try:
+            if not options.split_on_blank:  # Each sequence may begin its time again.
+                batches = in_order_of_time(batches, self._grammar, source.live, notify)
+            for rows in batches:
+                if len(rows) or rows.breaks:
+                    if self.vocabulary.modelless or rows.labels:
+                        _reject_spreadsheet_errors(rows)
+                    rows = each_character(rows) if options.chars and options.named else rows
+                    rows.file = source.file
+                    yield rows
+        except InputError as error:
+            if str(error).startswith(source.name):
+                raise
+            raise InputError(f"{source.name}: {error}") from None
 
     def payload_parser(
-        self, fields: Fields, width: int, features: Sequence[str] | None = None
+        self, fields: Fields, width: int, features: Sequence[str] | None = None, bare: bool = False
     ) -> Parser:
         """For JSON messages. `width` and `features` count only where the models leave them open."""
         known = self._models_vocabulary
         if known.cells is not None:
             width = known.cells if known.numeric else 0
-        return Parser(fields, width, known.features or features, self.options.label_column)
+        label = self.options.label_column
+        return Parser(fields, width, known.features or features, label, bare)
 
     def first_line(self, source: Source, whole: bool = True) -> str:
         """The first line that is not blank or a comment, or much of it. It stays in the source."""
@@ -108,27 +127,25 @@ class Reader:
         return not line.strip() or self.vocabulary.is_comment(line)
 
     def _parse(self, source: Source) -> Iterator[Batch]:
-        self.vocabulary = self._models_vocabulary
+        self.vocabulary, self.seq_column = self._models_vocabulary, None
         options, vocabulary = self.options, self.vocabulary
         characters = options.format == "fasta" or (options.chars and not options.named)
         line = self.first_line(source, whole=not characters)
         if not line:
             return
         if not source.live and (reason := source.fault(line)) and UNDECODABLE in line:
-            if line.startswith("PK\x03\x04"):
-                reason = "this is a workbook or a ZIP archive: save the sheet as CSV, or unpack it"
-            raise InputError(f"{source.name}: {reason}")
+            raise InputError(reason)
         if characters or (options.format == "auto" and self._opens_fasta(line)):
             yield from CharacterParser(source, vocabulary, options).read()
             return
         width = vocabulary.cells or common_width(self._sample(source)[0])
         messages = self.payload_parser(options.fields, width)
+        self.columns = options.features or None
         parser: LineParser | TableParser
         if options.format in ("json", "jsonl") or (
             options.format == "auto"
             and (opens_json(line, vocabulary) or _opens_document(source, line))
         ):
-            self.columns = options.columns or None
             if options.format == "json" or (options.format == "auto" and _spans_lines(line)):
                 yield from read_json(source, messages)
             parser = LineParser(None, messages, vocabulary, options)
@@ -168,7 +185,7 @@ class Reader:
                 self.vocabulary = self.vocabulary.given(lines)
                 if self.options.format == "auto" and any(map(_MESSAGE.match, lines[:30])):
                     return LineParser(None, messages, self.vocabulary, self.options)
-                survey = Survey(lines, _is_csv(source), self.vocabulary, self.options)
+                survey = Survey(lines, source.is_table, self.vocabulary, self.options)
                 if layout := survey.layout(complete):
                     break
                 source.read()
@@ -176,13 +193,15 @@ class Reader:
         except InputError as error:
             # A header that could not be decoded is the likelier cause.
             fault = next(filter(None, map(source.fault, lines[:5])), None)
-            raise InputError(f"{source.name}: {fault or error}") from None
+            raise InputError(fault or str(error)) from None
         source.blank_out({index for index, _ in layout.skipped})
         doubtful = layout.width == 1 or not layout.names or len(layout.skipped) > 1
         if layout.header and doubtful and not layout.confirmed and self.options.header is None:
             index, header = layout.header
+            under = sum(line[0] > index for line in layout.skipped)
             self.notify(
                 f"{source.name}: took line {source.line + index} ({quote(header.strip(), 60)}) "
+                f"{f'and the {under} below it ' * bool(under)}"
                 "as the header; if it is data, give --no-header"
             )
         return parser
@@ -190,16 +209,20 @@ class Reader:
     def _parser_for(
         self, layout: TextLayout, source: Source, messages: Parser
     ) -> LineParser | TableParser:
-        options, vocabulary = self.options, self.vocabulary
+        options, vocabulary, self.columns = self.options, self.vocabulary, None
         if not self._is_table(layout, source):
             if layout.names and layout.width == 1:
                 choose_columns(layout, vocabulary, options)
-                self.columns = (layout.names[0],)
+                self.columns = options.names or (layout.names[0],)
             self._refuse_runs_of_symbols(layout)
             return LineParser(layout, messages, vocabulary, options)
         columns = choose_columns(layout, vocabulary, options)
         if layout.names:
             self.columns = tuple(layout.names[index] for index in columns.observation)
+        if (seq := columns.roles.get("seq")) is not None:
+            self.seq_column = layout.names[seq] if layout.names else str(seq + 1)
+        if options.names:
+            self.columns = self.vocabulary.features or options.features
         if columns.guessed:
             chosen = self.columns or [str(index + 1) for index in columns.observation]
             self.notify(
@@ -227,7 +250,7 @@ class Reader:
             return long or layout.delimiter not in (",", " ")
         unlike = unlike_columns(layout, vocabulary)
         regular = len(layout.rows) > 1 and len(set(map(len, layout.rows))) == 1
-        tabular = _is_csv(source) or layout.delimiter == "\t"
+        tabular = source.is_table or layout.delimiter == "\t"
         if vocabulary.cells is None and (unlike or (regular and tabular)):
             return True
         if unlike or (vocabulary.numeric and regular and (tabular or vocabulary.modelless)):
@@ -273,8 +296,13 @@ def common_width(messages: Iterable[str]) -> int:
     return widths[0] if len(widths) > 1 and len(set(widths)) == 1 else 1
 
 
-def _is_csv(source: Source) -> bool:
-    return source.path.lower().endswith((".csv", ".csv.gz"))
+def _reject_spreadsheet_errors(rows: Batch) -> None:
+    """With no model to reject it, `#DIV/0!` would pass as a symbol or a state."""
+    for column in (rows.values, rows.labels) if isinstance(rows.values, list) else ():
+        if column and "#" in "".join([cell for cell in column if type(cell) is str]):
+            for row, cell in enumerate(column):
+                if type(cell) is str and cell != "#N/A" and SPREADSHEET_ERROR.fullmatch(cell):
+                    rows.reject(row, cell, f"{cell} is a spreadsheet's error, not a value")
 
 
 def _opens_document(source: Source, line: str) -> bool:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 from streamhmm.engine import MAX_PAYLOAD_BYTES
+from streamhmm.readers.binary import as_csv
 from streamhmm.readers.options import InputError
 
 BLOCK_BYTES = 1 << 16
@@ -29,7 +30,9 @@ codecs.register_error("streamhmm.mark", lambda error: (UNDECODABLE, error.end))
 class Source:
     """Use it in a `with` block. Every kind of line end reaches the caller as a line feed."""
 
-    def __init__(self, path: str | os.PathLike[str], encoding: str = "utf-8") -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], encoding: str = "utf-8", sheet: str | None = None
+    ) -> None:
         self.path = os.fspath(path)
         #: As error records give it: None for standard input.
         self.file = None if self.path == "-" else FAULT.sub("?", self.path)
@@ -43,7 +46,10 @@ class Source:
         self.verbatim = False
         self._decoder = io.IncrementalNewlineDecoder(_decoder(encoding), translate=True)
         self._open = contextlib.ExitStack()
-        self._stream: Any = None
+        #: Whether the file's name, or its binary form, says that it is a table.
+        self.is_table = self.path.lower().endswith((".csv", ".csv.gz"))
+        self._sheet = sheet
+        self._pieces: Iterator[bytes] | None = None
         if self.file is None:
             raw: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
             self._bytes = io.BufferedReader(raw, BLOCK_BYTES)
@@ -68,15 +74,9 @@ class Source:
         """Adds to `pending` whatever is waiting, or waits for something. False at the end."""
         if self.exhausted:
             return False
-        if self._stream is None:
-            start = self._bytes.peek(2)
-            if not start:  # A terminal reports its end only once.
-                self.exhausted = True
-                return False
-            zipped = start.startswith(b"\x1f\x8b")
-            self._stream = gzip.GzipFile(fileobj=self._bytes) if zipped else self._bytes
+        self._pieces = self._pieces or self._unpacked()
         try:
-            data, fault = self._stream.read1(BLOCK_BYTES), ""
+            data, fault = next(self._pieces, b""), ""
         except (EOFError, gzip.BadGzipFile, zlib.error):
             data, fault = b"", CUT_OFF
         self.exhausted = not data
@@ -87,6 +87,15 @@ class Source:
         if self.size is not None:
             self.position = self._bytes.tell()
         return bool(data or self.pending)
+
+    def _unpacked(self) -> Iterator[bytes]:
+        if not (start := self._bytes.peek(8)):  # A terminal reports its end only once.
+            return iter(())
+        if table := as_csv(start, self._bytes, self.name, self._sheet):
+            self.is_table = True
+            return table
+        stream = gzip.GzipFile(fileobj=self._bytes) if start[:2] == b"\x1f\x8b" else self._bytes
+        return iter(lambda: stream.read1(BLOCK_BYTES), b"")
 
     def take(self, length: int) -> tuple[int, str]:
         """Hands out the start of `pending`, with the number of its first line."""

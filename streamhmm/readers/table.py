@@ -2,19 +2,23 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from streamhmm.base.arrays import Floats
 from streamhmm.engine import Batch, Rejection
 from streamhmm.readers.columns import Columns
 from streamhmm.readers.layout import TextLayout
-from streamhmm.readers.numbers import as_floats, decimal_mark, is_number, standardise
-from streamhmm.readers.options import ReadOptions
-from streamhmm.readers.splitting import WHITESPACE, split_plainly, split_quoted
+from streamhmm.readers.numbers import NumberColumn, as_floats, decimal_mark, is_number
+from streamhmm.readers.options import InputError, ReadOptions
+from streamhmm.readers.splitting import WHITESPACE, Grid, is_empty_row, split_plainly, split_quoted
 from streamhmm.readers.vocabulary import Vocabulary
+
+#: Gives the cells of a column, by its index.
+_Cells = Callable[[int], list[str]]
 
 MAX_LINES_IN_A_CELL = 20
 _MAY_HOLD_COMMENT = re.compile(r"^[ \t]*#", re.MULTILINE)
@@ -29,7 +33,11 @@ class TableParser:
         self._width, self._columns = layout.width, columns
         self._header = layout.header[1] if layout.header else None
         self._vocabulary, self._split_on_blank = vocabulary, options.split_on_blank
-        self._needed = max([*columns.observation, *columns.roles.values()]) + 1
+        #: The columns that are read, and their places in the table at hand, of perhaps several.
+        self._chosen = self._places = [*columns.observation, *columns.roles.values()]
+        self._names = layout.names or []
+        self._telling_names = {name for name in self._names if not vocabulary.suggests_data(name)}
+        self._telling_names.discard("")
         # "Total" is a word like any other where words are data.
         worded = [*columns.observation, columns.roles.get("stream"), columns.roles.get("label")]
         self._may_have_summary = 0 not in worded
@@ -41,6 +49,10 @@ class TableParser:
         self._mark = options.decimal or decimal_mark(sample)
         if self._mark is None and self._delimiter == ";" and "." not in "".join(sample):
             self._mark = "," if "," in "".join(sample) else None
+        self._number_columns = [
+            NumberColumn(layout.column(index), self._mark, vocabulary.numeric)
+            for index in columns.observation
+        ]
         #: The first line number and the text of a row whose quoted cell has not closed yet.
         self._unclosed: tuple[int, str] | None = None
 
@@ -56,51 +68,52 @@ class TableParser:
             yield self._line_by_line(*self._unclosed, more=False)
 
     def _regular(self, first: int, text: str) -> Batch | None:
-        """The rows, split all at once, if each line is one full row."""
-        delimiter, width, count = self._delimiter, self._width, text.count("\n")
-        commented = "#" in text and _MAY_HOLD_COMMENT.search(text)
-        if commented or (self._header and self._header in text):
+        """The rows, split all at once, if each line is one full row of data."""
+        remarked = ("#" in text and _MAY_HOLD_COMMENT.search(text)) or "\t_\t_\t" in text
+        if remarked or (self._header and self._header in text) or self._places != self._chosen:
             return None
-        if '"' not in text:
-            stride = width + 1
-            cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
-            cells.pop()
-            if len(cells) != count * stride or cells[width::stride].count("\n") != count:
+        numbers, observation = None, self._columns.observation
+        if '"' not in text and self._delimiter.isascii():
+            if not (grid := Grid(text, self._delimiter, self._width)).is_regular:
                 return None
-            if delimiter == WHITESPACE and "" in cells:
-                return None
-        elif delimiter in ("\t", WHITESPACE):
-            return None
+            cells, lettered = cache(grid.cells), grid.is_lettered
+            if self._vocabulary.measured and self._mark != ",":
+                numbers = grid.floats(observation)
+        elif rows := self._quoted_rows(text):
+            cells, lettered = cache(lambda index: [row[index].strip() for row in rows]), True
         else:
-            lines = text.split("\n")
-            try:
-                rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-            except csv.Error:
-                return None
-            if rows.pop() or len(rows) != count or set(map(len, rows)) != {width}:
-                return None
-            cells, stride = list(chain.from_iterable(rows)), width
-        if self._may_have_summary and _any_summary(cells[::stride]):
             return None
-        columns = self._pick(cells, stride)
-        if "" in (values := columns[self._columns.observation[0]]):
-            starts = (row * stride for row, value in enumerate(values) if not value)
-            if not all("".join(cells[start : start + width]).strip() for start in starts):
-                return None
-        return self._rows(columns, range(first, first + count), {})
+        if self._may_have_summary and lettered and _SUMMARY.search("\n".join(cells(0))):
+            return None
+        if numbers is None and (
+            not all(self._telling_names.isdisjoint(cells(index)) for index in self._chosen)
+            or ("" in cells(observation[0]) and any(map(is_empty_row, text.split("\n")[:-1])))
+        ):
+            return None
+        return self._rows(cells, range(first, first + text.count("\n")), {}, numbers)
+
+    def _quoted_rows(self, text: str) -> list[list[str]] | None:
+        if self._delimiter in ("\t", WHITESPACE):
+            return None
+        lines = text.split("\n")
+        try:
+            *rows, last = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
+        except csv.Error:
+            return None
+        is_regular = not last and len(rows) == len(lines) - 1
+        return rows if is_regular and set(map(len, rows)) == {self._width} else None
 
     def _line_by_line(self, first: int, text: str, more: bool) -> Batch:
-        lines = text.split("\n")[:-1]
-        width, self._unclosed = self._width, None
-        cells: list[str] = []
+        lines, self._unclosed = text.split("\n")[:-1], None
+        picked: list[list[str]] = []
         numbers: list[int] = []
         breaks, rejected = [], {}
         end = 0
         while (start := end) < len(lines):
             line, end = lines[start], start + 1
-            if line == self._header or ("#" in line and self._vocabulary.is_comment(line)):
+            if self._vocabulary.is_comment(line):
                 continue
-            row = split_plainly(line, self._delimiter)
+            row, width = split_plainly(line, self._delimiter), self._width
             # In a list of words and their tags, a quotation mark is a word.
             literal = self._delimiter == "\t" and len(row) == width and self._vocabulary.open
             if '"' in line and not literal and not (len(row) == width and '"' in row):
@@ -109,6 +122,9 @@ class TableParser:
                     self._unclosed = first + start, "\n".join(lines[start:]) + "\n"
                     break
                 row, end = quoted
+            if line == self._header or len(self._telling_names.intersection(row)) > 1:
+                self._follow_header(self._names if line == self._header else row, first + start)
+                continue
             if not any(row) and line.strip() != '""':
                 breaks.append(len(numbers))
                 continue
@@ -116,12 +132,26 @@ class TableParser:
                 row = [""] * width
             if reason := self._fault(row):
                 rejected[len(numbers)] = Rejection(line, reason)
-                row = []
-            cells += row if len(row) == width else (row + [""] * width)[:width]
+                row = [""] * width
+            picked.append([row[place] for place in self._places])
             numbers.append(first + start)
-        rows = self._rows(self._pick(cells, width), numbers, rejected)
+        columns = {index: [row[at] for row in picked] for at, index in enumerate(self._chosen)}
+        rows = self._rows(columns.__getitem__, numbers, rejected)
         rows.breaks = breaks if self._split_on_blank else []
         return rows
+
+    def _follow_header(self, names: list[str], line: int) -> None:
+        """Another table begins, and its columns are found by their names."""
+        if names == self._names or not self._names:
+            self._places, self._width = self._chosen, len(self._names) or self._width
+            return
+        wanted = [self._names[index] for index in self._chosen]
+        if lacking := [name for name in wanted if names.count(name) != 1]:
+            raise InputError(
+                f"line {line} begins another table, without the one column {lacking[0]!r}: "
+                "save each table as a file of its own"
+            )
+        self._places, self._width = list(map(names.index, wanted)), len(names)
 
     def _quoted_row(self, lines: list[str], start: int, more: bool) -> tuple[list[str], int] | None:
         """The row that begins at a line, and the line after it. None until it is complete."""
@@ -140,10 +170,11 @@ class TableParser:
         cells = split_plainly(line, self._delimiter)
         if len(cells) != self._width:
             return False
-        return all(self._vocabulary.accepts(cells[index]) for index in self._columns.observation)
+        places = self._places[: len(self._columns.observation)]
+        return all(self._vocabulary.accepts(cells[place]) for place in places)
 
     def _fault(self, row: list[str]) -> str | None:
-        if len(row) < self._needed or any(row[self._width :]):
+        if len(row) <= max(self._places) or any(row[self._width :]):
             reason = f"the row has {len(row)} cell{'s' * (len(row) > 1)}, not {self._width}"
             if len(row) > self._width and self._delimiter == ",":
                 reason += "; a cell that holds a comma must be quoted"
@@ -152,50 +183,50 @@ class TableParser:
             return "the row sums up the others, so it is no observation"
         return None
 
-    def _pick(self, cells: list[str], stride: int) -> dict[int, list[str]]:
-        chosen = {*self._columns.observation, *self._columns.roles.values()}
-        return {index: list(map(str.strip, cells[index::stride])) for index in chosen}
-
     def _rows(
-        self, columns: dict[int, list[str]], lines: Any, rejected: dict[int, Rejection]
+        self,
+        cells: _Cells,
+        lines: Any,
+        rejected: dict[int, Rejection],
+        numbers: Floats | None = None,
     ) -> Batch:
-        features = []
-        doubts: dict[int, tuple[str, str]] = {}
-        for index in self._columns.observation:
-            cells = columns[index]
-            if self._numbered:
-                cells, reasons = standardise(cells, self._mark)
-                doubts |= {row: (columns[index][row], reasons[row]) for row in reasons}
-            features.append(cells)
-        arrays = map(as_floats, features if self._vocabulary.measured else [])
-        numbers = [array for array in arrays if array is not None]
-        if len(numbers) == len(features) and not doubts and not rejected:
-            rows = Batch(np.stack(numbers, axis=1), lines=lines, contents=_Gathered(features))
-        elif len(features) == 1:
-            rows = Batch(features[0], lines=lines)
+        observation = self._columns.observation
+        features = [] if numbers is not None else list(map(cells, observation))
+        for place, given in enumerate(features if self._numbered else ()):
+            features[place], doubts = self._number_columns[place].plain(given)
+            rejected = {row: Rejection(given[row], why) for row, why in doubts.items()} | rejected
+        if features and self._vocabulary.measured and not rejected:
+            arrays = [array for array in map(as_floats, features) if array is not None]
+            numbers = np.stack(arrays, axis=1) if len(arrays) == len(features) else None
+        if numbers is None:
+            rows = Batch(_gathered(features), lines=lines)
         else:
-            rows = Batch(list(map(list, zip(*features, strict=True))), lines=lines)
+            values = numbers[:, 0] if len(observation) == 1 else numbers
+            rows = Batch(values, lines=lines, contents=_Contents(cells, observation, len(lines)))
         for role, index in self._columns.roles.items():
-            cells = columns[index]
-            setattr(rows, f"{role}s", [c or None for c in cells] if "" in cells else cells[:])
-        for row, (content, reason) in (doubts | rejected).items():
-            rows.reject(row, content, reason)
+            given = cells(index)
+            setattr(rows, f"{role}s", [cell or None for cell in given] if "" in given else given[:])
+        for row, rejection in rejected.items():
+            rows.reject(row, *rejection)
         return rows
 
 
-class _Gathered(Sequence[Any]):
-    """Each row's cells, gathered from the columns only if an error has to quote them."""
+def _gathered(columns: list[list[str]]) -> list[Any]:
+    return columns[0][:] if len(columns) == 1 else list(map(list, zip(*columns, strict=True)))
 
-    def __init__(self, columns: list[list[str]]) -> None:
-        self._columns = columns
+
+class _Contents(Sequence[Any]):
+    """Each row's cells, cut from the text only if an error has to quote them."""
+
+    def __init__(self, cells: _Cells, indices: list[int], count: int) -> None:
+        self._cells, self._indices, self._count = cells, indices, count
+
+    @cached_property
+    def _rows(self) -> list[Any]:
+        return _gathered(list(map(self._cells, self._indices)))
 
     def __len__(self) -> int:
-        return len(self._columns[0])
+        return self._count
 
     def __getitem__(self, row: Any) -> Any:
-        cells = [column[row] for column in self._columns]
-        return cells if len(cells) > 1 else cells[0]
-
-
-def _any_summary(cells: list[str]) -> bool:
-    return max(cells) >= "A" and bool(_SUMMARY.search("\n".join(cells)))
+        return self._rows[row]

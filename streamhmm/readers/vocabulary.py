@@ -4,18 +4,21 @@ import copy
 import re
 from collections.abc import Sequence
 
-from streamhmm.base.missing import is_missing
+from streamhmm.base.missing import is_missing, is_no_reading
 from streamhmm.model import Alphabet, Emission
-from streamhmm.readers.numbers import is_number
+from streamhmm.readers.numbers import is_number, is_quantity
+from streamhmm.readers.options import ReadOptions
 
-_SPREADSHEET_ERROR = re.compile(r"#(N/A\b|[A-Z/0]+[!?])")
+SPREADSHEET_ERROR = re.compile(r"#(N/A\b|[A-Z/0]+[!?])")
+#: CoNLL-U's rows for a span of words, or for one that is left out. They depend on no other.
+_NO_WORD = re.compile(r"\d+[-.]\d+(?:\t[^\t]*){5}\t_\t_\t")
 
 
 class Vocabulary:
     """Built from the models that will read the values. With none, `numeric` says which kind."""
 
     def __init__(
-        self, readers: Sequence[Emission | Alphabet], numeric: bool, missing: Sequence[str]
+        self, readers: Sequence[Emission | Alphabet], numeric: bool, options: ReadOptions
     ) -> None:
         emissions = [reader for reader in readers if isinstance(reader, Emission)]
         #: How many cells make an observation; None if the input decides.
@@ -25,6 +28,8 @@ class Vocabulary:
             width = emissions[0].width if emissions else 0
             self.cells, self.numeric = max(width, 1), width > 0
         self.features = next((emission.features for emission in emissions if emission.features), ())
+        if options.feature_column is not None:  # A row holds one reading.
+            self.cells, self.features = 1, ()
         alphabets = (getattr(reader, "alphabet", reader) for reader in readers if not self.numeric)
         self._alphabets = [alphabet for alphabet in alphabets if isinstance(alphabet, Alphabet)]
         #: Any word may be a symbol, so only the input itself can show what is a header.
@@ -38,7 +43,7 @@ class Vocabulary:
         self.has_phrases = any(" " in text or "," in text[1:] for text in spellings)
         #: A model will take the values as numbers, so their spelling no longer matters.
         self.measured = self.numeric and not self.modelless
-        self._missing = {code.strip() for code in missing}
+        self._missing = {code.strip() for code in options.missing}
 
     def given(self, lines: list[str]) -> "Vocabulary":
         """With no model, lines that hold hardly anything but numbers show that the symbols are."""
@@ -46,7 +51,9 @@ class Vocabulary:
             return self
         later = "\n".join(lines[len(lines) // 2 :])
         words = re.findall(r'[^\s,;"]+', re.sub(r"#.*", "", later))
-        numbers = sum(is_number(word) or self.is_missing(word) for word in words)
+        numbers = sum(
+            is_number(word) or is_no_reading(word) or word in self._missing for word in words
+        )
         narrowed = copy.copy(self)
         narrowed.numbered = numbers > 0.95 * len(words)
         narrowed.open = not narrowed.numbered
@@ -57,13 +64,13 @@ class Vocabulary:
         return any(alphabet.find(text) is not None for alphabet in self._alphabets)
 
     def is_missing(self, text: str) -> bool:
-        return is_missing(text) or text in self._missing
+        return (is_no_reading if self.numbered else is_missing)(text) or text in self._missing
 
     def accepts(self, cell: str) -> bool:
         """Whether a cell is of the kind that the observations are."""
         if self.is_missing(cell) or self.declares(cell):
             return True
-        return self.open or (self.numbered and is_number(cell))
+        return self.open or (self.numbered and (is_quantity if self.numeric else is_number)(cell))
 
     def suggests_data(self, cell: str) -> bool:
         """Whether a cell is an observation, right or wrong, rather than the name of a column."""
@@ -71,7 +78,7 @@ class Vocabulary:
             return False
         if is_number(cell) or self.is_missing(cell) or self.declares(cell):
             return True
-        if not any(map(str.isalpha, cell)) or _SPREADSHEET_ERROR.match(cell):
+        if not any(map(str.isalpha, cell)) or SPREADSHEET_ERROR.match(cell):
             return cell != "#"
         if self.numeric:
             return cell.lower().lstrip("+-") in ("inf", "infinity")
@@ -80,8 +87,8 @@ class Vocabulary:
 
     def is_comment(self, line: str) -> bool:
         text = line.lstrip()
-        if not text.startswith("#") or _SPREADSHEET_ERROR.match(text):
-            return False
+        if not text.startswith("#") or SPREADSHEET_ERROR.match(text):
+            return bool(_NO_WORD.match(text))
         if text[1:2] in (",", ";") or (self.open and re.match(r"#\w*\t\S", text)):
             return False  # The header of a column of row numbers, or a word and its tag.
         return not (text.startswith("#\t") or ("# " not in text and self.declares(text)))

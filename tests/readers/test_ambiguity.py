@@ -224,7 +224,7 @@ def test_a_cut_off_archive_keeps_what_came_before(read):
 
 
 def test_records_of_one_name_stay_apart(read):
-    assert read("dna", ">x\nAC\n>x\n# y\nGN\n") == ["A", "C", "G", Rejected(5)]
+    assert read("dna", ">x\nAC\n>x\n# y\nGZ\n") == ["A", "C", "G", Rejected(5)]
     assert read.batches[0].streams == ["x", "x", "x (2)", "x (2)"]
 
 
