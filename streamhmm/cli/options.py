@@ -123,12 +123,17 @@ _FIELDS = (
         "--column --field columns",
         "NAME",
         "Column (name, or number from 1) or JSON field (sensor.value) of the observation. "
-        "Repeat it for a vector.",
+        "Repeat it for a vector. FEATURE=NAME says which of the model's features it holds.",
         multiple=True,
     ),
     Option("--stream-column --stream-field", "NAME", "Column or field that names the stream."),
     Option("--time-column --time-field", "NAME", "Column or field of the time."),
     Option("--seq-column --seq-field", "NAME", "Column or field of the sequence number."),
+    Option(
+        "--feature-column --feature-field", "NAME", "Column or field that names a row's feature."
+    ),
+    Option("--time-format", "FORMAT", "s, ms, us, ns, excel, dmy, mdy, or as in '%d/%m/%Y %H:%M'."),
+    Option("--timezone", "ZONE", "Of times that give none, such as Europe/Berlin.  [default: UTC]"),
     Option("--missing", "CODE", "A code for no reading, such as -999. Repeatable.", multiple=True),
 )
 _FILES = (
@@ -136,6 +141,7 @@ _FILES = (
     Option("--encoding", "NAME", "Encoding of the input.", default="utf-8"),
     Option("--format", INPUT_FORMATS, "Form of the input, if it cannot be told.", default="auto"),
     Option("--header/--no-header", None, "Whether a table names its columns.", default=None),
+    Option("--sheet", "NAME", "The sheet to read, in a workbook with several."),
     Option("--decimal", (".", ","), "The decimal mark, where a comma could also be a separator."),
 )
 _LABELS = (
