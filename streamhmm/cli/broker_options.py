@@ -15,9 +15,14 @@ Command = Callable[..., Any]
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OPTIONS: dict[str, dict[str, Any]] = {
     "mqtt_version": {
-        "type": click.Choice(["5", "3.1.1"]),
-        "default": "5",
-        "help": "The MQTT version.",
+        "type": click.Choice(["auto", "5", "3.1.1"]),
+        "default": "auto",
+        "help": "The MQTT version. auto is 5, or 3.1.1 if the broker lacks it.",
+    },
+    "broker_kind": {
+        "type": click.Choice(["auto", "mosquitto", "other"]),
+        "default": "auto",
+        "help": "Only Mosquitto is trusted to count packet ids and to carry any topic.",
     },
     "username": {"metavar": "NAME", "help": "The name to give the broker."},
     "password_file": {

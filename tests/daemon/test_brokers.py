@@ -11,6 +11,7 @@ import pytest
 
 from streamhmm.daemon.mqtt import Connection
 from streamhmm.daemon.mqtt.link import Link
+from streamhmm.daemon.mqtt.negotiation import Offer
 from streamhmm.daemon.mqtt.session import back_off
 from tests.support.broker import Broker, wait_until
 from tests.support.daemon import ask, distinct, finish, rolls, send, uninterrupted
@@ -79,7 +80,8 @@ def test_a_backlog_that_overruns_the_daemons_memory_is_exact(start_broker, serve
         wire.exchange(publications(padded), b"in/table", window=10)
     daemon.start()
     assert finish(client) == uninterrupted(messages, only=("decision",))
-    assert daemon.logged("the broker sent more than fits in memory")
+    assert not daemon.logged("the broker sent more")
+    assert len(daemon.logged("online")) == 1
 
 
 def test_equal_payloads_are_exact_through_a_crash_as_the_packet_ids_come_round(broker, serve):
@@ -151,13 +153,17 @@ def test_a_changed_filter_keeps_its_backlog_and_leaves_no_overlap(broker, serve)
     assert finish(client) == uninterrupted(expected)
 
 
-def test_two_daemons_with_one_client_id_say_so(broker, serve, tmp_path):
+def test_of_two_daemons_with_one_client_id_one_exits(broker, serve, tmp_path):
     first = serve(broker, "--http", "0")
     first.stop()
     shutil.copytree(first.folder, tmp_path / "copy")
     first.start()
     second = serve(broker, "--http", "0", folder=tmp_path / "copy")
-    wait_until(lambda: "another client is using the client id" in first.log + second.log)
+    (evicted,) = wait_until(lambda: [d for d in (first, second) if d.process.poll() is not None])
+    assert "another client is using the client id" in evicted.wait_for_failure()
+    client = broker.client(*OUTPUT)
+    send(client, rolls(20))
+    assert finish(client) == uninterrupted(rolls(20))
 
 
 def test_lists_are_split_to_the_brokers_packet_limit(start_broker, serve):
@@ -204,7 +210,9 @@ def test_a_silent_connection_is_given_up_and_made_again(broker, serve):
 
 def test_the_link_does_not_delay_small_packets(broker):
     async def no_delay():
-        link = Link(Connection(broker.url), "id", ("will", b""), lambda _: None, lambda: None)
+        link = Link(
+            Connection(broker.url), Offer("5"), "id", ("will", b""), lambda _: None, lambda: None
+        )
         await link.open()
         with contextlib.closing(link):
             return link._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -18,7 +18,7 @@ from streamhmm.daemon.mqtt import Connection
 )
 def test_an_address_is_understood(broker, expected):
     found = Connection(broker)
-    transport = found.client().transport
+    transport = found.client("5").transport
     assert (found.host, found.port, transport, found.tls_context is not None) == expected
 
 
@@ -31,6 +31,8 @@ def test_an_address_is_understood(broker, expected):
         ({"broker": "mqtt://"}, "not a broker's address"),
         ({"broker": "mqtt://a..b"}, "not a broker's address"),
         ({"broker": "mqtt://user:hunter2@host"}, "keep credentials out"),
+        ({"broker": "http://host/mqtt?token=hunter2"}, "not a broker's address"),
+        ({"broker": "ws://host?hunter2", "ca_file": Path(__file__)}, "is not encrypted"),
         ({"password": "hunter2"}, "needs --username"),
         ({"ca_file": Path(__file__)}, "is not encrypted"),
         ({"broker": "mqtts://host", "ca_file": Path(__file__)}, "must be PEM files"),

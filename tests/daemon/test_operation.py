@@ -117,9 +117,12 @@ def test_home_assistant_learns_of_a_stream_until_it_is_forgotten(running, client
 
     send(client, [("{{ door }}", b"[1, 1, 1]")])
     ask(client, "flush", stream="none")
-    assert {(c["state_topic"], c["availability_topic"]) for c in retained()} == {
-        ("streamhmm/out/{{ door }}/state", "streamhmm/status"),
-        ("streamhmm/out/{{ door }}/alert", "streamhmm/status"),
+    assert {c["state_topic"]: [a["topic"] for a in c["availability"]] for c in retained()} == {
+        "streamhmm/out/{{ door }}/state": [
+            "streamhmm/status",
+            "streamhmm/out/{{ door }}/availability",
+        ],
+        "streamhmm/out/{{ door }}/alert": ["streamhmm/status"],
     }
     assert not any("door" in config["value_template"] for config in retained())
     assert ask(client, "forget", stream="{{ door }}")["ok"]

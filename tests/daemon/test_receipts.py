@@ -2,7 +2,7 @@ import pytest
 
 from streamhmm.daemon.journal import KEPT_RECEIPTS
 from streamhmm.daemon.mqtt.inbox import Delivery
-from streamhmm.daemon.mqtt.receipts import NEW_SESSION, sift
+from streamhmm.daemon.mqtt.receipts import NEW_SESSION, Doubts, sift
 from streamhmm.daemon.mqtt.topics import Route
 
 
@@ -38,6 +38,21 @@ def test_equal_payloads_stay_distinct_as_the_ids_come_round():
 def test_ids_that_come_round_early_after_a_loss_are_new():
     receipts = after([*range(1, 2001), *ids(65_000, 65_600)])
     assert len(sift(deliveries(ids(65_600, 65_700), duplicate=True), receipts).fresh) == 100
+
+
+@pytest.mark.parametrize(
+    ("following", "doubtful"),
+    [
+        (deliveries([1, 2, 3], duplicate=True), 3),
+        (deliveries([70, 71], duplicate=True), 2),  # Under new ids.
+        (deliveries([9, 10, 11, 1]), 2),  # Without DUP.
+        (deliveries([1, 2], b"5", duplicate=True), 0),
+        (deliveries([500, 900]), 0),
+    ],
+)
+def test_on_other_brokers_nothing_is_dropped_or_called_lost(following, doubtful):
+    sifted = Doubts(after(range(1, 11))).sift(following)
+    assert (sifted.fresh, sifted.missed, sifted.doubtful) == (following, 0, doubtful)
 
 
 def test_a_new_session_starts_its_ids_again():

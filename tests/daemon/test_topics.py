@@ -34,6 +34,10 @@ def test_filters_overlap_exactly_when_some_topic_matches_both():
         ({"filters": ["a/#/b"]}, "not a topic filter"),
         ({"filters": ["table+"]}, "not a topic filter"),
         ({"filters": [""]}, "not a topic filter"),
+        ({"filters": ["node/{device}/state"]}, "a named level is"),
+        ({"filters": ["node/plug-{stream}"]}, "a named level is"),
+        ({"filters": ["a/{stream}", "{feature}/b"]}, "overlap"),
+        ({"filters": ["{stream}/status"]}, "its own output"),
         ({"name": "a/#"}, "--name"),
         ({"instance": "a/b"}, "--instance"),
     ],
@@ -55,6 +59,41 @@ def test_refused(settings, complaint):
 )
 def test_the_wildcard_levels_name_the_stream(pattern, topic, stream):
     assert Topics().route(topic, [pattern]) == Route(pattern, stream)
+
+
+@pytest.mark.parametrize(
+    ("filters", "topic", "expected"),
+    [
+        (["node/{stream}/sensor/{feature}/state"], "node/a/sensor/b/state", ("a", "b", False)),
+        (["n/+/{stream}/{stream}/#"], "n/x/a/b/y/z", ("a/b", None, False)),
+        (["n/+/{feature}"], "n/a/b", ("a", "b", False)),
+        (["office/{feature}"], "office/b", (None, "b", False)),
+        (["office/{feature}", "lab/{feature}"], "lab/b", ("lab", "b", True)),
+        (["z/fridge", "z/freezer"], "z/freezer", ("z/freezer", None, True)),
+        (["z/fridge", "hall/+"], "z/fridge", (None, None, False)),
+    ],
+)
+def test_a_topic_names_a_stream_and_a_feature(filters, topic, expected):
+    message = Topics(filters=filters).route(topic, filters).message(0.0, b"")
+    assert (message.stream, message.feature, message.weak) == expected
+
+
+def test_portable_topics_are_short_plain_and_distinct():
+    names = ["table 7", "table%207", "a.b", "a,b", "*", ">", "?", "骰" * 256, "骰" * 255, "/" * 256]
+    topics = [Topics().output(name, "availability", portable=True) for name in names]
+    assert len(set(topics)) == len(names)
+    assert all(len(each.encode()) <= 255 and not set(each) & set(" .,*>?") for each in topics)
+    assert [unquote(each.split("/")[2]) for each in topics[:7]] == names[:7]
+    assert Topics().output("table 7.1", "gap") == "streamhmm/out/table 7.1/gap"
+
+
+@pytest.mark.parametrize(
+    "topic", ["", "a/+", "$SYS/x", "hall/7", "streamhmm/out/7/alert", "streamhmm/request/forget"]
+)
+def test_a_response_cannot_be_steered_onto_the_daemons_own_topics(topic):
+    topics = Topics(filters=["hall/{stream}"])
+    assert not topics.may_respond_on(topic)
+    assert topics.may_respond_on("replies/7")
 
 
 def test_an_instance_has_its_own_status_requests_and_responses():

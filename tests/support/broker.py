@@ -1,4 +1,4 @@
-"""A Mosquitto of our own on a free loopback port, and a client to talk to it."""
+"""A broker of our own on a free loopback port, and a client to talk to it."""
 
 import functools
 import getpass
@@ -34,12 +34,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition, what="the condition", timeout=PATIENCE):
+def wait_until(condition, what="the condition", timeout=PATIENCE, pause=0.01):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 
@@ -49,34 +49,27 @@ def program(name):
     return path
 
 
-class Broker:
-    """Keyword arguments are Mosquitto settings over TUNED; None leaves one at its default.
+class Server:
+    """A subclass gives the `command` that runs it, and what it logs when `ready`."""
 
-    `extra` is appended to the configuration, for further listeners.
-    """
+    command, ready, env = (), "", None
 
-    def __init__(self, folder, extra="", **settings):
+    def __init__(self, folder):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.process = None
         self.clients = []
-        own = {"user": getpass.getuser(), "persistence_location": f"{self.folder}/"}
-        settings = TUNED | own | settings
-        lines = [f"{key} {value}" for key, value in settings.items() if value is not None]
-        lines += [f"listener {self.port} 127.0.0.1", extra]
-        (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
 
     @property
     def log(self):
-        return (self.folder / "mosquitto.log").read_text()
+        return (self.folder / "broker.log").read_text()
 
     def start(self):
-        with open(self.folder / "mosquitto.log", "w") as log:
-            command = [program("mosquitto"), "-c", self.folder / "mosquitto.conf"]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
-        wait_until(lambda: " running" in self.log or self.process.poll() is not None, "Mosquitto")
+        with open(self.folder / "broker.log", "w") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=self.env)
+        wait_until(lambda: self.ready in self.log or self.process.poll() is not None, "the broker")
         assert self.process.poll() is None, self.log
         return self
 
@@ -107,14 +100,37 @@ class Broker:
         self.close()
 
 
+class Broker(Server):
+    """Mosquitto. Keyword arguments are its settings over TUNED; None leaves one at its default.
+
+    `extra` is appended to the configuration, for further listeners.
+    """
+
+    ready = " running"
+
+    def __init__(self, folder, extra="", **settings):
+        super().__init__(folder)
+        own = {"user": getpass.getuser(), "persistence_location": f"{self.folder}/"}
+        settings = TUNED | own | settings
+        lines = [f"{key} {value}" for key, value in settings.items() if value is not None]
+        lines += [f"listener {self.port} 127.0.0.1", extra]
+        (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
+        self.command = [program("mosquitto"), "-c", self.folder / "mosquitto.conf"]
+
+
 class Client:
     """Collects paho's messages in `messages`. With a `session`, it misses none over a restart."""
 
-    def __init__(self, port, *filters, session="", login=None):
+    def __init__(
+        self, port, *filters, session="", login=None, protocol=paho.MQTTv311, keepalive=60
+    ):
         self.messages = []
         self._last_published = None
         self.paho = paho.Client(
-            paho.CallbackAPIVersion.VERSION2, client_id=session, clean_session=not session
+            paho.CallbackAPIVersion.VERSION2,
+            session,
+            None if protocol == paho.MQTTv5 else not session,
+            protocol=protocol,
         )
         subscribed = threading.Event()
         self.paho.on_message = lambda _client, _data, message: self.messages.append(message)
@@ -125,7 +141,7 @@ class Client:
         self.paho.reconnect_delay_set(0.05, 0.2)
         if login:
             self.paho.username_pw_set(*login)
-        self.paho.connect("127.0.0.1", port)
+        self.paho.connect("127.0.0.1", port, keepalive)
         self.paho.loop_start()
         wait_until(self.paho.is_connected, "a connection")
         if filters:
@@ -137,6 +153,7 @@ class Client:
         if not isinstance(payload, bytes | str):
             payload = json.dumps(payload)
         self._last_published = self.paho.publish(topic, payload, qos, retain)
+        return self._last_published
 
     def drain(self):
         """Waits until the broker has everything published so far."""

@@ -1,14 +1,18 @@
 """Sends observations through a daemon that is killed again and again, and counts the damage."""
 
+import json
 import random
 from collections import Counter
 from typing import NamedTuple
 
+from streamhmm.engine.events import Message
+from streamhmm.recording.format import read_recording
 from tests.support.broker import Broker, wait_until
 from tests.support.cli import run
 from tests.support.daemon import Daemon, ask, distinct, heard, identity, rolls, send, uninterrupted
 
 LAG = 32
+FORMS = ("numbered", "wrapping", "bare")
 
 
 class Outcome(NamedTuple):
@@ -25,10 +29,13 @@ class Outcome(NamedTuple):
         return not (self.lost or self.extra or self.wrong) and self.replay_agrees
 
 
-def crash_run(folder, observations, streams, kills, restarts, numbered, version="5", seed=0):
+def crash_run(
+    folder, observations, streams, kills, restarts, form=None, version="5", seed=0, numbered=None
+):
     """Each kill, and each restart of the broker, comes at a random point in a burst of input."""
+    form = form or ("numbered" if numbered else "bare")
     generator = random.Random(seed)
-    messages = rolls(observations, streams, seed, numbered)
+    messages = _messages(observations, streams, seed, form)
     blows = ["kill"] * kills + ["restart"] * restarts
     generator.shuffle(blows)
     share = observations // len(blows)
@@ -43,10 +50,10 @@ def crash_run(folder, observations, streams, kills, restarts, numbered, version=
                 for stream, payload in messages[number * share : (number + 1) * share]:
                     publisher.publish(f"streamhmm/in/{stream}", payload)
                 # A publisher's own retry would look like a new message, unless it has a `seq`.
-                if blow == "restart" and not numbered:
+                if blow == "restart" and form == "bare":
                     publisher.drain()
                 moment = number * share + generator.randrange(share * 3 // 4)
-                _await_decisions(listener, messages[:moment])
+                await_decisions(listener, messages[:moment])
                 if blow == "kill":
                     daemon.kill()
                     daemon.start()
@@ -61,10 +68,13 @@ def crash_run(folder, observations, streams, kills, restarts, numbered, version=
             daemon.stop()
         published = heard(listener)
 
-    expected = {identity(r): r for r in uninterrupted(messages, only=("decision",))}
+    # Counters that wrap must give the decisions of counters that do not, but for `seq` itself.
+    straight = uninterrupted(rolls(observations, streams, seed, form != "bare"), only=("decision",))
+    expected = {identity(r): _wrapped(r) if form == "wrapping" else r for r in straight}
     received = {identity(record): record for record in published}
-    parts = [*sorted(folder.glob("input.*.jsonl")), folder / "input.jsonl"]
-    replayed = run("replay", "casino", *parts, "--no-flush", "--only", "decision").records()
+    replayed = run(
+        "replay", "casino", *_parts(folder), "--no-flush", "--only", "decision"
+    ).records()
     return Outcome(
         decisions=len(received),
         lost=len(expected.keys() - received.keys()),
@@ -76,7 +86,29 @@ def crash_run(folder, observations, streams, kills, restarts, numbered, version=
     )
 
 
-def _await_decisions(listener, answered):
+def recorded(folder):
+    """How often each (stream, payload) pair is in the recording `input.jsonl`."""
+    lines = [line for part in _parts(folder) for line in part.read_bytes().splitlines(True)]
+    events = read_recording(lines, "the recording")
+    return Counter((each.stream, each.payload) for each in events if isinstance(each, Message))
+
+
+def _parts(folder):
+    return [*sorted(folder.glob("input.*.jsonl")), folder / "input.jsonl"]
+
+
+def _messages(observations, streams, seed, form):
+    messages = rolls(observations, streams, seed, numbered=form != "bare")
+    if form != "wrapping":
+        return messages
+    return [(stream, json.dumps(_wrapped(json.loads(text))).encode()) for stream, text in messages]
+
+
+def _wrapped(record):
+    return record | {"seq": record["seq"] % 256}
+
+
+def await_decisions(listener, answered):
     """Returns as soon as the listener has all the decisions that these messages release."""
     wanted = sum(max(count - LAG, 0) for count in Counter(name for name, _ in answered).values())
     seen, read = set(), 0

@@ -13,6 +13,8 @@ class Relay:
         self.swallowed = b""
         #: All that the broker has sent.
         self.delivered = b""
+        #: Bytes from the daemon that end the connection, as some brokers do for some topics.
+        self.intolerable = None
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -41,6 +43,8 @@ class Relay:
                 if from_daemon and not self.upstream:
                     self.swallowed += data
                     continue
+                if from_daemon and self.intolerable and self.intolerable in data:
+                    return self.cut()
                 if not from_daemon:
                     self.delivered += data
                 target.sendall(data)

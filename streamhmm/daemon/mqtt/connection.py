@@ -1,5 +1,6 @@
 """Where the broker is and how to reach it, for the daemon and for the commands that feed it."""
 
+import re
 import socket
 import ssl
 from dataclasses import dataclass, field
@@ -24,14 +25,17 @@ NO_DELAY = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 class Connection:
     """Checked when made, so that a mistake is an error at once rather than a reconnect loop."""
 
-    broker: str = "mqtt://localhost:1883"
-    mqtt_version: str = "5"
+    #: Its query may hold a secret, so show `address` instead.
+    broker: str = field(default="mqtt://localhost:1883", repr=False)
+    mqtt_version: str = "auto"
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     ca_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
     keepalive: int = 30
+    #: "mosquitto", "other", or "auto" to find out.
+    broker_kind: str = "auto"
 
     def __post_init__(self) -> None:
         # Checked first, and the address is not repeated, because it may hold a password.
@@ -46,7 +50,7 @@ class Connection:
             valid = False
         if not valid:
             raise StreamHMMError(
-                f"{self.broker!r} is not a broker's address: write mqtt://HOST:PORT, "
+                f"{self.address!r} is not a broker's address: write mqtt://HOST:PORT, "
                 "or start it with mqtts://, ws:// or wss://"
             )
         if self.password is not None and self.username is None:
@@ -55,13 +59,17 @@ class Connection:
             raise StreamHMMError("--key-file needs --cert-file too")
         if self.tls_context is None and (self.ca_file or self.cert_file):
             raise StreamHMMError(
-                f"certificates were given, but {self.broker} is not encrypted: "
+                f"certificates were given, but {self.address} is not encrypted: "
                 "start the address with mqtts:// or wss://"
             )
 
     @cached_property
     def _url(self) -> SplitResult:
         return urlsplit(self.broker if "://" in self.broker else f"mqtt://{self.broker}")
+
+    @property
+    def address(self) -> str:
+        return re.split("[?#]", self.broker)[0]
 
     @property
     def host(self) -> str:
@@ -72,22 +80,28 @@ class Connection:
         return _DEFAULT_PORTS[self._url.scheme] if self._url.port is None else self._url.port
 
     @property
-    def protocol(self) -> MQTTProtocolVersion:
-        return _PROTOCOLS[self.mqtt_version]
+    def versions(self) -> tuple[str, ...]:
+        """Those that may be spoken, the best first."""
+        return tuple(_PROTOCOLS) if self.mqtt_version == "auto" else (self.mqtt_version,)
 
-    def client(self, client_id: str = "", **options: Any) -> paho.Client:
+    @property
+    def protocol(self) -> MQTTProtocolVersion:
+        return _PROTOCOLS[self.versions[0]]
+
+    def client(self, version: str, client_id: str = "", **options: Any) -> paho.Client:
         """Good for one connection, so that paho never sends anything again unasked."""
         client = paho.Client(
             CallbackAPIVersion.VERSION2,
             client_id,
-            protocol=self.protocol,
+            protocol=_PROTOCOLS[version],
             transport="websockets" if self._url.scheme in ("ws", "wss") else "tcp",
             reconnect_on_failure=False,
             **options,
         )
         client.max_inflight_messages_set(0)  # Its user keeps count.
         client.username_pw_set(self.username, self.password)
-        client.ws_set_options(self._url.path or "/mqtt")
+        query = self._url.query and f"?{self._url.query}"
+        client.ws_set_options((self._url.path or "/mqtt") + query)
         if self.tls_context is not None:
             client.tls_set_context(self.tls_context)
         return client

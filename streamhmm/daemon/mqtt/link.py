@@ -5,16 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 import paho.mqtt.client as paho
-from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from streamhmm.daemon.mqtt.connection import Connection
+from streamhmm.daemon.mqtt.negotiation import Offer
+
+NEVER_EXPIRES = 0xFFFFFFFF
 
 _RECEIVE_MAXIMUM = 1000
-_NEVER_EXPIRES = 0xFFFFFFFF
+_NEVER_SUBSCRIBED = "streamhmm-no-such-subscription"
 _PACKETS_A_TURN = 2000
 _MAX_PACKET_BYTES = (1 << 28) - 1
 
@@ -28,6 +30,7 @@ class Link:
     def __init__(
         self,
         connection: Connection,
+        offer: Offer,
         client_id: str,
         will: tuple[str, bytes],
         on_message: Callable[[paho.MQTTMessage], None],
@@ -40,23 +43,32 @@ class Link:
         self.closed: ReasonCode | None = None
         self.closed_by_broker = False
         self.session_present = False
+        #: The properties of the broker's acceptance or refusal, and the limits among them.
+        self.greeting: Any = None
+        self.maximum_qos, self.retains = 1, True
         self.receive_maximum = _RECEIVE_MAXIMUM
         self.max_packet_bytes = _MAX_PACKET_BYTES
 
+        #: Counts of messages at QoS 1.
+        self.delivered = self.acknowledged = self.most_unacknowledged = 0
+        self.version = offer.version
+        self.on_message = on_message
+
         self._connection = connection
-        self._on_message = on_message
         self._on_traffic = on_traffic
-        self._is_v5 = connection.protocol == MQTTProtocolVersion.MQTTv5
+        self._is_v5 = offer.version == "5"
         self._loop = asyncio.get_running_loop()
         self._socket: Any = None
         self._descriptor: int | None = None
         self._waits_to_write = False
         self._packets = 0
+        self._round_trips: dict[int, Callable[[], None]] = {}
+        self._subscription: int | None = None
 
         self._client = client = connection.client(
-            client_id, clean_session=None if self._is_v5 else False, manual_ack=True
+            offer.version, client_id, clean_session=None if self._is_v5 else False, manual_ack=True
         )
-        client.will_set(*will, qos=1, retain=True)
+        client.will_set(*will, qos=offer.will_qos, retain=offer.will_retained)
         client.on_connect = self._connected
         client.on_disconnect = self._disconnected
         client.on_message = self._received
@@ -69,7 +81,7 @@ class Link:
     async def open(self) -> None:
         """Raises OSError if the broker cannot be reached. Its answer arrives in `accepted`."""
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        properties.SessionExpiryInterval = _NEVER_EXPIRES
+        properties.SessionExpiryInterval = NEVER_EXPIRES
         properties.ReceiveMaximum = _RECEIVE_MAXIMUM
         options = {"clean_start": False, "properties": properties} if self._is_v5 else {}
         await asyncio.to_thread(self._connection.connect, self._client, **options)
@@ -78,20 +90,41 @@ class Link:
         self._loop.add_reader(self._descriptor, self._read)
         self.flush()
 
-    def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> int:
-        return self._client.publish(topic, payload, qos, retain).mid
+    def publish(
+        self, topic: str, payload: bytes, qos: int, retain: bool, correlation: bytes | None
+    ) -> int:
+        properties = None
+        if correlation and self._is_v5:
+            properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            properties.CorrelationData = correlation
+        return self._client.publish(topic, payload, qos, retain and self.retains, properties).mid
 
     def acknowledge(self, packet_id: int) -> None:
+        self.acknowledged += 1
         self._client.ack(packet_id, 1)
 
-    def subscribe(self, filters: tuple[str, ...]) -> None:
+    def subscribe(self, filters: list[str]) -> None:
+        """The answer arrives in `subscribed`."""
         # Never at QoS 2, at which a session can stall for good after a crash.
         live_only = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
         options: Any = live_only if self._is_v5 else 1
-        self._client.subscribe([(pattern, options) for pattern in filters])
+        self._subscription = self._client.subscribe([(each, options) for each in filters])[1]
 
-    def unsubscribe(self, pattern: str) -> int:
-        return self._client.unsubscribe(pattern)[1] or 0
+    def unsubscribe(self, pattern: str) -> None:
+        self.round_trip(lambda: None, pattern)
+
+    def fetch_retained(self, topic: str, then: Callable[[], None]) -> None:
+        self._client.subscribe(topic, 0)
+        self.round_trip(then, topic)
+
+    def round_trip(
+        self, then: Callable[[], None] | None = None, pattern: str = _NEVER_SUBSCRIBED
+    ) -> int:
+        """Unsubscribes, by default from nothing. The answer calls `then`, or goes in `answers`."""
+        packet_id = self._client.unsubscribe(pattern)[1] or 0
+        if then is not None:
+            self._round_trips[packet_id] = then
+        return packet_id
 
     def flush(self) -> None:
         if self._descriptor is None:
@@ -143,6 +176,9 @@ class Link:
     ) -> None:
         self.accepted = code
         self.session_present = flags.session_present
+        self.greeting = limits
+        self.maximum_qos = min(getattr(limits, "MaximumQoS", 1), 1)
+        self.retains = bool(getattr(limits, "RetainAvailable", True))
         self.receive_maximum = getattr(limits, "ReceiveMaximum", _RECEIVE_MAXIMUM)
         self.max_packet_bytes = getattr(limits, "MaximumPacketSize", _MAX_PACKET_BYTES)
 
@@ -155,14 +191,22 @@ class Link:
 
     def _received(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
         self._packets += 1
-        self._on_message(message)
+        if message.qos:
+            self.delivered += 1
+            if self.delivered - self.acknowledged > self.most_unacknowledged:
+                self.most_unacknowledged += 1
+        self.on_message(message)
 
     def _published(self, _client: Any, _data: Any, packet: int, code: ReasonCode, _: Any) -> None:
         self._packets += 1
         self.answers[packet] = code
 
-    def _subscribed(self, _client: Any, _data: Any, _packet: int, codes: Any, _: Any) -> None:
-        self.subscribed = codes
+    def _subscribed(self, _client: Any, _data: Any, packet: int, codes: Any, _: Any) -> None:
+        if packet == self._subscription:
+            self.subscribed = codes
 
     def _unsubscribed(self, _client: Any, _data: Any, packet: int, _codes: Any, _: Any) -> None:
-        self.answers[packet] = ReasonCode(PacketTypes.UNSUBACK)
+        if then := self._round_trips.pop(packet, None):
+            then()
+        else:
+            self.answers[packet] = ReasonCode(PacketTypes.UNSUBACK)

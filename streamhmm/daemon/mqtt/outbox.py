@@ -6,6 +6,7 @@ The rules
 2. A message is kept until it is confirmed. What a broken link leaves goes first on the next.
 3. A journal entry is confirmed once all its messages are, and all before them.
 4. A packet id is acknowledged only on the link that it came by.
+5. A message that the broker will never take is set aside, so that it blocks no other.
 
 Theory of operation
 -------------------
@@ -16,19 +17,24 @@ before it: the results at QoS 0 and our acknowledgements too, which get no answe
 each packet that will be answered, `_awaited` notes how many of both had been sent. If the last
 things sent were of the unanswered kind, `ask_for_proof` unsubscribes from a filter that was never
 subscribed to, which does nothing but must be answered.
+
+Many brokers refuse a message by closing the connection, without saying which. If two links in a
+row break on the same messages, those go one at a time, and one that then breaks two links is to
+blame. Either its topic or its size is at fault, so whatever is as large on that topic shares its
+fate for a while: a list is halved, and a single record is set aside.
 """
 
+import time
 from collections import deque
 from collections.abc import Iterable
 
 import msgspec
-import structlog
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.journal import KEPT_RECEIPTS
-from streamhmm.daemon.metrics import Metrics
 from streamhmm.daemon.mqtt.link import Link
 from streamhmm.daemon.mqtt.results import Outgoing, Results
+from streamhmm.daemon.mqtt.set_aside import SetAside
 from streamhmm.daemon.store import Reply
 from streamhmm.engine import Records
 
@@ -37,9 +43,8 @@ _MAX_BYTES = 16 << 20
 # Whatever the broker may send again must still be among the receipts.
 _MAX_UNREAD_ACKNOWLEDGEMENTS = KEPT_RECEIPTS // 2
 _HEADER_BYTES = 16
-_NEVER_SUBSCRIBED = "streamhmm-no-such-subscription"
-
-log = structlog.get_logger()
+_BLAME_SECONDS = 600.0
+_NEVER_TAKEN = ("Topic Name invalid", "Payload format invalid")
 
 
 class PublishRefused(StreamHMMError):
@@ -54,10 +59,10 @@ class PublishRefused(StreamHMMError):
 class Outbox:
     """The transport's `Sink`."""
 
-    def __init__(self, results: Results, metrics: Metrics, max_packet_bytes: int | None) -> None:
+    def __init__(self, results: Results, set_aside: SetAside, max_packet_bytes: int | None) -> None:
         self.confirmed_entry = 0
         self._results = results
-        self._metrics = metrics
+        self._set_aside = set_aside
         self._max_packet_bytes = max_packet_bytes
         self._link: Link | None = None
         self._waiting: deque[Outgoing] = deque()
@@ -70,6 +75,12 @@ class Outbox:
         self._awaited: deque[tuple[int, int, int]] = deque()
         # A journal entry, with the count of messages at its end.
         self._entry_ends: deque[tuple[int, int]] = deque()
+        # The count of messages at the end of those that may have broken a link.
+        self._suspects_end = 0
+        self._one_at_a_time = False
+        self._broke_a_link_alone: Outgoing | None = None
+        # By topic, the size that broke a link, and until when to believe that.
+        self._blamed: dict[str, tuple[int, float]] = {}
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._sent)
@@ -77,7 +88,8 @@ class Outbox:
     def has_room(self) -> bool:
         unread = self._acknowledgements - self._acknowledgements_read
         return (
-            len(self) < _MAX_MESSAGES
+            self._results.knows_broker
+            and len(self) < _MAX_MESSAGES
             and self._bytes < _MAX_BYTES
             and unread < _MAX_UNREAD_ACKNOWLEDGEMENTS
         )
@@ -92,6 +104,21 @@ class Outbox:
         self._awaited.clear()
         self._acknowledgements = self._acknowledgements_read = 0
 
+    def link_broke(self) -> bool:
+        """Says that the broker closed the link. True if a message seems to be the cause."""
+        sent = self._sent
+        if not sent:
+            return False
+        if self._confirmed >= self._suspects_end:
+            self._suspects_end, self._one_at_a_time = self._confirmed + len(sent), False
+            return False
+        if self._one_at_a_time:
+            if sent[0] is self._broke_a_link_alone:
+                self._blamed[sent[0][0]] = len(sent[0][1]), time.monotonic() + _BLAME_SECONDS
+            self._broke_a_link_alone = sent[0]
+        self._one_at_a_time = True
+        return True
+
     def put(self, messages: list[Outgoing]) -> None:
         self._waiting.extend(messages)
         self._bytes += sum([len(message[1]) for message in messages])
@@ -104,7 +131,7 @@ class Outbox:
 
     def end_entry(self, number: int, reply: Reply | None) -> None:
         if reply is not None:
-            self.put([self._results.reply(reply)])
+            self.put(self._results.reply(reply))
             self.send()
         self._entry_ends.append((number, self._confirmed + len(self)))
         self._confirm_entries()
@@ -128,25 +155,34 @@ class Outbox:
         limit -= _HEADER_BYTES
         window = 0 if before_sync else link.receive_maximum
         # Each message takes one of paho's 65,535 packet ids, so those unconfirmed are limited.
-        while waiting and len(sent) < _MAX_MESSAGES:
-            topic, payload, qos, retain = waiting[0]
+        most = _MAX_MESSAGES
+        if careful := self._one_at_a_time and self._confirmed < self._suspects_end:
+            most = 0 if link.subscribed is None else 1
+        while waiting and len(sent) < most:
+            topic, payload, qos, retain, correlation = waiting[0]
             if qos and len(awaited) >= window:
                 break
+            size = len(payload) + len(correlation) + 3 if correlation else len(payload)
             # A character takes at most four bytes, which saves encoding most topics.
-            if len(payload) + 4 * len(topic) > limit and len(payload) + len(topic.encode()) > limit:
-                self._split_first()
-                continue
-            packet_id = link.publish(topic, payload, qos, retain)
-            sent.append(waiting.popleft())
-            if qos:
-                awaited.append((packet_id, len(sent) + self._confirmed, self._acknowledgements))
+            if size + 4 * len(topic) > limit and size + len(topic.encode()) > limit:
+                self._split_first("too_large")
+            elif topic in self._blamed and self._is_blamed(topic, len(payload)):
+                self._split_first("refused")
+            else:
+                qos &= link.maximum_qos
+                packet_id = link.publish(topic, payload, qos, retain, correlation)
+                sent.append(waiting.popleft())
+                if qos:
+                    awaited.append((packet_id, len(sent) + self._confirmed, self._acknowledgements))
+        if careful and sent:
+            self.ask_for_proof()
         link.flush()
 
     def ask_for_proof(self) -> None:
-        if self._link is not None and not self._awaited and not self.settled():
-            packet_id = self._link.unsubscribe(_NEVER_SUBSCRIBED)
+        unproven = self._sent or self._acknowledgements > self._acknowledgements_read
+        if self._link is not None and not self._awaited and unproven:
             count = len(self._sent) + self._confirmed
-            self._awaited.append((packet_id, count, self._acknowledgements))
+            self._awaited.append((self._link.round_trip(), count, self._acknowledgements))
             self._link.flush()
 
     def collect_answers(self) -> None:
@@ -156,7 +192,11 @@ class Outbox:
         while awaited and awaited[0][0] in answers:
             packet_id, count, acknowledgements = awaited[0]
             if (answer := answers[packet_id]).is_failure:
-                raise PublishRefused(self._sent[count - self._confirmed - 1][0], str(answer))
+                topic, payload, *_, correlation = self._sent[count - self._confirmed - 1]
+                # A requester's own topic may be any, so its refusal must not stop the daemon.
+                if correlation is None and str(answer) not in _NEVER_TAKEN:
+                    raise PublishRefused(topic, str(answer))
+                self._set_aside.add(topic, payload, "refused")
             del answers[awaited.popleft()[0]]
             self._acknowledgements_read = acknowledgements
             while self._confirmed < count:
@@ -168,21 +208,28 @@ class Outbox:
         while self._entry_ends and self._entry_ends[0][1] <= self._confirmed:
             self.confirmed_entry = self._entry_ends.popleft()[0]
 
-    def _split_first(self) -> None:
-        """Halves a list of records, since a broker disconnects a client that exceeds its limit."""
-        topic, payload, qos, retain = self._waiting.popleft()
+    def _is_blamed(self, topic: str, size: int) -> bool:
+        smallest, until = self._blamed[topic]
+        if time.monotonic() > until:
+            del self._blamed[topic]
+            return False
+        return size >= smallest
+
+    def _split_first(self, cause: str) -> None:
+        """Halves a list of records, and sets aside anything else."""
+        topic, payload, qos, retain, correlation = self._waiting.popleft()
         is_list = payload.startswith(b"[")
         records = msgspec.json.decode(payload, type=list[msgspec.Raw]) if is_list else []
         halves = []
         if middle := len(records) // 2:
             halves = [msgspec.json.encode(half) for half in (records[middle:], records[:middle])]
         else:
-            self._metrics.lost_messages.labels("too_large").inc()
-            log.error("a record is larger than the broker takes, and is dropped", topic=topic)
-        self._waiting.extendleft((topic, half, qos, retain) for half in halves)
+            self._set_aside.add(topic, payload, cause)
+        self._waiting.extendleft((topic, half, qos, retain, correlation) for half in halves)
         self._bytes += sum(map(len, halves)) - len(payload)
         place = self._confirmed + len(self._sent)
         self._entry_ends = deque(
             (number, end + len(halves) - 1 if end > place else end)
             for number, end in self._entry_ends
         )
+        self._confirm_entries()

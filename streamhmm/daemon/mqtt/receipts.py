@@ -2,9 +2,11 @@
 
 The rules
 ---------
-1. A message is a redelivery only if it is marked DUP, its receipt is among those committed, and its
-   packet id is not simply the next. Equal payloads are common, so nothing less will do.
-2. Skipped packet ids mean loss only while the broker has been counting them upwards.
+1. Packet ids prove something only on a broker that is known to count them upwards.
+2. There, a message is a redelivery only if it is marked DUP, its receipt is among those committed,
+   and its packet id is not simply the next. Equal payloads are common, so nothing less will do.
+3. There, skipped packet ids mean loss.
+4. Elsewhere every message is kept, and those that look like redeliveries are counted.
 
 Theory of operation
 -------------------
@@ -15,6 +17,9 @@ The journal keeps the last 32,768 receipts, which is half of all ids, so a broke
 upwards has no id among them twice. The outbox stops input while half that many acknowledgements are
 unread, so nothing can come again from further ago. Mosquitto spends an id on each message that it
 drops from a full queue, which makes a jump in the ids a count of what was lost.
+
+Other brokers begin again at 1 on each connection, or take any free id. Some redeliver under a new
+id, and some under the old one without DUP, first on the next connection.
 """
 
 from collections.abc import Iterable, Reversible
@@ -28,7 +33,8 @@ from streamhmm.daemon.mqtt.inbox import Delivery
 NEW_SESSION = 0
 
 _PACKET_IDS = 65_535
-# A broker that reuses its lowest free id steps back by no more than it has in flight.
+_CHECKSUM = (1 << 32) - 1
+# A broker that was killed goes on from its last save, and so steps back.
 _STEP_BACK = 1024
 
 
@@ -36,7 +42,13 @@ class Sifted(NamedTuple):
     fresh: list[Delivery]
     receipts: list[int]
     #: How many packet ids the broker used on messages that never arrived.
-    missed: int
+    missed: int = 0
+    #: How many of the fresh may have been committed before.
+    doubtful: int = 0
+
+
+def _receipt(delivery: Delivery) -> int:
+    return delivery.packet_id << 32 | crc32(delivery.payload, crc32(delivery.topic.encode()))
 
 
 def sift(deliveries: Iterable[Delivery], committed: Reversible[int]) -> Sifted:
@@ -48,7 +60,7 @@ def sift(deliveries: Iterable[Delivery], committed: Reversible[int]) -> Sifted:
     counts_up = last == (latest[1] >> 32) % _PACKET_IDS + 1
     for delivery in deliveries:
         if packet_id := delivery.packet_id:
-            receipt = packet_id << 32 | crc32(delivery.payload, crc32(delivery.topic.encode()))
+            receipt = _receipt(delivery)
             # The very next id is new even if the broker, by dropping many, has come round
             # to an id in the window.
             if skipped := (packet_id - last - 1) % _PACKET_IDS:
@@ -62,3 +74,22 @@ def sift(deliveries: Iterable[Delivery], committed: Reversible[int]) -> Sifted:
             receipts.append(receipt)
         fresh.append(delivery)
     return Sifted(fresh, receipts, missed)
+
+
+class Doubts:
+    """Stands in for `sift` where packet ids prove nothing, for one connection."""
+
+    def __init__(self, committed: Iterable[int]) -> None:
+        self._receipts = set(committed)
+        self._checksums = {receipt & _CHECKSUM for receipt in self._receipts}
+
+    def sift(self, deliveries: list[Delivery]) -> Sifted:
+        receipts, doubtful = [], 0
+        for delivery in deliveries:
+            if delivery.packet_id:
+                receipts.append(receipt := _receipt(delivery))
+                if receipt not in self._receipts:
+                    self._receipts.clear()  # Redeliveries without DUP come first, or not at all.
+                marked = delivery.duplicate and receipt & _CHECKSUM in self._checksums
+                doubtful += marked or bool(self._receipts)
+        return Sifted(deliveries, receipts, doubtful=doubtful)

@@ -1,5 +1,7 @@
 """The topic, QoS and retain flag of everything that the daemon has to say."""
 
+import functools
+
 import msgspec
 
 from streamhmm.daemon.mqtt.home_assistant import HomeAssistant
@@ -7,39 +9,61 @@ from streamhmm.daemon.mqtt.topics import Topics
 from streamhmm.daemon.store import Reply
 from streamhmm.engine import Records
 
-#: A topic, a payload, the QoS and whether to retain it.
-Outgoing = tuple[str, bytes, int, bool]
+#: A topic, a payload, the QoS and whether to retain it. Last is None, except on a topic that a
+#: requester chose: there it is the Correlation Data, which may be empty.
+Outgoing = tuple[str, bytes, int, bool, bytes | None]
 
 
-class ReplyAddress(msgspec.Struct):
+class ReplyAddress(msgspec.Struct, omit_defaults=True):
     """The journal keeps it as MessagePack, so a field may be added but never renamed."""
 
     topic: str
+    respond_on: str | None = None
+    correlation: bytes = b""
+
+
+def retained(topic: str, payload: bytes) -> Outgoing:
+    return topic, payload, 1, True, None
 
 
 class Results:
     def __init__(self, topics: Topics, posterior_qos: int) -> None:
+        #: Topics depend on the broker, so nothing is decoded before it is known.
+        self.knows_broker = False
+        self._topics = topics
         self._topic = topics.output
         self._posterior_qos = posterior_qos
-        self._home_assistant = None if topics.discovery is None else HomeAssistant(topics)
+        self._home_assistant: HomeAssistant | None = None
+
+    def use_topics(self, portable: bool) -> None:
+        self.knows_broker = True
+        output = functools.partial(self._topics.output, portable=portable)
+        self._topic = functools.lru_cache(maxsize=1 << 14)(output)
+        if self._topics.discovery is not None:
+            self._home_assistant = HomeAssistant(self._topics, self._topic)
 
     def of(self, records: Records) -> list[Outgoing]:
         topic, qos = self._topic, self._posterior_qos
         messages = records.messages()
-        outgoing = [
-            (topic(stream, kind), payload, qos if kind == "posterior" else 1, kind == "state")
+        outgoing: list[Outgoing] = [
+            (topic(stream, kind), payload, qos if kind == "posterior" else 1, kind == "state", None)
             for stream, kind, payload in messages
         ]
         if self._home_assistant is None:
             return outgoing
         streams = {stream for stream, kind, _ in messages if kind != "error"}
-        return [(*each, 1, True) for each in self._home_assistant.announce(streams)] + outgoing
+        announced = self._home_assistant.announce(streams, records.events)
+        return [retained(*each) for each in announced] + outgoing
 
     def forget(self, stream: str) -> list[Outgoing]:
-        """Clears what the broker retains about a stream."""
+        """Clears what the broker retains: first the entities, which cannot read an empty state."""
         withdrawn = self._home_assistant.withdraw(stream) if self._home_assistant else []
-        return [(*each, 1, True) for each in [(self._topic(stream, "state"), b""), *withdrawn]]
+        return [retained(topic, b"") for topic in (*withdrawn, self._topic(stream, "state"))]
 
-    def reply(self, reply: Reply) -> Outgoing:
+    def reply(self, reply: Reply) -> list[Outgoing]:
+        """On the daemon's own topic, and on the requester's if there is one."""
         address = msgspec.msgpack.decode(reply.address, type=ReplyAddress)
-        return address.topic, reply.payload, 1, False
+        topics: dict[str, bytes | None] = {address.topic: None}
+        if address.respond_on is not None or address.correlation:
+            topics[address.respond_on or address.topic] = address.correlation
+        return [(topic, reply.payload, 1, False, data) for topic, data in topics.items()]

@@ -7,28 +7,33 @@ import ssl
 import time
 from collections.abc import Callable
 
-import msgspec
 import paho.mqtt.client as paho
 import structlog
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.metrics import Metrics
-from streamhmm.daemon.mqtt.inbox import Delivery, Inbox
-from streamhmm.daemon.mqtt.link import Link
+from streamhmm.daemon.mqtt.backlog import Backlog
+from streamhmm.daemon.mqtt.link import NEVER_EXPIRES, Link
+from streamhmm.daemon.mqtt.negotiation import (
+    VERSION_TOPIC,
+    Offer,
+    explain_refusal,
+    greets_as_mosquitto,
+    names_mosquitto,
+)
 from streamhmm.daemon.mqtt.outbox import Outbox, PublishRefused
-from streamhmm.daemon.mqtt.receipts import NEW_SESSION
+from streamhmm.daemon.mqtt.results import Results, retained
+from streamhmm.daemon.mqtt.set_aside import SetAside
 from streamhmm.daemon.mqtt.settings import MqttSettings
-from streamhmm.daemon.mqtt.topics import Route
-from streamhmm.daemon.store import Entry
-from streamhmm.engine import MAX_NAME_LENGTH, MAX_PAYLOAD_BYTES
+from streamhmm.daemon.mqtt.subscriber import Subscriber
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 15.0
 _STEADY_SECONDS = 20.0
-_SUSPICIOUS_DROPS = 3
-_CACHED_ROUTES = 1 << 14
-_STORE_KEY = "mqtt-session"
+# Connections in a row that the broker ends soon and for no reason, as it does on an eviction.
+_SUSPICIOUS_DROPS, _FATAL_DROPS = 3, 5
+# NATS redelivers after 30 s, behind newer messages. Mosquitto does so first.
+_REDELIVERY_SECONDS = 45.0
 # Refusals that may pass by themselves. Any other needs a person.
 _PASSING = ("Server unavailable", "Server busy", "Quota exceeded", "Connection rate exceeded")
 _SAME_ID = (
@@ -44,89 +49,66 @@ def back_off(failures: int) -> float:
     return min(_FIRST_DELAY * 2.0 ** min(failures, 16), _LONGEST_DELAY) * random.uniform(0.5, 1)
 
 
-class _Remembered(msgspec.Struct, frozen=True):
-    """What the broker should remember of us. The store keeps the fields by name."""
-
-    has_session: bool = False
-    subscriptions: tuple[str, ...] = ()
-    #: Every input filter so far, since the broker may still hold messages for a former one.
-    filters: tuple[str, ...] = ()
-
-
 class Session:
     """The transport's `Peer`."""
 
     def __init__(
-        self, settings: MqttSettings, journal: JournalledEngine, outbox: Outbox, metrics: Metrics
+        self,
+        settings: MqttSettings,
+        subscriber: Subscriber,
+        results: Results,
+        outbox: Outbox,
+        set_aside: SetAside,
+        metrics: Metrics,
     ) -> None:
         #: From the broker's acceptance until the connection ends.
         self.link: Link | None = None
-        self.connected = self.online = False
+        self.backlog: Backlog | None = None
+        self.connected = self.online = self.leaving = False
         self.listening = True
+        self.connections, self.patience = 0, 0.0
         self.changed = asyncio.Event()
-        self.inbox = Inbox()
-        self.topics = settings.topics
-        self.name, self.address = settings.topics.name, settings.connection.broker
-        self._settings = settings
-        self._journal = journal
+        self.name, self.address = settings.topics.name, settings.connection.address
+        self._connection, self._status = settings.connection, settings.topics.status
+        self._subscriber = subscriber
+        self._results = results
         self._outbox = outbox
+        self._set_aside = set_aside
         self._metrics = metrics
         self._link_changed = asyncio.Event()
         self._refusal: PublishRefused | None = None
-        self._has_been_online = self.leaving = False
-        self._failures = self._sudden_drops = self._unreported_drops = 0
-        self._link_started = self._online_since = 0.0
-        self._silent_filters = set(self.topics.filters if settings.silence_seconds else ())
-
-        self._remembered = journal.store.fact(_STORE_KEY, _Remembered) or _Remembered()
-        self.client_id = settings.client_id or journal.store.id
-        self._wanted = (*self.topics.filters, self.topics.requests)
-        self._filters = tuple(dict.fromkeys((*self.topics.filters, *self._remembered.filters)))
-        self._routes: dict[str, Route] = {}
+        self._has_been_online = False
+        self._may_ask_version = True
+        self._failures = self._sudden_drops = 0
+        self._link_started = 0.0
+        self._limits_told: set[str] = set()
+        if subscriber.is_mosquitto is not None:
+            results.use_topics(portable=not subscriber.is_mosquitto)
 
     async def run(self) -> None:
         """Reconnects until the daemon stops. Raises what only a person can put right."""
-        while self.listening:
-            self._link_started = time.monotonic()
-            link = Link(
-                self._settings.connection,
-                self.client_id,
-                (self.topics.status, b"offline"),
-                self._received,
-                self._traffic,
-            )
-            try:
-                reason = await self._use(link)
-            finally:
-                link.close()
-                self.link = self._refusal = None
-                self.connected = self.online = False
-                self._outbox.attach(None)
-                self.inbox.disconnected()
-                self.changed.set()
-            if self.leaving:
-                self.leaving = False
-                continue
-            delay = back_off(self._failures)
-            self._failures += 1
-            log.warning(
-                "not connected", broker=self.address, reason=reason, retry_in=round(delay, 2)
-            )
-            if self._sudden_drops >= _SUSPICIOUS_DROPS:
-                # MQTT 3.1.1 has no way to give the reason, and Mosquitto 2.0.11 gives none.
-                log.error(
-                    "the broker keeps dropping the connection. Unless that is for a result over "
-                    "its size limit (see --max-packet-size), " + _SAME_ID.format(self.client_id)
+        with contextlib.closing(self._subscriber):
+            while self.listening:
+                reason = await self._connect(Offer.best(self._connection))
+                if self.leaving:
+                    self.leaving = False
+                    continue
+                delay = back_off(self._failures)
+                self._failures += 1
+                log.warning(
+                    "not connected", broker=self.address, reason=reason, retry_in=round(delay, 2)
                 )
-            await asyncio.sleep(delay)
+                await asyncio.sleep(delay)
 
     def problem(self) -> str | None:
         if self._sudden_drops >= _SUSPICIOUS_DROPS:
             return "the broker keeps dropping the connection"
-        return None if self.online else "not connected to the broker"
+        if not self.online:
+            return "not connected to the broker"
+        return "the broker refuses some results" if self._set_aside.recently else None
 
     def sign_off(self) -> None:
-        self._outbox.put([(self.topics.status, b"offline", 1, True)])
+        self._outbox.put([retained(self._status, b"offline")])
 
     def leave(self) -> None:
         """Ends this connection. On the next, the broker sends again what is unacknowledged."""
@@ -137,21 +119,29 @@ class Session:
     def tick(self) -> None:
         if self.online and time.monotonic() - self._link_started > _STEADY_SECONDS:
             self._failures = self._sudden_drops = 0
-        if self._unreported_drops:
-            log.error("input at QoS 0 came too fast to decode", lost=self._unreported_drops)
-            self._metrics.lost_messages.labels("flood").inc(self._unreported_drops)
-            self._unreported_drops = 0
-        if self.online and time.monotonic() - self._online_since > self._settings.silence_seconds:
-            for pattern in sorted(self._silent_filters):
-                log.error(
-                    "no input has come since subscribing. If some was sent, check the broker's "
-                    "access rules: Mosquitto accepts a subscription that they deny",
-                    filter=pattern,
-                )
-            self._silent_filters.clear()
+        self._subscriber.tick(self.online)
 
-    async def _use(self, link: Link) -> str:
+    async def _connect(self, offer: Offer) -> str:
         """Returns why the connection ended."""
+        self._link_started = time.monotonic()
+        will = self._status, b"offline"
+        link = Link(
+            self._connection, offer, self._subscriber.client_id, will, self._received, self._traffic
+        )
+        try:
+            ending = await self._use(link, offer)
+        finally:
+            link.close()
+            self.link = self.backlog = self._refusal = None
+            self.connected = self.online = False
+            self._outbox.attach(None)
+            self._subscriber.inbox.disconnected()
+            self.changed.set()
+        return await self._connect(ending) if isinstance(ending, Offer) else ending
+
+    async def _use(self, link: Link, offer: Offer) -> str | Offer:
+        """Returns why the connection ended, or what to offer instead."""
+        self._subscriber.connecting()
         try:
             await link.open()
         except (OSError, paho.WebsocketConnectionError) as error:
@@ -163,33 +153,77 @@ class Session:
                 )
             return str(error)
         await self._until(link, lambda: link.accepted is not None)
-        if link.accepted is None:
+        if link.accepted is None or link.accepted.is_failure:
             self._sudden_drops = 0
-            return (
-                "closed before it was accepted: check the address's scheme and port, "
-                "--mqtt-version, and whether the broker wants a client certificate"
-            )
-        if str(link.accepted) in _PASSING:
-            return str(link.accepted)
-        if link.accepted.is_failure:
-            return self._refused(
-                f"the broker refused the connection: {link.accepted}. Check --username, the "
-                "password and --mqtt-version"
-            )
-        self._begin(link)
+            refusal = None if link.accepted is None else str(link.accepted)
+            if lesser := offer.after(refusal, self._connection):
+                return lesser
+            if refusal is None or refusal in _PASSING:
+                return refusal or explain_refusal(None)
+            return self._refused(explain_refusal(refusal, link.greeting))
+        self._subscriber.accepted(link)
+        await self._identify(link)
+        if link.closed is None:
+            self._begin(link)
         await self._until(link, lambda: link.subscribed is not None)
         if link.subscribed is not None:
-            self._go_online(link.subscribed)
+            self._go_online(link, link.subscribed)
         await self._until(link, lambda: self._refusal is not None)
         if self._refusal is not None:
             if self._refusal.reason not in _PASSING:
                 raise self._refusal
             log.error(str(self._refusal))
             return self._refusal.reason
-        if str(link.closed) == "Session taken over":
-            raise StreamHMMError(_SAME_ID.format(self.client_id))
-        self._sudden_drops += not self.leaving
+        if not self.leaving:
+            self._judge_ending(link)
         return str(link.closed) if link.closed_by_broker else "the connection was lost"
+
+    def _judge_ending(self, link: Link) -> None:
+        same_id = _SAME_ID.format(self._subscriber.client_id)
+        if str(link.closed) == "Session taken over":
+            raise StreamHMMError(same_id)
+        if str(link.closed) == "Keep alive timeout":
+            return
+        if self._outbox.link_broke():
+            self._failures = self._sudden_drops = 0
+        elif link.subscribed is None and not self._has_been_online:
+            log.error("the broker closed the connection on subscribing: check its access rules")
+        elif not link.closed_by_broker or str(link.closed) == "Normal disconnection":
+            # MQTT 3.1.1 has no way to give the reason, and Mosquitto 2.0.11 gives none.
+            self._sudden_drops += 1
+            if self._sudden_drops >= _FATAL_DROPS:
+                raise StreamHMMError(
+                    f"the broker has dropped {_FATAL_DROPS} connections in a row without a reason. "
+                    f"Unless a proxy cuts them, {same_id}"
+                )
+
+    async def _identify(self, link: Link) -> None:
+        kind, subscriber = self._connection.broker_kind, self._subscriber
+        found = kind == "mosquitto"
+        if kind == "auto":
+            found = bool(subscriber.is_mosquitto) or greets_as_mosquitto(link.greeting)
+            if not found and self._may_ask_version:
+                found = await self._says_mosquitto(link)
+        if found or link.closed is None:
+            subscriber.identified(found)
+            self._results.use_topics(portable=not found)
+
+    async def _says_mosquitto(self, link: Link) -> bool:
+        versions, answered = [], asyncio.Event()
+
+        def received(message: paho.MQTTMessage) -> None:
+            if message.topic == VERSION_TOPIC:
+                versions.append(message.payload)
+            else:
+                self._received(message)
+
+        link.on_message = received
+        link.fetch_retained(VERSION_TOPIC, answered.set)
+        link.flush()
+        await self._until(link, answered.is_set)
+        link.on_message = self._received
+        self._may_ask_version = answered.is_set()  # Some brokers disconnect whoever asks.
+        return any(map(names_mosquitto, versions))
 
     def _refused(self, message: str) -> str:
         """A mistake at the start ends the daemon. Later the broker's side may yet be mended."""
@@ -207,76 +241,55 @@ class Session:
             link.keep_alive()
 
     def _begin(self, link: Link) -> None:
-        former = [each for each in self._remembered.subscriptions if each not in self._wanted]
-        if not link.session_present:
-            if self._remembered.has_session:
-                self._metrics.lost_sessions.inc()
-                log.error(
-                    "the broker has lost the session: input that it held for us, or was sent "
-                    "while we were away, is gone. Turn on its persistence"
-                )
-            self._journal.append(Entry(receipts=[NEW_SESSION]))
-        for pattern in former:
-            link.unsubscribe(pattern)
-        # Until the broker answers, it may have either set.
-        self._remember(
-            has_session=link.session_present,
-            subscriptions=(*former, *self._wanted),
-            filters=self._filters,
-        )
-        link.subscribe(self._wanted)
+        self._subscriber.subscribe(link)
         self._metrics.connections.inc()
-        self.link, self.connected = link, True
+        in_order = bool(self._subscriber.is_mosquitto)
+        self.connections += 1
+        self.patience = _REDELIVERY_SECONDS if link.session_present and not in_order else 0.0
+        self.link, self.backlog, self.connected = link, Backlog(link, in_order), True
         self._outbox.attach(link)
         self._outbox.send()
         self.changed.set()  # A backlog arrives before the answer to the subscription.
 
-    def _go_online(self, answers: list[ReasonCode]) -> None:
-        for pattern, answer in zip(self._wanted, answers, strict=False):
-            if answer.is_failure:
-                raise StreamHMMError(
-                    f"the broker refused the subscription to {pattern}: {answer}. Check its "
-                    "access rules"
-                )
-            if answer.value == 0:
-                log.error("the broker grants only QoS 0, so input can be lost", filter=pattern)
-        self._remember(has_session=True, subscriptions=self._wanted)
+    def _go_online(self, link: Link, answers: list[ReasonCode]) -> None:
+        self._subscriber.subscribed(answers)
         self.online = self._has_been_online = True
-        self._online_since = time.monotonic()
         if self.listening:
-            self._outbox.put([(self.topics.status, b"online", 1, True)])
-            self._outbox.send()
+            self._outbox.put([retained(self._status, b"online")])
+        self._outbox.send()
+        self.changed.set()
+        self._tell_limits(link)
         log.info(
-            "online", broker=self.address, filters=self.topics.filters, client_id=self.client_id
+            "online",
+            broker=self.address,
+            mqtt_version=link.version,
+            broker_kind="mosquitto" if self._subscriber.is_mosquitto else "other",
+            filters=self._subscriber.topics.filters,
+            client_id=self._subscriber.client_id,
         )
 
-    def _remember(self, **changes: object) -> None:
-        if (changed := msgspec.structs.replace(self._remembered, **changes)) != self._remembered:
-            self._journal.store.set_fact(_STORE_KEY, changed)
-            self._remembered = changed
+    def _tell_limits(self, link: Link) -> None:
+        expiry = getattr(link.greeting, "SessionExpiryInterval", NEVER_EXPIRES)
+        limits = []
+        if expiry < NEVER_EXPIRES:
+            limits.append(f"the broker keeps our input for only {expiry} s while we are away")
+        if not link.retains:
+            limits.append("the broker retains nothing, so late subscribers see no state")
+        if not link.maximum_qos:
+            limits.append("the broker takes only QoS 0, so results can be lost")
+        if self._connection.broker_kind == "auto" and not self._subscriber.is_mosquitto:
+            limits.append(
+                "the broker is not known to be Mosquitto, so after a crash input without `seq` can "
+                "count twice. If it is, give --broker-kind mosquitto"
+            )
+        for limit in limits:
+            if limit not in self._limits_told:
+                self._limits_told.add(limit)
+                log.warning(limit)
 
     def _received(self, message: paho.MQTTMessage) -> None:
-        if not self.listening:
-            return
-        topic = message.topic
-        if (route := self._routes.get(topic)) is None:
-            route = self.topics.route(topic, self._filters)
-            self._silent_filters -= {route.pattern}
-            if len(self._routes) >= _CACHED_ROUTES:
-                self._routes.clear()
-            if len(topic) <= MAX_NAME_LENGTH:
-                self._routes[topic] = route
-        delivery = Delivery(
-            topic,
-            route,
-            # One byte over the limit is enough for the engine to refuse it.
-            bytes(message.payload[: MAX_PAYLOAD_BYTES + 1]),
-            message.mid,
-            message.dup,
-            message.retain,
-        )
-        if not self.inbox.put(delivery):
-            self._unreported_drops += 1
+        if self.listening:
+            self._subscriber.received(message)
 
     def _traffic(self) -> None:
         link = self.link

@@ -1,13 +1,15 @@
 """The daemon's topics: which stream a topic names, and which topic a stream's records take."""
 
+import hashlib
 import itertools
 import re
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
+import msgspec
+
 from streamhmm.base.errors import StreamHMMError
+from streamhmm.engine.events import Message
 
 DEFAULT_NAME = "streamhmm"
 
@@ -19,11 +21,31 @@ _ESCAPED = re.compile(f"[/%+#{_FORBIDDEN}]")
 _NOT_IN_TOPICS = re.compile(f"[+#{_FORBIDDEN}]")
 _MAX_LEVELS = 100  # Mosquitto disconnects at 200.
 _MAX_LENGTH = 1024
+# NATS disconnects for a space or a dot, RabbitMQ reads a dot as a slash, and ActiveMQ cuts at a
+# comma or a question mark. To them * and > are wildcards.
+_UNPORTABLE = re.compile("[ .,?*>]")
+_PORTABLE_BYTES = 255  # RabbitMQ's limit on a topic. AWS IoT's is 256.
+_LONGEST_KIND = 16
+_STREAM, _FEATURE = "{stream}", "{feature}"
 
 
 def escape(stream: str) -> str:
     """One topic level for any name. `urllib.parse.unquote` reverses it."""
     return _ESCAPED.sub(lambda found: quote(found[0], safe="", errors="surrogatepass"), stream)
+
+
+def _portable(level: str, room: int) -> str:
+    """An escaped name that every broker carries. If too long, it is cut and ends in a digest."""
+    level = _UNPORTABLE.sub(lambda found: f"%{ord(found[0]):02X}", level)
+    if len(whole := level.encode()) <= room:
+        return level
+    digest = f"~{hashlib.sha256(whole).hexdigest()[:16]}"
+    return whole[: max(room - len(digest), 0)].decode(errors="ignore") + digest
+
+
+def subscription(pattern: str) -> str:
+    """The filter that a broker is given for one with named levels."""
+    return "/".join("+" if level in (_STREAM, _FEATURE) else level for level in pattern.split("/"))
 
 
 def _is_topic(text: str) -> bool:
@@ -54,7 +76,12 @@ def _check_filter(pattern: str) -> None:
             f"the topic filter {pattern} is a shared subscription, which would split a stream's "
             "observations between subscribers: give each daemon its own filters instead"
         )
-    *levels, last = pattern.split("/")
+    *levels, last = subscription(pattern).split("/")
+    if any(re.search(r"^\{[a-zA-Z_]*\}$|\{(stream|feature)\}", each) for each in (*levels, last)):
+        raise StreamHMMError(
+            f"{pattern!r} is not a topic filter: a named level is {_STREAM} or {_FEATURE}, and "
+            "stands for one whole level"
+        )
     plain = ["x" if level == "+" else level for level in (*levels, "+" if last == "#" else last)]
     if not _is_topic("/".join(plain)):
         raise StreamHMMError(
@@ -63,21 +90,37 @@ def _check_filter(pattern: str) -> None:
         )
 
 
-def wildcard_levels(pattern: str, topic: str) -> str | None:
-    """The stream that a topic names under a filter that it matches, if it names one."""
+def _levels(pattern: str, topic: str, *marks: str) -> str | None:
+    """The levels of a topic that these marks stand for, in a filter that it matches."""
     levels, found = topic.split("/"), []
     for position, level in enumerate(pattern.split("/")):
-        if level in ("+", "#"):
-            found += levels[position : position + 1 if level == "+" else None]
+        if level in marks:
+            found += levels[position : None if level == "#" else position + 1]
     return "/".join(found) or None
 
 
-class Route(NamedTuple):
+def _names_streams(pattern: str) -> bool:
+    return not {"+", "#", _STREAM}.isdisjoint(pattern.split("/"))
+
+
+class Route(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What a topic carries: input, a request, or neither."""
 
+    #: The filter that takes it as input, as the user wrote it.
     pattern: str | None = None
     stream: str | None = None
     verb: str | None = None
+    feature: str | None = None
+    #: Whether a name in the payload comes before `stream`.
+    weak: bool = False
+    #: The filter again, if there are several, since each may have models of its own.
+    name: str | None = None
+
+    def message(self, at: float, payload: bytes) -> Message:
+        return Message(at, self.stream, payload, self.feature, self.weak, self.name)
+
+    def __iter__(self) -> Iterator[str | None]:
+        return iter((self.pattern, self.stream, self.verb))
 
 
 class Topics:
@@ -103,8 +146,9 @@ class Topics:
         self._suffix = "" if instance is None else f"/{instance}"
         self.status = f"{name}/status{self._suffix}"
         self.requests = f"{name}/request/+{self._suffix}"
+        self.subscriptions = tuple(map(subscription, self.filters))
         self._check_filters()
-        self.output = lru_cache(maxsize=1 << 14)(self._output)
+        self._several_literals = sum(not _names_streams(each) for each in self.filters) > 1
 
     def _check_filters(self) -> None:
         ours = [f"{self.name}/{branch}/#" for branch in ("out", "status", "request", "response")]
@@ -113,13 +157,13 @@ class Topics:
         for pattern in self.filters:
             _check_filter(pattern)
             for own in ours:
-                if overlap(pattern, own):
+                if overlap(subscription(pattern), own):
                     raise StreamHMMError(
                         f"the topic filter {pattern} matches the daemon's own topics ({own}), so "
                         "it would decode its own output: narrow the filter or change --name"
                     )
         for first, second in itertools.combinations(self.filters, 2):
-            if overlap(first, second):
+            if overlap(subscription(first), subscription(second)):
                 raise StreamHMMError(
                     f"the topic filters {first} and {second} overlap, so some observations "
                     "would count twice: drop or narrow one"
@@ -127,14 +171,30 @@ class Topics:
 
     def route(self, topic: str, filters: Sequence[str]) -> Route:
         if overlap(self.requests, topic):
-            return Route(verb=wildcard_levels(self.requests, topic) or "")
+            return Route(verb=_levels(self.requests, topic, "+") or "")
         for pattern in filters:
-            if overlap(pattern, topic):
-                return Route(pattern, wildcard_levels(pattern, topic))
+            if overlap(subscription(pattern), topic):
+                marks = (_STREAM,) if _STREAM in pattern else ("+", "#")
+                stream, feature = _levels(pattern, topic, *marks), _levels(pattern, topic, _FEATURE)
+                if weak := self._several_literals and not _names_streams(pattern):
+                    stream = "/".join(each for each in pattern.split("/") if each != _FEATURE)
+                name = pattern if len(self.filters) > 1 else None
+                return Route(pattern, stream, None, feature, weak, name)
         return Route()
 
-    def _output(self, stream: str, kind: str) -> str:
-        return f"{self.name}/out/{escape(stream)}/{kind}"
+    def output(self, stream: str, kind: str, portable: bool = False) -> str:
+        level = escape(stream)
+        if portable:
+            room = _PORTABLE_BYTES - _LONGEST_KIND - len(f"{self.name}/out//".encode())
+            level = _portable(level, room)
+        return f"{self.name}/out/{level}/{kind}"
+
+    def may_respond_on(self, topic: str) -> bool:
+        """A requester must not borrow the daemon's rights to forge its input or its results."""
+        ours = [f"{self.name}/{branch}/#" for branch in ("in", "out", "status", "request")]
+        ours += [*self.subscriptions, *([f"{self.discovery}/#"] if self.discovery else [])]
+        legal = _is_topic(topic) and not topic.startswith("$")
+        return legal and not any(overlap(own, topic) for own in ours)
 
     def response(self, verb: str) -> str:
         return f"{self.name}/response/{escape(verb)}{self._suffix}"
