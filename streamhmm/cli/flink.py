@@ -27,7 +27,7 @@ _TASKS = click.IntRange(1, 128)
 @afresh_option
 @options.topic_options
 @options.decoder_options
-@options.alert_options
+@options.model_options
 @options.reader_options
 def command(
     model: str,
@@ -62,12 +62,12 @@ def command(
     if not resume and output.exists() and set(job.output.iterdir()) - {job.work}:
         raise StreamHMMError(f"{output} is not empty: name a new folder for the records")
 
-    engine, replay, reader = open_replay(model, logs_in(logs), groups, afresh)
+    fleet, replay, reader = open_replay(model, logs_in(logs), groups, afresh)
     env = job.environment(parallelism, dict(setting.split("=", 1) for setting in settings))
     if not resume:
         with show_progress(reader):
-            job.stage(replay, engine.model, engine.options)
-    job.attach(job.source(env), engine.model, engine.options, flush=not no_flush)
+            job.stage(replay, fleet.configuration)
+    job.attach(job.source(env), fleet.configuration, flush=not no_flush)
     logger().info("running on Flink", parallelism=env.get_parallelism())
     try:
         rejected = job.run(env)

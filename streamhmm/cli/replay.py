@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 @afresh_option
 @options.topic_options
 @options.decoder_options
-@options.alert_options
+@options.model_options
 @options.reader_options
 @options.only_option
 @options.style_option
@@ -59,7 +59,7 @@ def command(
     """Run logs through the daemon's engine again.
 
     A LOG is a recording from `serve --record`, a capture from `mosquitto_sub -v` or `-F %j`, or
-    anything that `decode` reads. MODEL may be `recorded`, for the one in the recording.
+    anything that `decode` reads. MODEL may be a folder, or `recorded` for those in the recording.
 
     \b
         streamhmm replay recorded night*.jsonl --no-flush
@@ -73,18 +73,18 @@ def command(
     from streamhmm.cli.driving import drive, open_writer
     from streamhmm.recording.pace import Pace
 
-    engine, replay, reader = open_replay(model, logs, groups, afresh)
+    fleet, replay, reader = open_replay(model, logs, groups, afresh)
     logged = click.get_current_context().with_resource(contextlib.closing(iter(replay)))
-    items = logged if speed is None else Pace(speed).release(logged, engine)
-    run = functools.partial(drive, engine, items, reader=reader, flush=not no_flush)
+    items = logged if speed is None else Pace(speed).release(logged, fleet)
+    run = functools.partial(drive, fleet, items, reader=reader, flush=not no_flush)
     if expect is not None:
-        failed = not _is_as_expected(run, expect, engine.options.only, reader.options.encoding)
+        failed = not _is_as_expected(run, expect, fleet.configuration.only, reader.options.encoding)
     elif connection is not None:
         from streamhmm.daemon.mqtt.publisher import Publisher
 
         failed = run(Publisher(connection, groups["topics"]["name"])) > 0
     else:
-        failed = run(open_writer(engine, style)) > 0
+        failed = run(open_writer(fleet, style)) > 0
     if failed:
         sys.exit(1)
 

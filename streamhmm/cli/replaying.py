@@ -1,15 +1,17 @@
-"""What `replay`, `report` and `flink` share: opening the logs for an engine."""
+"""What `replay`, `report` and `flink` share: opening the logs for a fleet."""
 
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec.structs import asdict
 
-from streamhmm import engine, jobs
+from streamhmm import jobs, readers
 from streamhmm.cli.logs import announce_compiling
-from streamhmm.cli.options import FILE, Option, capture_topics, load_model
+from streamhmm.cli.options import FILE, USUAL_OPTIONS, Option, capture_topics
 from streamhmm.cli.reading import TERMINAL, open_reader
 
 if TYPE_CHECKING:
+    from streamhmm.engine.fleet import Fleet
     from streamhmm.readers import Reader
     from streamhmm.recording.replay import Replay
 
@@ -22,24 +24,28 @@ afresh_option = Option("--afresh", None, "Ignore a recording's states and change
 
 def open_replay(
     model: str, logs: tuple[str, ...], groups: dict[str, Any], afresh: bool
-) -> tuple["engine.Engine", "Replay", "Reader"]:
+) -> tuple["Fleet", "Replay", "Reader"]:
     """`groups` holds the command's groups of options, and `only` if it has that flag."""
-    from streamhmm.recording.replay import Replay, recorded_model
+    from streamhmm.engine import Options
+    from streamhmm.engine.configuration import Configuration
+    from streamhmm.engine.fleet import Fleet
+    from streamhmm.model.folder import load_models
+    from streamhmm.recording.replay import Replay, recorded_configuration
 
-    alerting, reading, only = groups["alerting"], groups["reading"], groups.get("only")
-    if model == RECORDED:
-        announce_compiling()
-        hmm = recorded_model(logs[0] if logs else "-", reading["encoding"])
-        hmm = jobs.AlertOptions(**alerting).applied_to(hmm)
-    else:
-        hmm = load_model(model, alerting)
-    reader = open_reader(logs, reading, hmm.observed)
+    announce_compiling()
+    reading, only = readers.ReadOptions(**groups["reading"]), groups.get("only")
     given = {name: value for name, value in groups["decoding"].items() if _was_given(name)}
-    given |= reader.options.for_engine | ({} if only is None else {"only": only})
-    replay = Replay(
-        reader, hmm, given, capture_topics(**groups["topics"]), TERMINAL.warning, afresh
-    )
-    return engine.Engine(hmm, replay.options), replay, reader
+    given |= reading.for_engine | ({} if only is None else {"only": only})
+    if model == RECORDED:
+        chosen = recorded_configuration(logs[0] if logs else "-", reading.encoding)
+    else:
+        chosen = Configuration.of(load_models(model))
+    # These serve any log but a recording, which brings its own.
+    chosen = chosen.with_options(**asdict(Options(**USUAL_OPTIONS | given)))
+    chosen = chosen.with_models(jobs.Overrides(**groups["overrides"]).applied_to)
+    reader = open_reader(logs, groups["reading"], chosen.observed)
+    topics = capture_topics(**groups["topics"])
+    return Fleet(chosen), Replay(reader, chosen, given, topics, TERMINAL.warning, afresh), reader
 
 
 def _was_given(parameter: str) -> bool:

@@ -1,7 +1,6 @@
 """`streamhmm report`."""
 
 import contextlib
-import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -14,15 +13,14 @@ import click
 from streamhmm import readers
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli import options
+from streamhmm.cli.destinations import refuse_overwriting
 from streamhmm.cli.logs import logger
 from streamhmm.cli.options import FILE, Option
 from streamhmm.cli.replaying import logs_argument, open_replay
 
 if TYPE_CHECKING:
-    from streamhmm.cli.driving import Work
     from streamhmm.model import Emission
-    from streamhmm.recording.replay import Replay
-    from streamhmm.view.report import Report
+    from streamhmm.recording.replay import Item, Replay
 
 _USUAL_LABEL_COLUMNS = ("state", "label")
 
@@ -39,7 +37,7 @@ _USUAL_LABEL_COLUMNS = ("state", "label")
 @Option("--stream streams", "NAME", "Draw only it. Repeatable.", multiple=True)
 @options.topic_options
 @options.decoder_options
-@options.alert_options
+@options.model_options
 @options.labelled_reader_options
 def command(
     model: str, logs: tuple[str, ...], out: str | None, streams: tuple[str, ...], **groups: Any
@@ -56,22 +54,21 @@ def command(
     from streamhmm.view.report import Report
 
     out = out or ("report.html" if sys.stdout.isatty() else "-")
-    if os.path.exists(out) and any(os.path.exists(log) and Path(log).samefile(out) for log in logs):
-        raise StreamHMMError(f"{out} is a log, and the report would overwrite it")
+    refuse_overwriting(out, model, *logs or ["-"])
     if not Path(out).parent.is_dir():
         raise StreamHMMError(f"there is no folder {Path(out).parent}")
-    engine, replay, reader = open_replay(model, logs, groups, afresh=True)
+    fleet, replay, reader = open_replay(model, logs, groups, afresh=True)
     if reader.options.label_column is None:
-        _find_labels(reader, engine.model.observed)
-    report = Report(engine.model, reader.options.label_column is not None, streams)
-    rejected = drive(engine, _work(replay, report), report, reader)
+        _find_labels(reader, fleet.configuration.observed)
+    report = Report(reader.options.label_column is not None, streams)
+    rejected = drive(fleet, _ended_at_breaks(replay), report, reader)
     if missing := report.missing_streams():
         raise StreamHMMError(f"the log has no observations of the stream {missing[0]!r}")
 
     names = [click.format_filename(path, shorten=True) for path in (*reader.paths[:1], model)]
     more = f" and {len(logs) - 1} more" if len(logs) > 1 else ""
     subject = f"{'standard input' if names[0] == '-' else names[0]}{more}, decoded with {names[1]}"
-    page = report.html(subject, engine)
+    page = report.html(subject, fleet)
     with click.open_file(out, "wb") as file:
         file.write(page)
     if out != "-":
@@ -99,15 +96,15 @@ def _find_labels(reader: "readers.Reader", emission: "Emission") -> None:
             return
 
 
-def _work(replay: "Replay", report: "Report") -> Iterator["Work"]:
-    from streamhmm.engine import Batch, Engine
+def _ended_at_breaks(replay: "Replay") -> Iterator["Item"]:
+    from streamhmm.engine import Batch
+    from streamhmm.engine.events import Flush
 
     for item in replay:
-        if not isinstance(item, Batch):
+        if not isinstance(item, Batch) or not item.breaks:
             yield item
             continue
         for start, stop in zip([0, *item.breaks], [*item.breaks, None], strict=True):
-            rows = item.take(range(len(item))[start:stop]) if item.breaks else item
-            yield functools.partial(report.feed, batch=rows)
+            yield item.take(range(len(item))[start:stop])
             if stop is not None:
-                yield Engine.flush
+                yield Flush(0.0, None)

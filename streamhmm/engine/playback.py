@@ -2,44 +2,56 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any, Protocol, cast
-
-import msgspec
+from typing import cast
 
 from streamhmm.base.errors import SnapshotError
 from streamhmm.engine import Engine, Options, Records
-from streamhmm.engine.events import Change, Event, Flush, Forget, Message, State
+from streamhmm.engine.configuration import Configuration, Saved
+from streamhmm.engine.events import (
+    Change,
+    Event,
+    Flush,
+    Forget,
+    Message,
+    Resumed,
+    SetAside,
+    State,
+    Tick,
+)
+from streamhmm.engine.fleet import Fleet
 from streamhmm.model import HMM
 
 
-class Decoding(Protocol):
-    @property
-    def model(self) -> bytes: ...
-
-    @property
-    def options(self) -> dict[str, Any]: ...
+def decoding_of(saved: Saved) -> tuple[HMM, Options]:
+    if (single := Configuration.read(saved).single) is None:
+        raise SnapshotError("these streams were decoded with several models")
+    return single
 
 
-def decoding_of(saved: Decoding) -> tuple[HMM, Options]:
-    try:
-        return HMM.from_bytes(saved.model), msgspec.convert(saved.options, Options)
-    except msgspec.ValidationError as error:
-        raise SnapshotError(f"the saved options cannot be read: {error}") from None
-
-
-def play(engine: Engine, events: Iterable[Event]) -> Iterator[Records]:
+def play(fleet: Fleet | Engine, events: Iterable[Event]) -> Iterator[Records]:
     for kind, run in groupby(events, type):
         if kind is Message:
             messages = cast("list[Message]", list(run))
-            payloads = [message.payload for message in messages]
-            yield from engine.feed_payloads(payloads, [message.stream for message in messages])
+            if isinstance(fleet, Fleet):
+                yield from fleet.feed_messages(messages)
+            else:
+                yield from fleet.feed(fleet.parser.messages(messages))
             continue
         for event in run:
-            if isinstance(event, Flush):
-                yield from engine.flush(event.stream, event.ended)
-            elif isinstance(event, Forget):
-                yield from engine.forget(event.stream)
-            elif isinstance(event, Change):
-                yield from engine.reconfigure(*decoding_of(event))
-            elif isinstance(event, State):
-                engine.streams.restore(event.stream, event.state)
+            match event:
+                case Tick():
+                    yield from fleet.tick(event.at)
+                case Flush():
+                    yield from fleet.flush(event.stream, event.ended)
+                case Forget():
+                    yield from fleet.forget(event.stream)
+                case Change() if isinstance(fleet, Fleet):
+                    yield from fleet.reconfigure(Configuration.read(event))
+                case Change() if isinstance(fleet, Engine):
+                    yield from fleet.reconfigure(*decoding_of(event))
+                case State():
+                    fleet.streams.restore(event.stream, event.state)
+                case Resumed():
+                    fleet.resume(event.at, event.patience)
+                case SetAside():
+                    yield from fleet.set_aside(event.stream, event.reason)

@@ -16,11 +16,10 @@ from pyflink.datastream.connectors import file_system as files
 from pyflink.util.exceptions import JavaException
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.engine import Options
+from streamhmm.engine.configuration import Configuration
 from streamhmm.flink.environment import environment
 from streamhmm.flink.operator import PARCEL, DecodeParcels, settings_of
 from streamhmm.flink.shards import ShardSorter
-from streamhmm.model import HMM
 from streamhmm.recording.replay import Item
 
 #: Observations that are sorted into shards at a time.
@@ -49,11 +48,11 @@ class FolderJob:
         return self._input.exists()
 
     def stage(
-        self, items: Iterable[Item], model: HMM, options: Options, round_size: int = ROUND
+        self, items: Iterable[Item], configuration: Configuration, round_size: int = ROUND
     ) -> None:
         """Writes all input to one file, because Flink reads a folder's files in no set order."""
         self.work.mkdir(parents=True, exist_ok=True)
-        sorter, draft = ShardSorter(model, options), self._input.with_suffix(".new")
+        sorter, draft = ShardSorter(configuration), self._input.with_suffix(".new")
         try:
             with draft.open("wb") as file:
                 for item in items:
@@ -85,9 +84,9 @@ class FolderJob:
         read = env.from_source(lines, WatermarkStrategy.no_watermarks(), "logs", Types.STRING())
         return read.uid("logs").set_parallelism(1).map(_parcel, PARCEL).set_parallelism(1)
 
-    def attach(self, parcels: DataStream, model: HMM, options: Options, flush: bool = True) -> None:
+    def attach(self, parcels: DataStream, configuration: Configuration, flush: bool = True) -> None:
         errors = OutputTag("errors", Types.STRING())
-        decode = DecodeParcels(settings_of(model, options), 0, flush, blocks=True, errors=errors)
+        decode = DecodeParcels(settings_of(configuration), 0, flush, blocks=True, errors=errors)
         records = decode.applied_to(parcels)
         records.sink_to(_sink(self.output)).uid("records")
         records.get_side_output(errors).sink_to(_sink(self.work / "errors")).uid("errors")

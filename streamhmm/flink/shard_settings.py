@@ -1,4 +1,4 @@
-"""What Flink keeps for a shard beside its streams: the model and options that they were fed under.
+"""What Flink keeps for a shard beside its streams: the configuration that they were fed under.
 
 Format 2 is MessagePack with the fields below, by name. Format 1 was a list of `job` and `current`,
 and its `job` was the SHA-256 of a `Change` as MessagePack.
@@ -7,11 +7,12 @@ and its `job` was the SHA-256 of a `Change` as MessagePack.
 import hashlib
 
 import msgspec
+from msgspec.structs import asdict
 
 from streamhmm.base.errors import SnapshotError
 from streamhmm.engine import Options
+from streamhmm.engine.configuration import Configuration, Route
 from streamhmm.engine.events import Change
-from streamhmm.engine.playback import decoding_of
 
 _FORMAT = 2
 
@@ -21,14 +22,27 @@ class ShardSettings(msgspec.Struct):
     job: bytes
     current: Change
     format: int = _FORMAT
+    #: As the fleet has it, from a recording.
+    patient_until: float = 0.0
 
 
 def digest(settings: Change) -> bytes:
     """Of what they mean, so that neither a new option nor the model's spelling changes it."""
-    model, options = decoding_of(settings)
-    usual = msgspec.to_builtins(Options())
-    chosen = {key: each for key, each in msgspec.to_builtins(options).items() if each != usual[key]}
-    return hashlib.sha256(msgspec.json.encode([model.fingerprint, chosen], order="sorted")).digest()
+    meanings = list(map(_meaning, Configuration.read(settings).routes))
+    return hashlib.sha256(msgspec.json.encode(meanings, order="sorted")).digest()
+
+
+def _meaning(route: Route) -> object:
+    return route.name, route.fingerprints, _chosen(route.options, Options())
+
+
+def _chosen(options: msgspec.Struct, usual: msgspec.Struct) -> dict[str, object]:
+    pairs = {key: (value, getattr(usual, key)) for key, value in asdict(options).items()}
+    return {
+        key: _chosen(value, default) if isinstance(value, msgspec.Struct) else value
+        for key, (value, default) in pairs.items()
+        if value != default
+    }
 
 
 def read_settings(data: bytes, this_job: bytes) -> ShardSettings:

@@ -18,17 +18,17 @@ import msgspec
 import numpy as np
 
 from streamhmm.base.errors import SnapshotError
-from streamhmm.engine import Batch, Options, Parser, Rejection, stream_of
-from streamhmm.engine.events import Change, Event, Flush, Forget, Message, State
-from streamhmm.engine.playback import decoding_of
-from streamhmm.model import HMM
+from streamhmm.engine import Batch, NoReading, Rejection, stream_of
+from streamhmm.engine.configuration import Configuration
+from streamhmm.engine.events import Change, Event, Flush, Message, Resumed, Tick
+from streamhmm.recording.format import Control
 from streamhmm.recording.replay import Item, Payloads
 
 #: Saved state depends on this number. It also caps the useful parallelism.
 SHARDS = 128
-_FORMAT = 1
-#: A table's cells, in their stored order.
-_COLUMNS = ("values", "streams", "times", "seqs", "runs", "lines", "contents", "lists", "rejected")
+_FORMAT = 2
+#: A table's cells, in their stored order. Format 1 ends with `rejected`.
+_COLUMNS = "values streams times seqs runs lines contents lists rejected features arrivals"
 
 
 class Table(msgspec.Struct, tag="table", tag_field="event"):
@@ -37,25 +37,32 @@ class Table(msgspec.Struct, tag="table", tag_field="event"):
     file: str | None
     #: JSON with NaN, huge numbers and lone surrogates, since input may hold any of them.
     rows: str
+    route: str | None = None
 
     def batch(self) -> Batch:
-        named = dict(
-            zip(_COLUMNS, map(list, zip(*json.loads(self.rows), strict=True)), strict=True)
-        )
+        columns = map(list, zip(*json.loads(self.rows), strict=True))
+        named = dict(zip(_COLUMNS.split(), columns, strict=False))
         values, lists = named.pop("values"), np.array(named.pop("lists"))
         rejections = enumerate(named.pop("rejected"))
-        rejected = {row: Rejection(*found) for row, found in rejections if found}
+        rejected = {row: _rejection(*found) for row, found in rejections if found}
         given: dict[str, Any] = {
             k: each for k, each in named.items() if each.count(None) < len(each)
         }
         if "contents" in given:
             pairs = zip(values, given["contents"], strict=True)
             given["contents"] = [value if content is None else content for value, content in pairs]
+        if "arrivals" in given:
+            given["arrivals"] = np.array(given["arrivals"], float)
         return Batch(values, file=self.file, rejected=rejected, lists=lists, **given)
+
+
+def _rejection(content: str, reason: str, no_reading: bool = False) -> Rejection:
+    return Rejection(content, NoReading(reason) if no_reading else reason)
 
 
 class _OpenTable(msgspec.Struct):
     file: str | None
+    route: str | None
     rows: list[tuple[Any, ...]]
 
 
@@ -82,8 +89,8 @@ def shard_of(stream: Any) -> int:
 class ShardSorter:
     """Collects input, and hands it over as one parcel for each shard, in its original order."""
 
-    def __init__(self, model: HMM, options: Options) -> None:
-        self._parser = _parser(model, options)
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
         self._items: defaultdict[int, list[Event | _OpenTable]] = defaultdict(list)
         self._lists = 0
         #: About how many observations have been collected.
@@ -98,7 +105,7 @@ class ShardSorter:
             for message in item.messages:
                 self.add_message(message)
         else:
-            self._add_batch(item.parse(self._parser))
+            self._add_batch(item.parse(self._configuration.routes[0].parser))
 
     def parcels(self) -> Iterator[tuple[int, bytes]]:
         collected, self._items, self.size = self._items, defaultdict(list), 0
@@ -106,48 +113,49 @@ class ShardSorter:
             yield shard, _encode((_FORMAT, list(map(_closed, items))))
 
     def add_message(self, message: Message) -> None:
-        if stream := message.stream or self._parser.stream(message.payload):
+        route = self._configuration.route(message.route)
+        if stream := route.stream(message):
             self._items[_shard_of_text(stream)].append(message)
             self.size += 1 + len(message.payload) // 64
-        else:  # A list, whose messages may belong to several streams.
-            self._add_batch(self._parser.payloads([message.payload]))
+        else:  # A list, whose messages belong to several streams.
+            self._add_batch(route.parser.messages([message]), message.route)
 
-    def _add_request(self, event: Flush | Forget | Change | State) -> None:
+    def _add_request(self, event: Control) -> None:
         if isinstance(event, Change):
-            self._parser = _parser(*decoding_of(event))
-        stream = None if isinstance(event, Change) else event.stream
-        for shard in range(SHARDS) if stream is None else [shard_of(stream)]:
+            self._configuration = Configuration.read(event)
+        shards: Iterable[int] = range(SHARDS)
+        if not isinstance(event, Change | Tick | Resumed):
+            everywhere = isinstance(event, Flush) and event.stream is None
+            shards = shards if everywhere else [shard_of(event.stream)]
+        for shard in shards:
             self._items[shard].append(event)
             self.size += 16
 
-    def _add_batch(self, batch: Batch) -> None:
+    def _add_batch(self, batch: Batch, route: str | None = None) -> None:
         count = len(batch)
         streams = batch.streams if isinstance(batch.streams, list) else [batch.streams] * count
         lists: Iterable[int] = repeat(-1)
         if batch.lists is not None and count:  # Numbered afresh, as batches are joined.
             lists = np.where(batch.lists < 0, -1, batch.lists + self._lists).tolist()
             self._lists += int(batch.lists.max()) + 1
-        columns = batch.values, streams, batch.times, batch.seqs, batch.runs, batch.lines
-        rows = zip(
-            *map(_cells, (*columns, batch.contents)),
-            lists,
-            map(batch.rejected.get, range(count)),
-            strict=False,
-        )
+        rejected = {
+            row: (*found, isinstance(found.reason, NoReading))
+            for row, found in batch.rejected.items()
+        }
+        cells = vars(batch) | {"streams": streams, "lists": lists}
+        cells["rejected"] = map(rejected.get, range(count))
+        rows = zip(*(_cells(cells[name]) for name in _COLUMNS.split()), strict=False)
         tables: dict[int, list[tuple[Any, ...]]] = defaultdict(list)
         for shard, row in zip(map(shard_of, streams), rows, strict=True):
             tables[shard].append(row)
         for shard, table in tables.items():
             items = self._items[shard]
-            if items and isinstance(items[-1], _OpenTable) and items[-1].file == batch.file:
-                items[-1].rows += table
+            last = items[-1] if items else None
+            if isinstance(last, _OpenTable) and (last.file, last.route) == (batch.file, route):
+                last.rows += table
             else:
-                items.append(_OpenTable(batch.file, table))
+                items.append(_OpenTable(batch.file, route, table))
         self.size += count
-
-
-def _parser(model: HMM, options: Options) -> Parser:
-    return Parser(options.fields, model.observed.width, model.observed.features)
 
 
 def _cells(column: Any) -> Iterable[Any]:
@@ -158,5 +166,7 @@ def _cells(column: Any) -> Iterable[Any]:
 
 def _closed(item: Event | _OpenTable) -> Event | Table:
     if isinstance(item, _OpenTable):
-        return Table(item.file, json.dumps(item.rows, separators=(",", ":"), default=str))
+        return Table(
+            item.file, json.dumps(item.rows, separators=(",", ":"), default=str), item.route
+        )
     return item

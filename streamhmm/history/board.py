@@ -31,7 +31,7 @@ class Board:
     """
 
     def __init__(self, lanes: Lanes, lag: int) -> None:
-        self._lanes = lanes
+        self.lanes, self.lag = lanes, lag
         self._queue: list[tuple[Block, float]] = []
         self._queued_numbers = 0
         self._favourites: dict[str, float] = {}
@@ -74,6 +74,11 @@ class Board:
             self._sorted = sorted(self._slots, key=natural_order)
         return self._sorted
 
+    def seen(self, stream: str) -> float:
+        """When the stream last had an observation here, or minus infinity."""
+        self._catch_up()
+        return float(self._seen[self._slots[stream]]) if stream in self._slots else -np.inf
+
     def row(self, stream: str, now: float) -> dict[str, object]:
         self._catch_up()
         slot = self._slots.get(stream)
@@ -83,7 +88,7 @@ class Board:
             "stream": stream,
             "epoch": int(self._short.epoch[slot]),
             "count": int(self._short.end[slot]),
-            "state": self._lanes.states[self._state[slot]],
+            "state": self.lanes.states[self._state[slot]],
             "state_index": int(self._state[slot]),
             "probability": float(self._probability[slot]),
             "sparkline": self._short.sparkline(slot),
@@ -129,7 +134,7 @@ class Board:
             self._long.decide(where._replace(slots=self._place[where.slots]), states)
 
     def _observe(self, where: Coordinates, encoded: Array, posteriors: Array) -> None:
-        values, beliefs = self._lanes.values(encoded), self._lanes.beliefs(posteriors)
+        values, beliefs = self.lanes.values(encoded), self.lanes.beliefs(posteriors)
         self._short.observe(where, values, beliefs)
         self._long.observe(where._replace(slots=self._place[where.slots]), values, beliefs)
         latest = np.flatnonzero((where.t >= 0) & (where.t + 1 == self._short.end[where.slots]))

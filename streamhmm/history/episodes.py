@@ -19,6 +19,7 @@ class Episode(msgspec.Struct, gc=False):
     reason: str
     evidence: float | None = None
     time: str | int | float | None = None
+    kind: str = "departure"
     end: int | None = None
 
 

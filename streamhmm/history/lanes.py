@@ -1,6 +1,6 @@
 """Which lanes a model's timeline has, and what of each observation is drawn in them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Lanes:
         self.states = model.states
         self._few_states = model.n_states <= MAX_STATE_ROWS
         self._baseline = model.states.index(model.alert.baseline) if model.alert else 0
-        self._alerts = model.alert is not None
+        self.alerts = model.alert is not None or model.timing.hold is not None
         emission = model.observed
         if emission.symbolic:
             symbols = [str(symbol) for symbol in emission.alphabet.symbols]
@@ -59,6 +59,8 @@ class Lanes:
         if self._few_states:  # Spare rows, for labels that name no state.
             self.truth = self.truth._replace(labels=[""] * MAX_SYMBOL_ROWS)
         self.belief_width = model.n_states if self._few_states else 1
+        #: Equal for models whose streams can be drawn alike.
+        self.key = repr((self.states, self.observed, self._baseline, self.alerts))
 
     def values(self, encoded: Array) -> Array:
         """One column for each lane of observations, NaN where missing."""
@@ -71,28 +73,38 @@ class Lanes:
         return posteriors if self._few_states else posteriors.max(axis=1, keepdims=True)
 
     def sparkline(self, beliefs: Array) -> list[int]:
-        """Percentages of what `describe` calls the trend."""
+        """Percentages of the `trend`."""
         trend = 1 - beliefs[:, self._baseline] if self._few_states else beliefs[:, 0]
         percentages: list[int] = np.rint(100 * trend).astype(int).tolist()
         return percentages
 
-    def describe(self, truth_rows: dict[int, str] | None = None) -> dict[str, object]:
+    @property
+    def trend(self) -> str:
         if not self._few_states:
-            trend = "P(likeliest)"
-        elif len(self.states) == 2:
-            trend = f"P({self.states[1 - self._baseline]})"
-        else:
-            trend = f"P(not {self.states[self._baseline]})"
+            return "P(likeliest)"
+        if len(self.states) == 2:
+            return f"P({self.states[1 - self._baseline]})"
+        return f"P(not {self.states[self._baseline]})"
+
+    def describe(self, truth_rows: dict[int, str] | None = None) -> dict[str, object]:
         lanes = [
             lane._asdict() | {"labels": () if lane.kind == "range" else lane.labels}
             for lane in self.drawn(labelled=truth_rows is not None)
         ]
         if truth_rows is not None:
             lanes[-1]["labels"] = list(truth_rows.values())
-        return {"lanes": lanes, "trend": trend, "baseline": self._baseline, "alerts": self._alerts}
+        return {"lanes": lanes, "baseline": self._baseline, "alerts": self.alerts}
 
     def drawn(self, labelled: bool) -> list[Lane]:
         return [*self.observed, self.posterior, self.decided, *([self.truth] if labelled else [])]
+
+
+def overview(drawn: Iterable[Lanes]) -> dict[str, object]:
+    """What heads a list of streams of these models."""
+    models = list(drawn)
+    trends = {lanes.trend for lanes in models}
+    trend = trends.pop() if len(trends) == 1 else "Posterior"
+    return {"trend": trend, "watched": any(lanes.alerts for lanes in models)}
 
 
 def _categories(role: Role, title: str, labels: Sequence[str], most_rows: int) -> Lane:

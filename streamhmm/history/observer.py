@@ -1,9 +1,9 @@
 """How the page, the metrics and the log learn what the daemon does."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from streamhmm.engine import Options, Record, Records
-from streamhmm.model import HMM
+from streamhmm.engine import Record, Records
 
 
 class Observer:
@@ -12,8 +12,8 @@ class Observer:
     A call holds up decoding, so it must be brief, and it must change nothing that it is given.
     """
 
-    def configured(self, model: HMM, options: Options) -> None:
-        """The records from now on are made with these. Comes first, and after each change."""
+    def configured(self, configuration: Any, options: Any = None) -> None:
+        """The records from now on are made with this. Comes first, and after each change."""
 
     def resumed(self, open_alerts: Iterable[Record]) -> None:
         """The alerts that an earlier run left open. Unconfirmed records then come again."""

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from streamhmm.base.times import seconds
 from streamhmm.engine import MAX_PAYLOAD_BYTES
+from streamhmm.engine.events import Message
 from streamhmm.recording.byte_lines import ByteLines
 from streamhmm.recording.format import Damaged
 
@@ -20,11 +21,22 @@ _JSON_TEXT = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 _NO_PAYLOAD = b"(null)"
 
 
+class Topic(Protocol):
+    """What a topic carries: input, if a filter takes it as such, or a request, or neither."""
+
+    @property
+    def pattern(self) -> str | None: ...
+
+    @property
+    def verb(self) -> str | None: ...
+
+    def message(self, at: float, payload: bytes) -> Message: ...
+
+
 class CaptureTopics(NamedTuple):
     """What the topics of a capture mean. The daemon's own routing supplies it."""
 
-    #: For a topic: the filter that takes it as input and the stream it names, or a request's verb.
-    route: Callable[[str], tuple[str | None, str | None, str | None]]
+    route: Callable[[str], Topic]
     #: Whether the user chose the input topics, and so has said that the logs are captures.
     chosen: bool = False
 

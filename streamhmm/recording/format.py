@@ -8,9 +8,20 @@ from typing import Annotated, Any
 import msgspec
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.engine.events import Change, Event, Flush, Forget, Message, State
+from streamhmm.engine.events import (
+    Change,
+    Event,
+    Flush,
+    Forget,
+    Message,
+    Resumed,
+    SetAside,
+    State,
+    Tick,
+)
 
-FORMAT = 1
+#: Format 2 only added events and fields, so one reader serves both.
+FORMAT = 2
 _MARK = "streamhmm-recording"
 _OPENS = re.compile(rb'"event"\s*:\s*"%s"' % _MARK.encode())
 
@@ -19,7 +30,7 @@ class RecordingError(StreamHMMError):
     """A recording cannot be read or written."""
 
 
-class Opening(msgspec.Struct, frozen=True, tag=_MARK, tag_field="event"):
+class Opening(msgspec.Struct, frozen=True, tag=_MARK, tag_field="event", omit_defaults=True):
     """The first line of a part. The `State` of every stream, as of event `position`, follows."""
 
     format: int
@@ -28,6 +39,8 @@ class Opening(msgspec.Struct, frozen=True, tag=_MARK, tag_field="event"):
     at: float
     model: bytes
     options: dict[str, Any]
+    #: How many states follow. An export says, so that one which was cut off is known.
+    streams: int | None = None
 
 
 class Damaged(msgspec.Struct, frozen=True):
@@ -46,13 +59,16 @@ class _MessageLine(msgspec.Struct, tag="message", tag_field="event", omit_defaul
     stream: str | None = None
     payload: str | None = None
     base64: bytes | None = None
+    feature: str | None = None
+    weak: bool = False
+    route: str | None = None
     n: int | None = None
 
     def message(self) -> Message:
         payload = self.base64 if self.payload is None else self.payload.encode()
         if payload is None:
             raise ValueError("a message needs `payload` or `base64`")
-        return Message(self.at, self.stream, payload)
+        return Message(self.at, self.stream, payload, self.feature, self.weak, self.route)
 
 
 class _Glance(msgspec.Struct):
@@ -62,9 +78,11 @@ class _Glance(msgspec.Struct):
     n: int | None = None
 
 
+#: Every event but a message.
+Control = Flush | Forget | Change | State | Tick | Resumed | SetAside
 #: Messages that follow each other, or any one other line.
-Run = list[Message] | Opening | Flush | Forget | Change | State | Damaged
-_Line = _MessageLine | Opening | Flush | Forget | Change | State
+Run = list[Message] | Opening | Control | Damaged
+_Line = _MessageLine | Opening | Control
 _decode_messages = msgspec.json.Decoder(_MessageLine).decode_lines
 _encode_lines = msgspec.json.Encoder().encode_lines
 _UNREADABLE = (ValueError, RecursionError)
@@ -76,18 +94,22 @@ def encode_events(events: Iterable[Opening | Event], first_number: int | None = 
     for offset, event in enumerate(events):
         number = None if first_number is None else first_number + offset
         if type(event) is Message:
-            try:
-                text = event.payload.decode()
-            except UnicodeDecodeError:
-                lines.append(_MessageLine(event.at, event.stream, None, event.payload, number))
-            else:
-                lines.append(_MessageLine(event.at, event.stream, text, None, number))
+            text, data = _text_or_bytes(event.payload)
+            source = event.feature, event.weak, event.route
+            lines.append(_MessageLine(event.at, event.stream, text, data, *source, number))
             continue
         line = msgspec.to_builtins(event, builtin_types=[bytes])
         if isinstance(event, Opening | Change):
             line["model"] = msgspec.json.decode(event.model)
         lines.append(line if number is None else line | {"n": number})
     return _encode_lines(lines)
+
+
+def _text_or_bytes(payload: bytes) -> tuple[str | None, bytes | None]:
+    try:
+        return payload.decode(), None
+    except UnicodeDecodeError:
+        return None, payload
 
 
 def is_recording(first_line: bytes) -> bool:
@@ -153,7 +175,7 @@ def _read_line(text: bytes) -> Opening | Event:
     if "model" in fields:
         fields["model"] = msgspec.json.encode(fields["model"])
     line: _Line = msgspec.convert(fields, _Line)
-    if isinstance(line, Opening) and line.format != FORMAT:
+    if isinstance(line, Opening) and not 1 <= line.format <= FORMAT:
         raise ValueError(f"unknown format {line.format}")
     return line.message() if isinstance(line, _MessageLine) else line
 
@@ -166,7 +188,7 @@ def _unopenable(name: str, number: int, line: bytes, error: Exception) -> str:
         version = FORMAT
     if version > FORMAT:
         return (
-            f"{name} is a recording of format {version}, and this streamhmm reads format "
+            f"{name} is a recording of format {version}, and this streamhmm reads up to "
             f"{FORMAT}: upgrade streamhmm"
         )
     return f"{name}, line {number}: not the opening line of a recording: {error}"

@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 
 from streamhmm.base.times import seconds
-from streamhmm.engine import Batch, Engine
+from streamhmm.engine import Batch
 from streamhmm.engine.events import Change, State
+from streamhmm.engine.fleet import Fleet
 from streamhmm.readers.options import InputError
 from streamhmm.recording.replay import Item, Payloads
 
@@ -20,10 +21,11 @@ class Pace:
         self._speed = speed
         self._origin: tuple[float, float] | None = None
 
-    def release(self, items: Iterable[Item], engine: Engine) -> Iterator[Item]:
+    def release(self, items: Iterable[Item], fleet: Fleet) -> Iterator[Item]:
         for item in items:
             if isinstance(item, Payloads) and math.isnan(item.messages[0].at):
-                item = item.parse(engine.parser)  # The payloads may carry times of their own.
+                # The payloads may carry times of their own.
+                item = item.parse(fleet.configuration.routes[0].parser)
             if isinstance(item, Payloads):
                 for rows in self._when_due([message.at for message in item.messages]):
                     yield Payloads(item.messages[rows], item.lines and item.lines[rows], item.file)

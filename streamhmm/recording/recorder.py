@@ -4,20 +4,17 @@ Events are numbered, and written only once the daemon has committed them. After 
 says how far it got, and the daemon's journal supplies the rest.
 """
 
-import fcntl
 import glob
 import mmap
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-import msgspec
-
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Event, State
-from streamhmm.model import HMM
 from streamhmm.recording.format import (
     FORMAT,
     Opening,
@@ -52,10 +49,11 @@ class Recorder:
         self._max_bytes = max_bytes
         self._keep = keep
         self._event_bytes = 0
+        self._outdated = False
         if self.path.suffix == ".gz":
             raise RecordingError(f"{path}: recordings are written uncompressed; gzip old parts")
         with self._reporting():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self._file = _open_locked(self.path)
             try:
                 self._find_end()
@@ -66,7 +64,7 @@ class Recorder:
     @property
     def full(self) -> bool:
         """The opening does not count, or many streams would fill a part before its first event."""
-        return self._event_bytes >= self._max_bytes
+        return self._outdated or self._event_bytes >= self._max_bytes
 
     def write(self, first_number: int, events: Sequence[Event]) -> None:
         """Appends those of the events that the file lacks, if they continue it."""
@@ -80,14 +78,12 @@ class Recorder:
         self.position += len(events)
         self._event_bytes += len(lines)
 
-    def start_part(
-        self, position: int, model: HMM, options: object, states: Iterable[tuple[str, bytes]]
-    ) -> None:
+    def start_part(self, position: int, *given: Any) -> None:
         """Begins a part with the engine as it stood after event `position`."""
         now = time.time()
-        opening = Opening(
-            FORMAT, self._origin, position, now, model.to_bytes(), msgspec.to_builtins(options)
-        )
+        *decoding, states = given
+        configuration = decoding[0] if len(decoding) == 1 else Configuration.of(*decoding)
+        opening = Opening(FORMAT, self._origin, position, now, *configuration.saved())
         draft_path = self.path.with_name(f".{self.path.name}.new")
         with self._reporting():
             draft_path.unlink(missing_ok=True)
@@ -100,6 +96,7 @@ class Recorder:
             draft_path.replace(self.path)
             self._file.close()
             self._file, self.position, self._event_bytes = draft, position, 0
+            self._outdated = False
             _sync_folder(self.path.parent)
 
     def sync(self) -> None:
@@ -137,6 +134,8 @@ class Recorder:
             last_state = content.rfind(b'\n{"event":"state"', 0, end)
             self._event_bytes = end - max(content.find(b"\n", last_state + 1) + 1, len(first_line))
         self._file.truncate(end)
+        # A part of an older format takes what the journal still owes it, and nothing newer.
+        self._outdated = opening.format < FORMAT
         self.position = opening.position if last is None else last
 
     def _retire(self) -> None:
@@ -155,7 +154,10 @@ class Recorder:
 
 
 def _open_locked(path: Path) -> BinaryIO:
-    file = path.open("a+b")
+    """A new file is for its owner alone, since it will hold every message."""
+    import fcntl  # Windows has none, and must still get as far as being told so.
+
+    file = os.fdopen(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:

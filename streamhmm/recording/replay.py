@@ -2,10 +2,10 @@
 
 An ordinary log gives batches. A capture gives the payloads on its input topics, and the events of
 the requests that the daemon would have accepted. A recording gives its events. Each of its parts
-opens with the model, the options and every stream's state as of a numbered event; a part whose
+opens with the configuration and every stream's state as of a numbered event; a part whose
 number is that of the last event read continues the one before, and its opening is passed over.
 
-States and changes of model fit only the model that they were recorded with. So a recording is
+States and changes of model fit only the models that they were recorded with. So a recording is
 either *followed*, with all of them, or decoded *afresh*, from its messages and requests alone.
 """
 
@@ -14,20 +14,19 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import msgspec
-
 from streamhmm.engine import Batch, Engine, Options, Parser, Records
 from streamhmm.engine.batch import quote
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Change, Flush, Forget, Message, State
-from streamhmm.engine.playback import decoding_of, play
+from streamhmm.engine.fleet import Fleet
+from streamhmm.engine.playback import play
 from streamhmm.engine.requests import BadRequest, Request
-from streamhmm.model import HMM
 from streamhmm.readers.options import InputError
 from streamhmm.readers.reader import Reader
 from streamhmm.readers.source import CUT_OFF, Source
 from streamhmm.recording import capture
 from streamhmm.recording.byte_lines import ByteLines
-from streamhmm.recording.format import Damaged, Opening, Run, read_in_runs, read_recording
+from streamhmm.recording.format import Control, Damaged, Opening, Run, read_in_runs, read_recording
 from streamhmm.recording.wrapping import Wrapping, wrapping_of
 
 
@@ -39,43 +38,44 @@ class Payloads(NamedTuple):
     file: str | None = None
 
     def parse(self, parser: Parser) -> Batch:
-        payloads = [message.payload for message in self.messages]
-        streams = [message.stream for message in self.messages]
-        return parser.payloads(payloads, streams, self.lines, self.file)
+        return parser.messages(self.messages, self.lines, self.file)
 
 
-Item = Batch | Payloads | Flush | Forget | Change | State
+Item = Batch | Payloads | Control
 
 
-def apply(engine: Engine, item: Item) -> Iterator[Records]:
+def apply(fleet: Fleet | Engine, item: Item) -> Iterator[Records]:
     if isinstance(item, Payloads):
-        return engine.feed(item.parse(engine.parser))
-    return engine.feed(item) if isinstance(item, Batch) else play(engine, [item])
+        if isinstance(fleet, Engine):
+            return fleet.feed(item.parse(fleet.parser))
+        return fleet.feed_messages(*item)
+    return fleet.feed(item) if isinstance(item, Batch) else play(fleet, [item])
 
 
-def recorded_model(path: str, encoding: str = "utf-8") -> HMM:
-    """The model that a recording opens with."""
+def recorded_configuration(path: str, encoding: str = "utf-8") -> Configuration:
+    """The one that a recording opens with."""
     with Source(path, encoding) as source:
         if source.live:
             raise InputError("the model `recorded` needs a recording in a file, not a pipe")
         opening = next(read_recording(ByteLines(source), source.name), None)
     if not isinstance(opening, Opening):
         raise InputError(f"{source.name} is empty")
-    return decoding_of(opening)[0]
+    return Configuration.read(opening)
 
 
 class Replay:
-    """Iterate for the items of an `Engine(model, replay.options)`.
+    """Iterate for the items of a fleet that starts with the `chosen` models.
 
     `given` holds the fields of `Options` that the user chose. A recording is followed if it was
-    ever made with this model and those options, unless `afresh`. With no model it is always
-    followed, and the given options override its own.
+    ever made with these models and those options, unless `afresh`. With no models it is always
+    followed, and the given options override its own. Its routes always stay, since they say how
+    its messages are read.
     """
 
     def __init__(
         self,
         reader: Reader,
-        model: HMM | None,
+        chosen: Configuration | None,
         given: dict[str, Any],
         topics: capture.CaptureTopics | None,
         notify: Callable[[str], object],
@@ -83,7 +83,7 @@ class Replay:
     ) -> None:
         self.options = Options(**given)
         self._reader = reader
-        self._model = model
+        self._chosen = chosen
         self._given = given
         self._topics = topics
         self._notify = notify
@@ -129,7 +129,7 @@ class Replay:
                 first, continuing = self._opening is None, self._continues(event, name)
                 self._opening, self._position = event, event.position
                 if self._following is None:
-                    self._following = self._model is None or self._decide(event, name)
+                    self._following = self._chosen is None or self._decide(event, name)
                 if first or (self._following and not continuing):
                     yield self._change(event)
             elif isinstance(event, State):
@@ -158,11 +158,12 @@ class Replay:
 
     def _change(self, saved: Opening | Change) -> Change:
         overriding = self._given
-        if self._following and self._model:  # The others match some setting, if not this one.
+        if self._following and self._chosen:  # The others match some setting, if not this one.
             overriding = {key: value for key, value in overriding.items() if key == "only"}
-        options = msgspec.structs.replace(decoding_of(saved)[1], **overriding)
-        model = self._model.to_bytes() if self._model and not self._following else saved.model
-        return Change(saved.at, model, msgspec.to_builtins(options))
+        routes = Configuration.read(saved).with_options(**overriding).routes
+        if (chosen := self._chosen) and not self._following:
+            routes = tuple(replace(each, models=chosen.route(each.name).models) for each in routes)
+        return Configuration(routes).change(saved.at)
 
     def _decide(self, opening: Opening, name: str) -> bool:
         if self._matches(opening) or any(map(self._matches, self._every_setting())):
@@ -174,10 +175,12 @@ class Replay:
         return False
 
     def _matches(self, saved: Opening | Change) -> bool:
-        assert self._model is not None
-        model, options = decoding_of(saved)
-        return model.fingerprint == self._model.fingerprint and all(
-            key == "only" or getattr(options, key) == value for key, value in self._given.items()
+        assert self._chosen is not None
+        given = {key: value for key, value in self._given.items() if key != "only"}
+        return all(
+            route.fingerprints == self._chosen.route(route.name).fingerprints
+            and all(getattr(route.options, key) == value for key, value in given.items())
+            for route in Configuration.read(saved).routes
         )
 
     def _every_setting(self) -> Iterator[Opening | Change]:
@@ -202,12 +205,12 @@ class Replay:
             if isinstance(each, Damaged):
                 other = each
             else:
-                pattern, stream, verb = self._topics.route(each.topic)
-                if pattern is not None and not each.retained:
-                    messages.append(Message(each.at, stream, each.payload))
+                topic = self._topics.route(each.topic)
+                if topic.pattern is not None and not each.retained:
+                    messages.append(topic.message(each.at, each.payload))
                     numbers.append(each.line)
                     taken = True
-                elif each.retained or (other := _request(verb, each)) is None:
+                elif each.retained or (other := _request(topic.verb, each)) is None:
                     passed_over, example = passed_over + 1, example or quote(each.topic)
             if messages and (other is not None or lines.drained):
                 yield Payloads(messages, numbers, source.file)

@@ -3,19 +3,21 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from itertools import filterfalse
+from collections.abc import Iterable
+from itertools import chain, filterfalse
+from typing import Any
 
 import msgspec
 from aiohttp import web
 
-from streamhmm.engine import Options, Record, Records
-from streamhmm.history.board import MAX_STREAMS, Board
+from streamhmm.engine import Record, Records
+from streamhmm.engine.configuration import Configuration
+from streamhmm.engine.merging import parts_of
+from streamhmm.history.board import MAX_STREAMS, Board, natural_order
 from streamhmm.history.episodes import Episodes
-from streamhmm.history.lanes import Lanes
+from streamhmm.history.lanes import Lanes, overview
 from streamhmm.history.losses import Losses
 from streamhmm.history.observer import Observer
-from streamhmm.model import HMM
 from streamhmm.view import STATIC
 
 ROWS_A_PAGE = 50
@@ -36,9 +38,8 @@ _FILES = {
 class LivePage(Observer):
     """`link` says whether the broker is connected, and its address."""
 
-    def __init__(
-        self, model: HMM, options: Options, name: str, link: Callable[[], tuple[bool, str]]
-    ) -> None:
+    def __init__(self, *given: Any) -> None:
+        *configuration, name, link = given
         self._name = name
         self._link = link
         self._episodes = Episodes(MAX_STREAMS, _MAX_CLOSED_EPISODES)
@@ -49,17 +50,24 @@ class LivePage(Observer):
         self._started = time.monotonic()
         self._turn = asyncio.Lock()
         self._rested = 0.0
-        self.configured(model, options)
+        self._boards: dict[tuple[str, int], Board] = {}
+        self.configured(*configuration)
 
     def mount(self, app: web.Application) -> None:
         app.add_routes(web.get(route, _file) for route in _FILES)
         app.router.add_get("/api/view", self._answer)
 
-    def configured(self, model: HMM, options: Options) -> None:
-        """Timelines of another model cannot be continued, so they start afresh."""
-        self._lag = options.lag
-        self._lanes = Lanes(model)
-        self._board = Board(self._lanes, options.lag)
+    def configured(self, configuration: Any, options: Any = None) -> None:
+        """Models that are drawn alike share a board, which lasts while any of them does."""
+        configuration = Configuration.of(configuration, options) if options else configuration
+        earlier, self._boards = self._boards, {}
+        self._board_for: dict[bytes, Board] = {}
+        for route in configuration.routes:
+            for model in route.models.values():
+                lanes = Lanes(model)
+                if (key := (lanes.key, route.options.lag)) not in self._boards:
+                    self._boards[key] = earlier.get(key) or Board(lanes, route.options.lag)
+                self._board_for[model.fingerprint] = self._boards[key]
 
     def decoded(self, records: Records) -> None:
         now = time.monotonic()
@@ -67,17 +75,20 @@ class LivePage(Observer):
             self._second = int(now)
             self._totals.append((self._second, self._observations))
         self._observations += records.observations
-        for block in records.blocks:
-            self._board.add(block, now)
+        for part in parts_of(records):
+            if board := self._board_for.get(part.renderer.model.fingerprint):
+                for block in part.blocks:
+                    board.add(block, now)
+                    for _, record in block.events:
+                        if record["type"] == "alert":
+                            board.favour(record["stream"], now)
         if noted := records.events:
             self._episodes.add(noted)
             self._losses.add(noted)
-            for record in noted:
-                if record["type"] == "alert":
-                    self._board.favour(record["stream"], now)
 
     def forgot(self, stream: str) -> None:
-        self._board.forget(stream)
+        for board in self._boards.values():
+            board.forget(stream)
         self._episodes.open.pop(stream, None)
 
     def resumed(self, open_alerts: Iterable[Record]) -> None:
@@ -87,7 +98,7 @@ class LivePage(Observer):
         """One page of the streams whose names contain `search`, and one stream's timeline."""
         now = time.monotonic()
         alerting = self._episodes.open
-        names = [*reversed(alerting), *filterfalse(alerting.__contains__, self._board.names())]
+        names = [*reversed(alerting), *filterfalse(alerting.__contains__, self._names())]
         wanted = search.lower()
         found = [name for name in names if wanted in name.lower()] if wanted else names
         page = max(min(page, (len(found) - 1) // ROWS_A_PAGE), 0)
@@ -103,22 +114,32 @@ class LivePage(Observer):
             "observations": self._observations,
             **self._losses.describe(),
             "streams": len(names),
-            "overflowed": self._board.overflowed,
+            "overflowed": any(board.overflowed for board in self._boards.values()),
             "alerts": len(alerting),
-            "lag": self._lag,
-            "layout": self._lanes.describe(),
+            **overview(board.lanes for board in self._boards.values()),
             "found": len(found),
             "offset": page * ROWS_A_PAGE,
             "rows": [self._row(name, now) for name in shown],
             "detail": None if stream is None else self._detail(stream, now),
         }
 
+    def _names(self) -> list[str]:
+        first, *others = (board.names() for board in self._boards.values())
+        return sorted({*chain(first, *others)}, key=natural_order) if others else first
+
+    def _board_of(self, stream: str) -> Board:
+        """A stream whose model has changed is on several."""
+        return max(self._boards.values(), key=lambda board: board.seen(stream))
+
     def _row(self, stream: str, now: float) -> dict[str, object]:
-        return self._board.row(stream, now) | {"alert": self._episodes.open.get(stream)}
+        return self._board_of(stream).row(stream, now) | {"alert": self._episodes.open.get(stream)}
 
     def _detail(self, stream: str, now: float) -> dict[str, object]:
+        board = self._board_of(stream)
         return self._row(stream, now) | {
-            "timeline": self._board.timeline(stream, now),
+            "layout": board.lanes.describe(),
+            "lag": board.lag,
+            "timeline": board.timeline(stream, now),
             "episodes": [each for each in self._episodes if each.stream == stream],
         }
 

@@ -5,27 +5,22 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import replace
-from itertools import repeat
 
 import msgspec
-import numpy as np
 
-from streamhmm.engine import Batch, Block, Engine, Records
-from streamhmm.engine.limits import MAX_TIME_LENGTH
-from streamhmm.engine.stamps import unpack
+from streamhmm.engine import Options, Records
+from streamhmm.engine.fleet import Fleet
+from streamhmm.engine.merging import parts_of
 from streamhmm.history.board import natural_order
 from streamhmm.history.episodes import Episode, Episodes
-from streamhmm.history.lanes import MAX_SYMBOL_ROWS, Array, Lanes
+from streamhmm.history.lanes import Lanes, overview
 from streamhmm.history.losses import Losses
-from streamhmm.history.timelines import MAX_TIMELINES, Timelines
-from streamhmm.learning.labels import UNLABELLED
+from streamhmm.history.timelines import MAX_TIMELINES
 from streamhmm.model import HMM
 from streamhmm.view import STATIC
-from streamhmm.view.labels import Labels
+from streamhmm.view.sheet import Sequence, Sheet
 
 _MAX_EPISODES = 20_000
-_STAMP_WORDS = 1 + MAX_TIME_LENGTH // 8
 _EVALUATED = (
     "observations",
     "accuracy",
@@ -37,151 +32,99 @@ _EVALUATED = (
     "recommended_lag",
 )
 
-Sequence = tuple[str, int]  # a stream and an epoch
-
 
 class Report:
     """Takes records as a writer does. Draws only the `wanted` streams, if any are named."""
 
-    def __init__(self, model: HMM, labelled: bool, wanted: Collection[str] = ()) -> None:
-        self._model = model
+    def __init__(self, labelled: bool, wanted: Collection[str] = ()) -> None:
+        self._labelled = labelled
         self._wanted = frozenset(wanted)
-        self._lanes = Lanes(model)
-        self._timelines = Timelines(self._lanes, labelled)
-        self._labels = Labels(model) if labelled else None
+        self._sheets: dict[str, Sheet] = {}
+        #: By the fingerprint of each model that has decoded something.
+        self._sheet_for: dict[bytes, Sheet] = {}
         self._episodes = Episodes(_MAX_EPISODES, _MAX_EPISODES)
         self._losses = Losses()
-        self._numbers: dict[Sequence, int] = {}
-        self._overflowed = False
-        self._state = np.zeros(MAX_TIMELINES, np.int64)
-        self._probability = np.zeros(MAX_TIMELINES)
-        self._stamps = np.zeros((2, MAX_TIMELINES, _STAMP_WORDS), np.int64)  # first and last
-        self._classes: Array | None = None  # of the rows that are being fed
-        self._classes_seen: set[int] = set()
         self.observations = 0
-
-    def feed(self, engine: Engine, batch: Batch) -> Iterator[Records]:
-        """Decodes a batch, with its labels at hand for `write`."""
-        if self._labels is not None and batch.labels is not None:
-            self._classes = self._labels.classify(batch.labels)
-        yield from engine.feed(replace(batch, lists=None))
-        self._classes = None
 
     def write(self, records: Records) -> None:
         self.observations += records.observations
-        self._episodes.add(records.events)
-        self._losses.add(records.events)
-        for block in records.blocks:
-            classes = None
-            # The blocks that the engine puts in for gaps and restarts hold no rows of the batch.
-            if self._classes is not None and block.complete:
-                classes, self._classes = np.split(self._classes, [len(block.t)])
-            self._add(block, classes)
+        self._episodes.add(events := records.events)
+        self._losses.add(events)
+        for part in parts_of(records):
+            for block in part.blocks:
+                if block.observations or len(block.decisions):
+                    self._sheet(part.renderer.model).add(block)
 
     def close(self) -> None:
         """`html` makes the file."""
 
-    def _add(self, block: Block, classes: Array | None) -> None:
-        numbers = self._number(block)
-        rows = np.flatnonzero((numbers >= 0) & (block.t >= 0))
-        drawn, t, posteriors = numbers[rows], block.t[rows], block.posteriors[rows]
-        values = self._lanes.values(block.encoded[rows])
-        self._timelines.observe(drawn, t, values, self._lanes.beliefs(posteriors))
-
-        last = np.flatnonzero(t + 1 == self._timelines.lengths[drawn])
-        self._state[drawn[last]] = posteriors[last].argmax(axis=1)
-        self._probability[drawn[last]] = posteriors[last].max(axis=1)
-        for stamps, ends in zip(self._stamps, (np.flatnonzero(t == 0), last), strict=True):
-            stamps[drawn[ends]] = 0
-            stamps[drawn[ends], : block.stamps.shape[1]] = block.stamps[rows[ends]]
-
-        decisions = block.decisions[numbers[block.decisions["position"]] >= 0]
-        owners = numbers[decisions["position"]]
-        self._timelines.mark("decided", owners, decisions["t"], decisions["state_index"])
-
-        if self._labels is not None:
-            classes = np.full(len(rows), UNLABELLED) if classes is None else classes[rows]
-            self._labels.keep(drawn, block.encoded[rows], classes)
-            shown = (classes != UNLABELLED) & (classes < len(self._lanes.truth.labels))
-            self._timelines.mark("truth", drawn[shown], t[shown], classes[shown])
-            self._classes_seen.update(np.unique(classes).tolist())
-
-    def _number(self, block: Block) -> Array:
-        """The timeline of each row, or -1."""
-        keys = block.epochs << 32 | block.slots  # quicker to tell apart than names
-        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        streams = map(block.streams.__getitem__, firsts.tolist())
-        sequences = list(zip(streams, block.epochs[firsts].tolist(), strict=True))
-        numbers = np.fromiter(map(self._numbers.get, sequences, repeat(-1)), np.int64)
-        observed = np.bincount(inverse, block.t >= 0) > 0
-        for new in np.flatnonzero((numbers < 0) & observed).tolist():
-            if self._wanted and sequences[new][0] not in self._wanted:
-                continue
-            if len(self._numbers) == MAX_TIMELINES:
-                self._overflowed = True
-                break
-            numbers[new] = self._numbers[sequences[new]] = len(self._numbers)
-        return numbers[inverse]
-
     def missing_streams(self) -> list[str]:
-        return sorted(self._wanted - {stream for stream, _ in self._numbers})
+        drawn = {stream for sheet in self._sheets.values() for stream, _ in sheet.numbers}
+        return sorted(self._wanted - drawn)
 
-    def html(self, subject: str, engine: Engine) -> bytes:
-        episodes: defaultdict[Sequence, list[Episode]] = defaultdict(list)
-        for episode in self._episodes:
-            if not self._wanted or episode.stream in self._wanted:
-                episodes[episode.stream, episode.epoch].append(episode)
-        sequences = sorted(
-            {*self._numbers, *episodes},
-            key=lambda each: (each not in episodes, natural_order(each[0]), each[1]),
-        )
-        truth_rows = self._truth_rows()
-        evaluation = self._labels.evaluate(engine.options.lag) if self._labels else None
+    def html(self, subject: str, fleet: Fleet) -> bytes:
+        configuration = fleet.configuration
+        if not self._sheets:
+            self._sheet(configuration.models[0])
+        options: dict[Sheet | None, Options] = {
+            self._sheet_for.get(fingerprint): route.options
+            for route in configuration.routes
+            for fingerprint in route.fingerprints.values()
+        }
+        sheets = list(self._sheets.values())
+        evaluation = None
+        if len(self._sheet_for) == 1 and (labels := sheets[0].labels):
+            evaluation = labels.evaluate(options[sheets[0]].lag)
         return _page(
             {
                 "subject": subject,
-                "lag": engine.options.lag,
-                "legal_path": engine.options.legal_path,
-                "layout": self._lanes.describe(None if self._labels is None else truth_rows),
-                "streams": engine.streams.count,
+                "sheets": [_described(sheet, options[sheet]) for sheet in sheets],
+                **overview(sheet.lanes for sheet in sheets),
+                "streams": fleet.streams.count,
                 "observations": self.observations,
                 "alerts": self._episodes.count,
                 **self._losses.describe(),
                 "note": " ".join(self._notes()),
                 "evaluation": evaluation and {key: getattr(evaluation, key) for key in _EVALUATED},
-                "rows": [self._row(each, episodes.get(each, []), truth_rows) for each in sequences],
+                "rows": list(self._rows(sheets)),
             }
         )
 
-    def _truth_rows(self) -> dict[int, str]:
-        """The states, unless no label names one, and the other labels that there is room for."""
-        classes = self._labels.classes[:MAX_SYMBOL_ROWS] if self._labels else []
-        named = any(0 <= index < self._model.n_states for index in self._classes_seen)
-        first = 0 if named or len(classes) == self._model.n_states else self._model.n_states
-        return dict(list(enumerate(classes))[first:])
+    def _sheet(self, model: HMM) -> Sheet:
+        if model.fingerprint not in self._sheet_for:
+            if (key := Lanes(model).key) not in self._sheets:
+                self._sheets[key] = Sheet(model, self._labelled, self._wanted)
+            self._sheet_for[model.fingerprint] = self._sheets[key]
+        return self._sheet_for[model.fingerprint]
 
     def _notes(self) -> Iterator[str]:
-        if self._overflowed:
+        if any(sheet.overflowed for sheet in self._sheets.values()):
             yield f"Only the first {MAX_TIMELINES:,} sequences are drawn: --stream chooses others."
         if self._episodes.count > _MAX_EPISODES:
             yield f"Only the last {_MAX_EPISODES:,} alerts are shown."
-        if max(self._classes_seen, default=0) >= len(self._lanes.truth.labels):
+        if any(sheet.hides_labels for sheet in self._sheets.values()):
             yield "Some labels name no state and are not drawn."
+        if self._labelled and len(self._sheet_for) > 1:
+            yield "Accuracy is measured for one model at a time: see `streamhmm evaluate`."
 
-    def _row(
-        self, sequence: Sequence, episodes: list[Episode], truth_rows: Collection[int]
-    ) -> msgspec.Raw:
-        row = {"stream": sequence[0], "epoch": sequence[1], "episodes": episodes}
-        if (number := self._numbers.get(sequence)) is not None:
-            row |= {
-                "state": self._model.states[self._state[number]],
-                "state_index": int(self._state[number]),
-                "probability": round(float(self._probability[number]), 3),
-                "sparkline": self._timelines.sparkline(number),
-                "timeline": self._timelines.render(number, truth_rows=list(truth_rows)),
-                "times": [unpack(stamp).get("time") for stamp in self._stamps[:, number]],
-            }
-        return msgspec.Raw(msgspec.json.encode(row))
+    def _rows(self, sheets: list[Sheet]) -> Iterator[msgspec.Raw]:
+        episodes: defaultdict[Sequence, list[Episode]] = defaultdict(list)
+        for episode in self._episodes:
+            if not self._wanted or episode.stream in self._wanted:
+                episodes[episode.stream, episode.epoch].append(episode)
+        drawn = {each: index for index, sheet in enumerate(sheets) for each in sheet.numbers}
+        for sequence in sorted(
+            {*drawn, *episodes},
+            key=lambda each: (each not in episodes, natural_order(each[0]), each[1]),
+        ):
+            row = {"stream": sequence[0], "epoch": sequence[1], "episodes": episodes[sequence]}
+            if (index := drawn.get(sequence)) is not None:
+                row |= {"sheet": index, **sheets[index].row(sequence)}
+            yield msgspec.Raw(msgspec.json.encode(row))
+
+
+def _described(sheet: Sheet, options: Options) -> dict[str, object]:
+    return {"layout": sheet.layout(), "lag": options.lag, "legal_path": options.legal_path}
 
 
 def _page(report: dict[str, object]) -> bytes:

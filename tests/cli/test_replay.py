@@ -9,7 +9,8 @@ import msgspec
 import pytest
 
 from streamhmm import load
-from streamhmm.engine import MAX_PAYLOAD_BYTES, Fields, Options
+from streamhmm.engine import MAX_PAYLOAD_BYTES, Fields
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Change, Flush, Forget, Message
 from streamhmm.recording import pace as recording_pace
 from streamhmm.recording.recorder import Recorder
@@ -88,7 +89,7 @@ def test_a_missing_part_is_reported_and_a_wrong_order_refused(path):
 def test_a_store_that_was_restored_from_a_backup_goes_on_in_a_new_part(path):
     (lost,) = record(path, messages(50))
     recorder = Recorder(path, "store")
-    recorder.start_part(0, load("casino"), Options(), [])
+    recorder.start_part(0, Configuration.of(load("casino")), [])
     recorder.write(1, [Message(0.0, "new", b"6")])
     outcome = run("replay", "casino", *parts_of(path), "--no-flush")
     assert outcome.stdout == lost + replayed(path)

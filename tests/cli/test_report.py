@@ -29,7 +29,7 @@ def shares(lane):
 
 
 def truth_of(report, row=0):
-    names = report["layout"]["lanes"][-1]["labels"]
+    names = report["sheets"][0]["layout"]["lanes"][-1]["labels"]
     columns = shares(report["rows"][row]["timeline"]["lanes"][-1]).T
     return [None if column[0] == NO_SHARE else names[column.argmax()] for column in columns]
 
@@ -98,7 +98,7 @@ def test_labels_keep_their_places_through_gaps_repeats_rejections_and_restarts()
 def test_labels_that_name_no_state_get_rows_of_their_own_and_blank_lines_split():
     text = "1\thonest\n" * 20 + "\n" + "6\tcheat\n" * 9
     report = reported("--label-column", 2, "--split-on-blank", stdin=text)
-    assert report["layout"]["lanes"][-1]["labels"] == ["honest", "cheat"]
+    assert report["sheets"][0]["layout"]["lanes"][-1]["labels"] == ["honest", "cheat"]
     assert [truth_of(report, row) for row in (0, 1)] == [["honest"] * 20, ["cheat"] * 9]
     assert report["evaluation"]["matches"] == {"fair": "honest", "loaded": "cheat"}
 
@@ -120,8 +120,8 @@ def test_labels_are_found_under_a_title(tmp_path):
 def test_a_recording_is_drawn_with_its_lag(tmp_path):
     record(tmp_path / "night.jsonl", messages(30), messages(60), lag=7)
     report = reported(tmp_path / "night.jsonl")
-    assert (report["observations"], report["streams"], report["lag"]) == (60, 3, 7)
-    assert report["layout"]["lanes"][-1]["title"] == "Decisions"
+    assert (report["observations"], report["streams"], report["sheets"][0]["lag"]) == (60, 3, 7)
+    assert report["sheets"][0]["layout"]["lanes"][-1]["title"] == "Decisions"
 
 
 def test_streams_past_the_limit_are_counted_and_can_be_asked_for():
@@ -139,7 +139,11 @@ def test_an_empty_log_gives_an_empty_report():
 
 def test_mistakes_are_refused_and_spoil_no_file(tmp_path):
     (log := tmp_path / "log").write_text("6\n")
-    assert "overwrite" in run("report", "casino", log, "-o", log, status=2).stderr
+    assert "overwritten" in run("report", "casino", log, "-o", log, status=2).stderr
+    load("casino").save(model := tmp_path / "default.toml")
+    for name in model, tmp_path:
+        assert "overwritten" in run("report", name, log, "-o", model, status=2).stderr
+    assert load(model).states == ("fair", "loaded")
     assert "no folder" in run("report", "casino", log, "-o", tmp_path / "a/b", status=2).stderr
     assert "'nobody'" in run("report", "casino", log, "--stream", "nobody", status=2).stderr
     assert log.read_text() == "6\n"

@@ -14,6 +14,7 @@ import pytest
 
 from streamhmm import AlertRule
 from streamhmm.engine import Engine, Options
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Change, Flush, Forget, Message
 from streamhmm.engine.playback import play
 from streamhmm.flink.job import logs_in
@@ -54,7 +55,7 @@ def record_night(path):
     list(play(engine, events[:2000]))
     for start, stop in (2000, 30_000), (30_000, None):
         states = [(name, engine.streams.export(name)) for name in engine.streams]
-        recorder.start_part(start, engine.model, engine.options, states)
+        recorder.start_part(start, Configuration.of(engine.model, engine.options), states)
         recorder.write(start + 1, events[start:stop])
         list(play(engine, events[start:stop]))
     recorder.close()

@@ -18,6 +18,7 @@ from pyflink.java_gateway import get_gateway
 from streamhmm import ModelError
 from streamhmm.cli.reading import open_reader
 from streamhmm.engine import Engine, Options
+from streamhmm.engine.configuration import Configuration
 from streamhmm.flink import decode, environment
 from streamhmm.flink.job import FolderJob
 from streamhmm.flink.operator import PARCEL
@@ -51,7 +52,7 @@ class Staged:
         parcels = self.job.source(env)
         if obstacle:
             parcels = parcels.map(obstacle, PARCEL).set_parallelism(1)
-        self.job.attach(parcels, CASINO, options or Options())
+        self.job.attach(parcels, Configuration.of(CASINO, options))
         return env
 
     def stop_with_savepoint(self, parallelism):
@@ -77,7 +78,9 @@ def flink_log(tmp_path_factory, monkeypatch):
 def staged(tmp_path):
     log = write_lines(tmp_path / "log", unreliable_messages(60_000))
     job = FolderJob(tmp_path / "records")
-    job.stage(open_reader([str(log)], {}, CASINO.emission), CASINO, Options(), round_size=10_000)
+    job.stage(
+        open_reader([str(log)], {}, CASINO.emission), Configuration.of(CASINO), round_size=10_000
+    )
     parcels = len((job.work / "input.txt").read_bytes().splitlines())
     expected = run("replay", "casino", log, status=1).stdout.splitlines()
     assert len(by_stream(expected)) == STREAMS

@@ -7,7 +7,7 @@ import pytest
 
 from streamhmm import load
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.engine import Options
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Change, Flush, Forget, Message, State
 from streamhmm.recording.format import Opening, RecordingError, read_recording
 from streamhmm.recording.recorder import Recorder
@@ -24,7 +24,7 @@ def path(tmp_path):
 
 def started(path, states=(), **settings):
     recorder = Recorder(path, "store", **settings)
-    recorder.start_part(0, CASINO, Options(), states)
+    recorder.start_part(0, Configuration.of(CASINO), states)
     return recorder
 
 
@@ -39,7 +39,7 @@ def test_every_event_and_any_payload_comes_back_unchanged(path):
     recorder = started(path, [("a", b"\x00\xff")])
     recorder.write(1, [*events, Change(5.0, CASINO.to_bytes(), {"lag": 4})])
     opening, state, *read, change = events_in(path)
-    assert (opening.format, opening.options["lag"]) == (1, 32)
+    assert (opening.format, opening.options["lag"]) == (2, 32)
     assert state == State(opening.at, "a", b"\x00\xff")
     assert read == events
     assert type(CASINO).from_bytes(change.model).fingerprint == CASINO.fingerprint
@@ -74,7 +74,7 @@ def test_a_part_that_cannot_be_continued_is_set_aside_whole(path, origin, tail):
     path.write_bytes(before := path.read_bytes() + tail)
     recorder = Recorder(path, origin)
     assert recorder.position is None
-    recorder.start_part(9, CASINO, Options(), [])
+    recorder.start_part(9, Configuration.of(CASINO), [])
     assert path.with_name("night.000001.jsonl").read_bytes() == before
 
 
@@ -93,7 +93,7 @@ def test_only_events_fill_a_part_and_a_restart_remembers_them(path):
 def test_parts_sort_in_order_and_only_the_newest_are_kept(path):
     recorder = started(path, keep=2)
     for position in range(1, 5):
-        recorder.start_part(position, CASINO, Options(), [])
+        recorder.start_part(position, Configuration.of(CASINO), [])
     assert [events_in(part)[0].position for part in parts_of(path)] == [2, 3, 4]
     assert len(list(path.parent.iterdir())) == 3
 
@@ -119,9 +119,9 @@ def test_two_daemons_cannot_share_a_recording(path):
 
 
 def test_a_newer_format_is_refused_by_reader_and_writer(path):
-    path.write_text('{"event":"streamhmm-recording","format":2,"future":true}\n')
+    path.write_text('{"event":"streamhmm-recording","format":3,"future":true}\n')
     assert "upgrade streamhmm" in run("replay", "casino", path, status=2).stderr
-    with pytest.raises(StreamHMMError, match="format 2"):
+    with pytest.raises(StreamHMMError, match="format 3"):
         Recorder(path, "store")
 
 

@@ -3,8 +3,10 @@
 import random
 
 from streamhmm import load
-from streamhmm.engine import Engine, Options
+from streamhmm.engine import Options
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Message
+from streamhmm.engine.fleet import Fleet
 from streamhmm.engine.playback import play
 from streamhmm.recording.recorder import Recorder
 
@@ -21,11 +23,11 @@ def messages(count, seed=0, start=0.0, interval=0.0):
 
 def record(path, *parts, model="casino", origin="store", **options):
     """Writes each list of events as a part, and returns each part's records as text."""
-    engine, texts = Engine(load(model), Options(**options)), []
+    engine, texts = Fleet(Configuration.of(load(model), Options(**options))), []
     recorder, position = Recorder(path, origin), 0
     for events in parts:
         states = [(name, engine.streams.export(name)) for name in engine.streams.names()]
-        recorder.start_part(position, engine.model, engine.options, states)
+        recorder.start_part(position, engine.configuration, states)
         recorder.write(position + 1, events)
         position += len(events)
         texts.append(b"".join(records.jsonl() for records in play(engine, events)).decode())

@@ -11,7 +11,9 @@ from aiohttp.test_utils import TestClient as Client
 from aiohttp.test_utils import TestServer as Server
 
 from streamhmm import HMM, Categorical, Gaussian, load
-from streamhmm.engine import Batch, Engine, Options
+from streamhmm.engine import Batch, Options
+from streamhmm.engine.configuration import Configuration
+from streamhmm.engine.fleet import Fleet
 from streamhmm.history.board import LONG_HISTORY, MAX_STREAMS, SHORT_HISTORY
 from streamhmm.history.lanes import FULL_SHARE, NO_SHARE
 from streamhmm.view.page import LivePage
@@ -19,8 +21,8 @@ from streamhmm.view.page import LivePage
 
 class Watched:
     def __init__(self, model=None, **options):
-        self.engine = Engine(model or load("casino"), Options(**options))
-        self.page = LivePage(self.engine.model, self.engine.options, "x", lambda: (True, "url"))
+        self.engine = Fleet(Configuration.of(model or load("casino"), Options(**options)))
+        self.page = LivePage(self.engine.configuration, "x", lambda: (True, "url"))
         self.records = []
 
     def show(self, outputs, keep=True):
@@ -129,7 +131,7 @@ def test_vectors_get_a_lane_a_feature_and_keep_missing_and_huge_values():
     watched = Watched(HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], emission))
     watched.feed([[1.5, None], None, [-2, 1e50]])
     view = msgspec.json.decode(msgspec.json.encode(watched.page.view()))
-    assert [lane["title"] for lane in view["layout"]["lanes"]][:2] == ["heat", "damp"]
+    assert [lane["title"] for lane in view["detail"]["layout"]["lanes"]][:2] == ["heat", "damp"]
     heat, damp, *_ = view["detail"]["timeline"]["lanes"]
     assert heat["low"] == heat["high"] == [1.5, None, -2]
     assert damp["high"] == [None, None, pytest.approx(3.4e38, rel=0.01)]

@@ -35,7 +35,7 @@ function show(view) {
   fill(byId("subject"), view.name === "streamhmm" ? "" : view.name);
   showLink(view.connected, `${view.connected ? "Connected to" : "Not connected to"} ${view.broker}`);
   showFigures([
-    ["Alerts", view.layout.alerts ? whole(view.alerts) : "off", view.alerts],
+    ["Alerts", view.watched ? whole(view.alerts) : "off", view.alerts],
     ["Streams", `${whole(view.streams)}${view.overflowed ? "+" : ""}`],
     ["Obs. a second", view.rate < 10 ? view.rate.toFixed(1) : whole(view.rate)],
     ["Observations", whole(view.observations)],

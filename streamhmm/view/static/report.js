@@ -6,6 +6,7 @@ const streams = new Streams(Infinity, show);
 
 for (const row of report.rows) {
   Object.assign(row, {
+    ...report.sheets[row.sheet],
     link: String(new URLSearchParams({ stream: row.stream, epoch: row.epoch })),
     label: row.epoch ? `${row.stream} · epoch ${row.epoch}` : row.stream,
     alert: row.episodes.at(-1),
@@ -44,7 +45,7 @@ function showSweep({ sweep, observations, recommended_lag, offline_accuracy, bas
   const gain = (right) => Math.max(right - baseline, 0) / (1 - baseline || 1);
   const row = (name, right, agreement = "", delay = "") => [name, exactly(right), meter(gain(right)), agreement, delay];
   const rows = sweep.map(([lag, right, agreement, , delay]) => {
-    const marks = [lag === report.lag && !report.legal_path && "drawn", lag === recommended_lag && "recommended"].filter(Boolean);
+    const marks = [lag === report.sheets[0].lag && !report.sheets[0].legal_path && "drawn", lag === recommended_lag && "recommended"].filter(Boolean);
     const name = marks.length ? element("strong", "", `Lag ${lag}, ${marks.join(" and ")}`) : `Lag ${lag}`;
     return row(name, right, exactly(agreement), delay === null ? "" : whole(delay));
   });
@@ -61,7 +62,7 @@ fill(byId("subject"), report.subject);
 fill(byId("state-heading"), "Last state");
 fill(byId("last-heading"), "Length");
 showFigures([
-  ["Alerts", report.layout.alerts ? whole(report.alerts) : "off", report.alerts],
+  ["Alerts", report.watched ? whole(report.alerts) : "off", report.alerts],
   ["Streams", whole(report.streams)],
   ["Observations", whole(report.observations)],
   ["Rejected", whole(report.rejected)],

@@ -108,7 +108,7 @@ class Streams {
   show(view, { noRows, noTimeline }) {
     this.page = view.offset / ROWS_A_PAGE;
     document.body.classList.toggle("chosen", this.chosen.has("stream") || document.body.matches(".single"));
-    fill(byId("trend"), view.layout.trend);
+    fill(byId("trend"), view.trend);
     this.showRows(view);
     showText("no-rows", !view.found && (this.search ? "No stream's name contains that." : noRows));
     byId("pager").hidden = view.found <= ROWS_A_PAGE;
@@ -137,8 +137,8 @@ class Streams {
     });
   }
 
-  showDetail({ detail, layout, lag }, noTimeline) {
-    const { alert, timeline, episodes } = detail;
+  showDetail({ detail }, noTimeline) {
+    const { alert, timeline, episodes, layout, lag } = detail;
     if (detail.link !== this.showing) this.timeline.reset();
     this.showing = detail.link;
     fill(byId("name"), detail.label);
@@ -146,11 +146,12 @@ class Streams {
     byId("banner").hidden = !alert;
     if (alert) {
       const strength = rarity(alert) && ` By chance, evidence this strong comes at most ${rarity(alert).replace("1", "once")} observations.`;
+      const grounds = alert.kind === "silence" ? "" : `, on what was seen from ${position(alert.since)} until then`;
       fill(
         byId("banner"),
         element("span", "badge", `▲ ${detail.badge}`),
         element("strong", "", alert.reason),
-        element("p", "", `Fired at ${firedAt(alert)}, on what was seen from ${position(alert.since)} until then.${strength}`),
+        element("p", "", `Fired at ${firedAt(alert)}${grounds}.${strength}`),
       );
     }
     byId("chart").hidden = byId("zoom").hidden = !timeline;
