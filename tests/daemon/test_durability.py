@@ -21,9 +21,9 @@ def client(broker):
     return broker.client("streamhmm/out/#", "streamhmm/response/#", "streamhmm/status")
 
 
-@pytest.mark.parametrize(("numbered", "version"), [(True, "3.1.1"), (False, "5")])
-def test_kills_and_a_broker_restart_change_no_decision(tmp_path, numbered, version):
-    outcome = crash_run(tmp_path, 3000, 5, kills=3, restarts=1, numbered=numbered, version=version)
+@pytest.mark.parametrize(("form", "version"), [("numbered", "3.1.1"), ("bare", "5")])
+def test_kills_and_a_broker_restart_change_no_decision(tmp_path, form, version):
+    outcome = crash_run(tmp_path, 3000, 5, kills=3, restarts=1, form=form, version=version)
     assert outcome.exact, outcome
     assert outcome.decisions == 3000
 
@@ -126,7 +126,8 @@ def test_streams_keep_their_state_out_of_memory_and_through_a_change_at_the_star
 
     daemon.stop()
     replayed = run("replay", "casino", recording, "--no-flush").stdout.encode().splitlines()
-    assert set(replayed) == set(client.payloads("streamhmm/out/#"))
+    summaries = set(client.payloads("streamhmm/out/+/alerting"))
+    assert set(replayed) == set(client.payloads("streamhmm/out/#")) - summaries
 
 
 def test_a_reload_changes_the_model_and_the_lag_and_a_bad_one_changes_nothing(

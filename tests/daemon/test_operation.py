@@ -37,12 +37,12 @@ def test_each_record_has_its_topic_and_quality_of_service(running, client):
     finish(client)
     assert {(m.topic, m.qos) for m in client.messages if "/kinds/" in m.topic} == {
         (f"streamhmm/out/kinds/{kind}", int(kind != "posterior"))
-        for kind in ("posterior", "decision", "state", "alert", "gap", "error")
+        for kind in ("posterior", "decision", "state", "alert", "alerting", "gap", "error")
     }
     late = running[0].client("streamhmm/out/kinds/+", "streamhmm/status", "streamhmm/response/#")
     ask(late, "flush", stream="kinds")
     assert late.payloads("streamhmm/status") == [b"online"]
-    assert [record["state"] for record in late.records()] == ["loaded"]
+    assert [record["state"] for record in late.records("streamhmm/out/+/state")] == ["loaded"]
 
 
 def test_a_batch_is_answered_with_one_list_on_each_topic(client):
@@ -120,9 +120,9 @@ def test_home_assistant_learns_of_a_stream_until_it_is_forgotten(running, client
     assert {c["state_topic"]: [a["topic"] for a in c["availability"]] for c in retained()} == {
         "streamhmm/out/{{ door }}/state": [
             "streamhmm/status",
-            "streamhmm/out/{{ door }}/availability",
+            "streamhmm/out/{{ door }}/alerting",
         ],
-        "streamhmm/out/{{ door }}/alert": ["streamhmm/status"],
+        "streamhmm/out/{{ door }}/alerting": ["streamhmm/status"],
     }
     assert not any("door" in config["value_template"] for config in retained())
     assert ask(client, "forget", stream="{{ door }}")["ok"]

@@ -80,7 +80,7 @@ def test_a_topic_names_a_stream_and_a_feature(filters, topic, expected):
 
 def test_portable_topics_are_short_plain_and_distinct():
     names = ["table 7", "table%207", "a.b", "a,b", "*", ">", "?", "骰" * 256, "骰" * 255, "/" * 256]
-    topics = [Topics().output(name, "availability", portable=True) for name in names]
+    topics = [Topics().output(name, "posterior", portable=True) for name in names]
     assert len(set(topics)) == len(names)
     assert all(len(each.encode()) <= 255 and not set(each) & set(" .,*>?") for each in topics)
     assert [unquote(each.split("/")[2]) for each in topics[:7]] == names[:7]

@@ -30,10 +30,16 @@ class Outcome(NamedTuple):
 
 
 def crash_run(
-    folder, observations, streams, kills, restarts, form=None, version="5", seed=0, numbered=None
+    folder,
+    observations,
+    streams,
+    kills,
+    restarts,
+    form,
+    version="5",
+    seed=0,
 ):
     """Each kill, and each restart of the broker, comes at a random point in a burst of input."""
-    form = form or ("numbered" if numbered else "bare")
     generator = random.Random(seed)
     messages = _messages(observations, streams, seed, form)
     blows = ["kill"] * kills + ["restart"] * restarts

@@ -28,7 +28,11 @@ log = structlog.get_logger()
 def mqtt_transport(
     settings: MqttSettings, journal: JournalledEngine, metrics: Metrics
 ) -> Transport:
-    results = Results(settings.topics, settings.posterior_qos)
+    results = Results(
+        settings.topics,
+        settings.posterior_qos,
+        lambda name: journal.engine.streams.open_alert(name),
+    )
     set_aside = SetAside(journal.store.folder, metrics)
     outbox = Outbox(results, set_aside, settings.max_packet_bytes)
     subscriber = Subscriber(settings, journal, metrics)

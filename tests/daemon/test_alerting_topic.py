@@ -1,0 +1,56 @@
+"""The retained summary of a stream's alerts, which Home Assistant's entities read."""
+
+import json
+
+from tests.support.daemon import ask, send
+
+
+def retained(broker, pattern):
+    late = broker.client(pattern, "streamhmm/response/#")
+    ask(late, "flush", stream="none")
+    return late.records(pattern)
+
+
+def alerting(broker):
+    return {each["stream"]: each for each in retained(broker, "streamhmm/out/+/alerting")}
+
+
+def test_a_late_subscriber_learns_which_alert_is_open(broker, serve):
+    client = broker.client("streamhmm/out/#", "streamhmm/response/#")
+    serve(broker)
+    send(client, [("cheat", json.dumps([6] * 60))])
+    (alert,) = client.wait_for(1, "streamhmm/out/cheat/alert")
+    assert alerting(broker)["cheat"] == {
+        "type": "alerting",
+        "stream": "cheat",
+        "alerting": True,
+        "silent": False,
+        "alerts": [alert],
+    }
+    ask(client, "flush", all=True)
+    assert alerting(broker)["cheat"]["alerts"] == []
+    ask(client, "forget", stream="cheat")
+    assert not alerting(broker)
+
+
+def test_home_assistant_is_told_of_healthy_streams_and_of_alerts_across_a_restart(broker, serve):
+    client = broker.client("streamhmm/response/#")
+    daemon = serve(broker, "--home-assistant")
+    for _ in range(2):
+        send(client, [("cheat", json.dumps([6] * 60)), ("honest", b"1")])
+        ask(client, "flush", stream="none")
+        assert {name: each["alerting"] for name, each in alerting(broker).items()} == {
+            "cheat": True,
+            "honest": False,
+        }
+        daemon.stop()
+        daemon.start()
+
+
+def test_forget_withdraws_the_entities_before_what_they_read(broker, serve):
+    client = broker.client("#")
+    serve(broker, "--home-assistant")
+    send(client, [("table", b"1")])
+    ask(client, "forget", stream="table")
+    cleared = [m.topic.rsplit("/", 1)[1] for m in client.messages if not m.payload]
+    assert cleared == ["config", "config", "state", "alerting"]
