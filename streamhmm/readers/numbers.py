@@ -53,17 +53,12 @@ def is_quantity(cell: str) -> bool:
 
 def as_floats(cells: list[str]) -> Floats | None:
     """At several times the speed of `float`, if every cell is empty or a number as in JSON."""
-    text = ",".join([cell or "null" for cell in cells] if "" in cells else cells)
-    return listed_floats(text.encode(), len(cells))
-
-
-def listed_floats(text: bytes, count: int) -> Floats | None:
-    """The same for so many numbers between commas."""
     try:
-        numbers = _decode_floats(b"[%b]" % text)
+        text = ",".join([cell or "null" for cell in cells] if "" in cells else cells)
+        numbers = _decode_floats(f"[{text}]")
     except ValueError:
         return None
-    return np.fromiter(numbers, np.float64, count) if len(numbers) == count else None
+    return np.fromiter(numbers, np.float64) if len(numbers) == len(cells) else None
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -228,6 +228,7 @@ class Reader:
             self.notify(
                 f"{source.name}: reading columns {', '.join(chosen)}; --column chooses others"
             )
+        source.appetite = BLOCK_BYTES * min(layout.width, 8)
         return TableParser(layout, columns, vocabulary, options)
 
     def _is_table(self, layout: TextLayout, source: Source) -> bool:

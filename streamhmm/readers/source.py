@@ -6,6 +6,7 @@ import gzip
 import io
 import os
 import re
+import select
 import stat
 import sys
 import zlib
@@ -48,6 +49,8 @@ class Source:
         self._open = contextlib.ExitStack()
         #: Whether the file's name, or its binary form, says that it is a table.
         self.is_table = self.path.lower().endswith((".csv", ".csv.gz"))
+        #: How many bytes are read at once. Wide rows repay more.
+        self.appetite = BLOCK_BYTES
         self._sheet = sheet
         self._pieces: Iterator[bytes] | None = None
         if self.file is None:
@@ -69,6 +72,13 @@ class Source:
     @property
     def live(self) -> bool:
         return self.size is None
+
+    @property
+    def drained(self) -> bool:
+        """Whether no line is waiting. Another thread may ask while one waits in `read`."""
+        with contextlib.suppress(OSError, ValueError):
+            return "\n" not in self.pending and not select.select([self._bytes], [], [], 0)[0]
+        return False
 
     def read(self) -> bool:
         """Adds to `pending` whatever is waiting, or waits for something. False at the end."""
@@ -95,7 +105,7 @@ class Source:
             self.is_table = True
             return table
         stream = gzip.GzipFile(fileobj=self._bytes) if start[:2] == b"\x1f\x8b" else self._bytes
-        return iter(lambda: stream.read1(BLOCK_BYTES), b"")
+        return iter(lambda: stream.read1(self.appetite), b"")
 
     def take(self, length: int) -> tuple[int, str]:
         """Hands out the start of `pending`, with the number of its first line."""
@@ -129,7 +139,7 @@ class Source:
                 yield self.line, self.pending[:200] + TOO_LONG + "\n"
                 self.skip_line()
             elif end >= 0:
-                yield self.take(self.pending.rfind("\n", 0, end + 2 * BLOCK_BYTES) + 1)
+                yield self.take(self.pending.rfind("\n", 0, end + 2 * self.appetite) + 1)
             elif not self.exhausted:
                 self.read()
             elif self.pending:

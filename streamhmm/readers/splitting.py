@@ -6,8 +6,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.base.arrays import Floats
-from streamhmm.readers.numbers import listed_floats
+from streamhmm.kernels.cells import gather_column, scan_cells
 
 WHITESPACE = " "
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
@@ -19,41 +18,34 @@ def code_points(text: str) -> NDArray[np.uint32]:
 
 
 class Grid:
-    """Lines without quotation marks, whose columns are cut out with no work for the others."""
+    """Whole lines without quotation marks, whose columns are cut out only when asked for."""
 
-    def __init__(self, text: str, delimiter: str, width: int) -> None:
-        self._delimiter, self._width = delimiter, width
-        self._bytes = np.frombuffer(text.encode(), np.uint8)
-        breaks = self._bytes == ord("\n")
-        ends = np.flatnonzero(breaks | (self._bytes == ord(delimiter)))
-        self._lengths = np.diff(ends, prepend=-1)
-        self._count = int(np.count_nonzero(breaks))
+    def __init__(
+        self, text: str, delimiter: str, width: int, numeric: list[int], mark: str
+    ) -> None:
+        self._text = np.frombuffer(text.encode(), np.uint8)
+        count = np.count_nonzero(self._text == ord("\n"))
+        self._ends, places = np.empty((count, width), np.int64), np.full(width, -1)
+        places[numeric] = range(len(numeric))
+        numbers = np.empty((count, len(numeric)))
+        unread = scan_cells(self._text, ord(delimiter), ord(mark), places, self._ends, numbers)
         #: Whether each line is one full row. Nothing else here means anything otherwise.
-        self.is_regular = (
-            len(ends) == self._count * width and breaks[ends[width - 1 :: width]].all()
-        )
-        if delimiter == WHITESPACE and self._lengths.min() == 1:
-            self.is_regular = False
-        #: Whether any line may begin with a letter.
-        self.is_lettered = self._bytes[(ends - self._lengths + 1)[::width]].max() >= ord("A")
+        self.is_regular = unread >= 0
+        is_whole = not unread and numeric and len(set(numeric)) == len(numeric)
+        #: The `numeric` columns, if they hold only plain numbers and empty cells.
+        self.numbers = numbers if is_whole else None
 
     def cells(self, index: int) -> list[str]:
-        text = self._cut([index]).decode()
-        return list(map(str.strip, text.split(text[-1])[:-1]))
+        out = np.empty(len(self._text), np.uint8)
+        length = gather_column(self._text, self._ends.ravel(), self._ends.shape[1], index, out)
+        cells = out[: length - 1].tobytes().decode().split("\n")
+        # Spaces are the lowest bytes, and as signed ones those beyond ASCII are lower still.
+        is_tight = np.count_nonzero(out[:length].view(np.int8) <= ord(" ")) == len(cells)
+        return cells if is_tight else list(map(str.strip, cells))
 
-    def floats(self, indices: list[int]) -> Floats | None:
-        """Those columns, if they hold nothing but numbers as in JSON."""
-        chosen = sorted(set(indices))
-        text = self._cut(chosen)[:-1].replace(b"\n", b",").replace(self._delimiter.encode(), b",")
-        numbers = listed_floats(text, self._count * len(chosen))
-        order = list(map(chosen.index, indices))
-        return None if numbers is None else numbers.reshape(self._count, -1).take(order, axis=1)
-
-    def _cut(self, indices: list[int]) -> bytes:
-        """The cells of those columns, each with the delimiter or line feed that ends it."""
-        wanted = np.zeros((self._count, self._width), np.bool_)
-        wanted[:, indices] = True
-        return self._bytes[np.repeat(wanted.ravel(), self._lengths)].tobytes()
+    def is_lettered(self) -> bool:
+        """Whether any line may begin with a letter."""
+        return bool(self._text[np.append(0, self._ends[:-1, -1] + 1)].max() >= ord("A"))
 
 
 def unquote(cell: str) -> str:

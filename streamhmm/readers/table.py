@@ -22,6 +22,7 @@ _Cells = Callable[[int], list[str]]
 
 MAX_LINES_IN_A_CELL = 20
 _MAY_HOLD_COMMENT = re.compile(r"^[ \t]*#", re.MULTILINE)
+_PADDING = re.compile(r"(?<![^ \n]) | $", re.MULTILINE)
 _SUMMARY = re.compile(r"^(?:(?:grand |sub)?totals?|sum|mean|average):?$", re.I | re.MULTILINE)
 
 
@@ -59,6 +60,8 @@ class TableParser:
     def parse(self, first: int, text: str) -> Iterator[Batch]:
         if self._unclosed:
             first, text = self._unclosed[0], self._unclosed[1] + text
+        elif not self._split_on_blank and (rest := text.lstrip("\n")):  # Where the header was.
+            first, text = first + len(text) - len(rest), rest
         if self._unclosed or (rows := self._regular(first, text)) is None:
             rows = self._line_by_line(first, text, more=True)
         yield rows
@@ -69,28 +72,37 @@ class TableParser:
 
     def _regular(self, first: int, text: str) -> Batch | None:
         """The rows, split all at once, if each line is one full row of data."""
-        remarked = ("#" in text and _MAY_HOLD_COMMENT.search(text)) or "\t_\t_\t" in text
-        if remarked or (self._header and self._header in text) or self._places != self._chosen:
+        remarked = ("#" in text and _MAY_HOLD_COMMENT.search(text)) or (
+            "_" in text and "\t_\t_\t" in text
+        )
+        if (
+            remarked
+            or (self._header and self._header[0] in text and self._header in text)
+            or self._places != self._chosen
+        ):
             return None
         numbers, observation = None, self._columns.observation
-        if '"' not in text and self._delimiter.isascii():
-            if not (grid := Grid(text, self._delimiter, self._width)).is_regular:
+        delimiter, numeric = self._delimiter, observation if self._vocabulary.measured else []
+        if '"' not in text and delimiter.isascii() and not delimiter.isalnum():
+            grid = Grid(text, delimiter, self._width, numeric, self._mark or ".")
+            if not grid.is_regular or (delimiter == WHITESPACE and _PADDING.search(text)):
                 return None
-            cells, lettered = cache(grid.cells), grid.is_lettered
-            if self._vocabulary.measured and self._mark != ",":
-                numbers = grid.floats(observation)
+            cells, lettered, numbers = cache(grid.cells), grid.is_lettered(), grid.numbers
         elif rows := self._quoted_rows(text):
             cells, lettered = cache(lambda index: [row[index].strip() for row in rows]), True
         else:
             return None
         if self._may_have_summary and lettered and _SUMMARY.search("\n".join(cells(0))):
             return None
-        if numbers is None and (
-            not all(self._telling_names.isdisjoint(cells(index)) for index in self._chosen)
-            or ("" in cells(observation[0]) and any(map(is_empty_row, text.split("\n")[:-1])))
-        ):
+        if numbers is None:
+            if not all(self._telling_names.isdisjoint(cells(index)) for index in self._chosen):
+                return None
+            has_gap, count = "" in cells(observation[0]), len(cells(observation[0]))
+        else:
+            has_gap, count = bool(np.isnan(numbers[:, 0]).any()), len(numbers)
+        if has_gap and any(map(is_empty_row, text.split("\n")[:-1])):
             return None
-        return self._rows(cells, range(first, first + text.count("\n")), {}, numbers)
+        return self._rows(cells, range(first, first + count), {}, numbers)
 
     def _quoted_rows(self, text: str) -> list[list[str]] | None:
         if self._delimiter in ("\t", WHITESPACE):
@@ -205,7 +217,7 @@ class TableParser:
             rows = Batch(values, lines=lines, contents=_Contents(cells, observation, len(lines)))
         for role, index in self._columns.roles.items():
             given = cells(index)
-            setattr(rows, f"{role}s", [cell or None for cell in given] if "" in given else given[:])
+            setattr(rows, f"{role}s", given if all(given) else [cell or None for cell in given])
         for row, rejection in rejected.items():
             rows.reject(row, *rejection)
         return rows
