@@ -57,8 +57,8 @@ def _array_rows(file: IO[bytes]) -> _Rows:
     elif array.ndim == 1:
         array = array[:, None]
     for first in range(0, len(array), _ROWS_AT_ONCE):
-        part = array[first : first + _ROWS_AT_ONCE]
-        yield from (part.astype(str) if part.dtype.kind == "S" else part).tolist()
+        for row in array[first : first + _ROWS_AT_ONCE].tolist():
+            yield [cell.decode() if type(cell) is bytes else cell for cell in row]
 
 
 def _parquet_rows(file: IO[bytes]) -> _Rows:

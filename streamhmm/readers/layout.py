@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import compress, islice
+from itertools import compress, islice, pairwise
 
 from streamhmm.readers.numbers import is_number
 from streamhmm.readers.options import InputError, ReadOptions, column_number
@@ -50,6 +50,11 @@ class TextLayout:
 
 def name_key(name: str) -> str:
     return " ".join(name.casefold().split())
+
+
+def telling_names(names: list[str], vocabulary: Vocabulary) -> set[str]:
+    """Those that no row of data would hold. Two of them in a row make it a header."""
+    return {name for name in names if name and not vocabulary.suggests_data(name)}
 
 
 def row_numbers(cells: list[str]) -> bool:
@@ -191,7 +196,7 @@ class Survey:
         if len(split(header[1], delimiter)) == 1 and self._has_decimal_commas():
             self._use(None)
         layout = self._layout_under(header)
-        layout.confirmed = layout.skipped[-1:] in ([header], [])
+        layout.confirmed = layout.skipped[-1:] in ([layout.header], [])
         return layout
 
     def _has_decimal_commas(self) -> bool:
@@ -257,12 +262,16 @@ class Survey:
     def _layout_under(self, header: Line | None) -> TextLayout:
         if header is None:
             return TextLayout(self._delimiter, skipped=self._hint, rows=self._rows)
+        headers = self._headers_like(header)
+        header = self._sample[headers[0]] if headers and header in self._sample else header
         start = end = sum(line[0] <= header[0] for line in self._sample)
         while end < start + _MOST_ROWS_UNDER_NAMES and self._continues_header(end):
             end += 1
-        above, below = self._sample[:end], self._sample[end:]
+        # Another table may follow, whose rows say nothing of this one.
+        last = next((at for at in headers if at >= end and self._sample[at][1] != header[1]), None)
+        above, below = self._sample[:end], self._sample[end:last]
         layout = TextLayout(self._delimiter, header=header, skipped=self._hint + above)
-        layout.rows = self._rows[end:]
+        layout.rows = self._rows[end:last]
         names = self._names(split(header[1], self._delimiter), self._rows[:end])
         width = _commonest(map(len, layout.rows))
         if width == len(names) + 1 and not any(layout.column(len(names))):
@@ -276,6 +285,16 @@ class Survey:
             layout.rows = [split(line, None) for _, line in below]
         layout.names = names
         return layout
+
+    def _headers_like(self, header: Line) -> list[int]:
+        """The positions of the rows that share several of its names, and head a table."""
+        names = telling_names(split(header[1], self._delimiter), self._vocabulary)
+        return [
+            position
+            for position, (row, after) in enumerate(pairwise([*self._rows, []]))
+            if self._sample[position] == header
+            or (len(names.intersection(row)) > 1 and len(after) == len(row))
+        ]
 
     def _continues_header(self, position: int) -> bool:
         """Whether a row is unlike the data below it in every column, as a row of units is."""

@@ -11,7 +11,7 @@ import numpy as np
 from streamhmm.base.arrays import Floats
 from streamhmm.engine import Batch, Rejection
 from streamhmm.readers.columns import Columns
-from streamhmm.readers.layout import TextLayout
+from streamhmm.readers.layout import TextLayout, telling_names
 from streamhmm.readers.numbers import NumberColumn, as_floats, decimal_mark, is_number
 from streamhmm.readers.options import InputError, ReadOptions
 from streamhmm.readers.splitting import WHITESPACE, Grid, is_empty_row, split_plainly, split_quoted
@@ -37,8 +37,7 @@ class TableParser:
         #: The columns that are read, and their places in the table at hand, of perhaps several.
         self._chosen = self._places = [*columns.observation, *columns.roles.values()]
         self._names = layout.names or []
-        self._telling_names = {name for name in self._names if not vocabulary.suggests_data(name)}
-        self._telling_names.discard("")
+        self._telling_names = telling_names(self._names, vocabulary)
         # "Total" is a word like any other where words are data.
         worded = [*columns.observation, columns.roles.get("stream"), columns.roles.get("label")]
         self._may_have_summary = 0 not in worded

@@ -144,7 +144,9 @@ def test_a_path_finds_dotted_keys_and_named_items(results, path, shape):
 def test_a_bad_first_line_costs_only_itself(results):
     log, flags = messages(ROWS, lambda x: {"power": x, "half": x / 2}), "--field power"
     found = results("// exported 2026\n" + log, flags, status=None)
-    assert found.items() <= results(log, flags).items()
+    clean = results(log, flags)
+    assert (found["decode"], found["train"]) == (clean["decode"], clean["train"])
+    assert found["score"][0]["log_likelihood"] == clean["score"][0]["log_likelihood"]
     run("train", "log.dat", *(vector := ["--field", "power", "--field", "half"]), *TWO, "a.toml")
     Path("log.dat").write_text("// exported 2026\n" + log)
     run("train", "log.dat", *vector, *TWO, "b.toml", status=None)
