@@ -78,10 +78,8 @@ class Parser:
             batch.streams = given if own is None else list(map(self._named, given, own))
         return batch
 
-    def stream(self, message: Message | bytes) -> str | None:
+    def stream(self, message: Message) -> str | None:
         """The stream that a message belongs to. None for a list, whose items may differ."""
-        if isinstance(message, bytes):
-            message = Message(0.0, None, message)
         if message.stream and not (message.weak or self._fields.stream_given):
             return stream_of(message.stream)
         (document,) = read_documents([message.payload])

@@ -60,7 +60,7 @@ def scan_cells(
                 while True:
                     byte = text[np.uint64(at)]
                     if np.uint8(byte - _ZERO) <= 9 and digits < _ROOM_FOR_A_DIGIT:
-                        digits = 10 * digits + (np.int64(byte) - _ZERO)
+                        digits = 10 * digits + int(np.int64(byte) - _ZERO)
                     elif byte == mark and point < 0 and mark != delimiter:
                         point = at
                     else:

@@ -26,7 +26,7 @@ def in_order_of_time(
     start: list[Batch] = []
     for batch in batches:
         start.append(batch)
-        if live or sum(map(len, start)) >= _ROWS_JUDGED:
+        if live or not (batch.times or batch.rejected) or sum(map(len, start)) >= _ROWS_JUDGED:
             break
     batches = chain(start, batches)
     if not any(batch.times for batch in start) or any(batch.seqs or batch.runs for batch in start):

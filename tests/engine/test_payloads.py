@@ -15,6 +15,7 @@ from streamhmm.engine import (
     Options,
     Parser,
 )
+from streamhmm.engine.events import Message
 from tests.support.engine import decode, model_m, parse, payload, pick, send
 
 CASINO = load("casino")
@@ -182,7 +183,7 @@ def test_garbage_gives_the_same_strict_records_together_and_alone(model):
     assert records == [record for each in sent for record in send(alone, each)]
     assert {"posterior", "decision", "error"} <= {each["type"] for each in records}
     for each in sent[:500]:
-        if stream := together.parser.stream(each):
+        if stream := together.parser.stream(Message(0.0, None, each)):
             assert send(Engine(model), each)[0]["stream"] == stream
     for name in together.streams:
         assert together.streams.export(name) == alone.streams.export(name)
