@@ -18,6 +18,7 @@ from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import UNLABELLED, Outline
 from streamhmm.emissions.file_keys import read_features
 from streamhmm.emissions.moments import layout_for
+from streamhmm.emissions.observations import columns_of, has_columns, named_cells
 from streamhmm.emissions.parameters import distinct_names
 from streamhmm.emissions.rivals import Rivals, SymbolRivals
 from streamhmm.emissions.rules import Rules
@@ -62,7 +63,17 @@ class Categorical(TableEmission):
         return {"table": self.table, "symbols": self.symbols, "unknown": self.unknown}
 
     def encode_leniently(self, values: Any) -> tuple[Encoded, dict[int, str]]:
-        return self.alphabet.encode_leniently(values)
+        reasons: dict[int, str] = {}
+        if self.features:
+            first = values[0] if isinstance(values, list) and values else None
+            if has_columns(values, self.features) or named_cells(first) is not None:
+                (values,), reasons = columns_of(values, 1, self.features)
+        codes, faults = self.alphabet.encode_leniently(values)
+        return codes, dict(sorted((faults | reasons).items())) if reasons else faults
+
+    @property
+    def column_kinds(self) -> tuple[Alphabet]:  # type: ignore[override]
+        return (self.alphabet,)
 
     def present(self, encoded: Encoded) -> list[Any]:
         return self.alphabet.present(encoded)
@@ -78,6 +89,16 @@ class Categorical(TableEmission):
 
     def missing(self, encoded: Encoded) -> NDArray[np.bool_]:
         return np.asarray(encoded == self.alphabet.missing)
+
+    def cumulative(self, rows: Encoded) -> tuple[Floats, Floats]:
+        """In the order of `symbols`."""
+        sums = np.pad(self._cumulative.T, ((1, 1), (0, 0)), constant_values=((0, np.nan), (0, 0)))
+        through = sums[rows + 1, :, None]
+        return np.where(np.isnan(through), np.nan, sums[rows, :, None]), through
+
+    def predicted_mean(self, weights: Floats, row: Encoded) -> Floats:
+        numbers = [np.nan if isinstance(symbol, str) else symbol for symbol in self.symbols]
+        return np.array([weights @ self.table @ np.array(numbers, np.float64)])
 
     def facts(self) -> dict[str, Any]:
         never = np.flatnonzero(self.table.max(axis=0) == 0)
@@ -124,9 +145,12 @@ class CategoricalEstimator(TableEstimator[Categorical]):
             # Symbols are dealt to the states, and some steps at random in case states are the more.
             path = (rng.permutation(len(emission.symbols) + 1) % n)[sample]
             return np.where(rng.random(len(path)) < 0.2, rng.integers(n, size=len(path)), path)
-        commonest = np.argsort(-np.bincount(sample), kind="stable")[:_COMMONEST_SYMBOLS]
-        shares = window_means(np.asarray(sample[:, None] == commonest, np.float64), window)
+        shares = window_means(self.points(emission, sample), window)
         return cluster_windows(np.sqrt(shares), window, n, restart, rng)[: len(sample)]
+
+    def points(self, emission: Categorical, sample: Encoded) -> Floats:
+        commonest = np.argsort(-np.bincount(sample), kind="stable")[:_COMMONEST_SYMBOLS]
+        return np.asarray(sample[:, None] == commonest, np.float64)
 
     def doubt(self, steps: int, n_states: int) -> float:
         return 0.3 * steps / n_states

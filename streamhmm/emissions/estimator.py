@@ -7,11 +7,12 @@ of it, `reordered` copies that to every state, and `guess_path` sets the states 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
@@ -19,6 +20,7 @@ from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.clustering import cluster_windows, standardised, window_means, window_size
 from streamhmm.emissions.distributions import probabilities_from_counts
 from streamhmm.emissions.emission import Emission, Encoded
+from streamhmm.emissions.free import Free
 from streamhmm.emissions.moments import zero_weights
 from streamhmm.emissions.rules import Rules
 
@@ -38,14 +40,20 @@ _WINDOWS = (1, 8, 1, 1, 32, 1, 3)
 class Outline(NamedTuple):
     """What is known of an emission before any of its parameters."""
 
+    #: This and `features` leave out the inputs.
     width: int
     features: Sequence[str] | None
     alphabet: Alphabet | None
     components: int | None
+    order: int = 0
+    inputs: Sequence[str] = ()
+    #: Where each feature has a family of its own: its name, and its alphabet if it has one.
+    kinds: Mapping[str, str] | None = None
+    alphabets: Mapping[str, Alphabet] | None = None
 
 
 class Estimator(ABC, Generic[Family]):
-    #: Which of symbols, unknown, components, covariance and variance_floor the family takes.
+    #: Which of symbols, unknown, components, covariance, variance_floor, order and inputs it takes.
     options: tuple[str, ...] = ()
     #: The parts that can be frozen on their own.
     freezable: tuple[str, ...] = ()
@@ -55,6 +63,8 @@ class Estimator(ABC, Generic[Family]):
     features_name_states = False
     #: Whether the tally is counts in the shape of `smoothed`, which smoothing alone can settle.
     tally_is_table = False
+    #: The answer of `readings` for each feature.
+    is_unbounded = True
 
     @abstractmethod
     def template(self, outline: Outline) -> Family:
@@ -97,13 +107,32 @@ class Estimator(ABC, Generic[Family]):
         """The nearest parameters that `estimate` could give."""
         return emission
 
-    def scaled(self, rules: Rules, encoded: Encoded) -> Rules:
+    def scaled(self, rules: Rules, encoded: Encoded, emission: Any = None) -> Rules:
         """The rules with any default that depends on the data; `rules` itself if there is none."""
         return rules
 
     def free_parameters(self, emission: Family, rules: Rules) -> int:
         """`n_parameters`, less those that are frozen or shared."""
         return emission.n_parameters
+
+    def free(self, emission: Family, rules: Rules) -> Free:
+        """The parameters that `free_parameters` counts, and the way back to an emission."""
+        return Free(np.empty(0), lambda _: emission)
+
+    def options_of(self, emission: Family) -> set[str]:
+        """The `options` and `freezable` parts that mean something for this emission."""
+        return {*self.options, *self.freezable}
+
+    def readings(self, emission: Family) -> NDArray[np.bool_]:
+        """Which emitted features are numbers without bounds, whose range is worth learning."""
+        return np.full(emission.emitted or 1, self.is_unbounded)
+
+    def continuous(self, emission: Family) -> NDArray[np.bool_]:
+        """Which emitted features have a density, which could collapse on equal values."""
+        kinds = emission.column_kinds[: emission.emitted or 1]
+        return np.array(
+            [not getattr(kind, "whole", True) and emission.generative for kind in kinds]
+        )
 
     def least_shard(self, emission: Family) -> int:
         """With fewer observations than this, a tally would cost more than they do."""
@@ -113,7 +142,7 @@ class Estimator(ABC, Generic[Family]):
         """Whether a restart can find anything new."""
         return n_states > 1
 
-    def points(self, sample: Encoded) -> Floats:
+    def points(self, emission: Family, sample: Encoded) -> Floats:
         """The observations on a scale where distance means difference."""
         return standardised(sample)
 
@@ -121,7 +150,7 @@ class Estimator(ABC, Generic[Family]):
         self, emission: Family, sample: Encoded, restart: int, rng: Generator
     ) -> Integers:
         """A state for each step, which differs from one restart to the next."""
-        points, n = self.points(sample), emission.n_states
+        points, n = self.points(emission, sample), emission.n_states
         if (window := window_size(_WINDOWS, restart, len(sample), n)) > 1:
             means, squares = window_means(points, window), window_means(points**2, window)
             points = np.hstack([means, np.sqrt(np.maximum(squares - means**2, 0.0))])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamhmm.base.arrays import Floats
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.wording import listing
 from streamhmm.emissions.rivals import Rivals, group_key
 from streamhmm.emissions.vectors import spacious_table
@@ -37,7 +37,7 @@ class FeatureRivals(Rivals):
         width, kinds = len(names), ratios.shape[-1]
         self._names, self._centres, self._deviations = names, centres, deviations
         self._kinds = kinds
-        self._groups = np.array_split(np.arange(width), min(width, _MOST_GROUPS))
+        self._groups = feature_groups(width)
         self.weights = np.full(len(self._groups) * kinds, 1 / (len(self._groups) * kinds))
         changes = [f"mean[{{}}]{shift:+g}" for shift in _SHIFTS]
         changes += [f"spread[{{}}]*{scale:g}" for scale in _SCALES]
@@ -81,6 +81,10 @@ class FeatureRivals(Rivals):
             f"{names} strayed from {_rounded(centre, deviation)} by {size * deviation:.3g} "
             f"(root mean square), expected {deviation:.3g}"
         )
+
+
+def feature_groups(width: int) -> list[Integers]:
+    return np.array_split(np.arange(width), min(width, _MOST_GROUPS))
 
 
 def reading_rivals(

@@ -40,10 +40,10 @@ def symbol_codes(by_symbol: Field, alphabet: Alphabet) -> list[int]:
     return list(codes)
 
 
-def read_features(top: Field) -> list[str] | None:
-    if "features" not in top:
+def read_features(top: Field, key: str = "features") -> list[str] | None:
+    if key not in top:
         return None
-    field = top["features"]
+    field = top[key]
     return [field.value] if isinstance(field.value, str) else [f.text() for f in field.items()]
 
 

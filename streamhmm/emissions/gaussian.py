@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -15,21 +15,22 @@ from streamhmm.base.errors import ModelError
 from streamhmm.base.fields import Document, Field
 from streamhmm.emissions.clustering import locate
 from streamhmm.emissions.emission import Encoded
-from streamhmm.emissions.estimator import Estimator, Outline
+from streamhmm.emissions.estimator import Estimator, Outline, estimator_of
 from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, lone_or_list, read_features, read_width
-from streamhmm.emissions.moments import Moments, measure, ratio
+from streamhmm.emissions.free import Free, between, joined
+from streamhmm.emissions.free import spreads as free_spreads
+from streamhmm.emissions.moments import Moments, incomplete_rows, measure, ratio
 from streamhmm.emissions.parameters import by_state, float_array, read_only, require
+from streamhmm.emissions.registry import built_in_class
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
-from streamhmm.emissions.vectors import Density, Marginals, VectorEmission
-from streamhmm.kernels.densities import count_unfit, diagonal_gaussian, full_gaussian, pack_by_state
+from streamhmm.emissions.vectors import Density, Marginals, VectorEmission, too_large
+from streamhmm.kernels.densities import diagonal_gaussian, full_gaussian, pack_by_state
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 #: Below this eigenvalue of a correlation matrix, rounding would decide the density.
 _LEAST_EIGENVALUE = 1e-14
-#: In training, the square of a larger reading could overflow.
-_LARGEST_READING = 1e140
 _FLOOR_OF_SPREAD = 1e-6
 #: With only a few distinct values, the step between them says little about their rounding.
 _MOST_FLOOR_OF_SPREAD = 1e-2
@@ -47,6 +48,7 @@ class Gaussian(VectorEmission):
     """
 
     kind = "gaussian"
+    file_keys = ("order", "inputs")
 
     def __init__(
         self,
@@ -73,7 +75,11 @@ class Gaussian(VectorEmission):
         self.covariances: Floats | None = None if matrices is None else read_only(matrices)
 
     @classmethod
-    def read(cls, top: Field, states: list[Field]) -> Self:
+    def read(cls, top: Field, states: list[Field]) -> Any:
+        if top.value.get("order", 0) != 0 or "inputs" in top:
+            if cls is not Gaussian:
+                top.fail(f"a {cls.kind} model has no `order` or `inputs`; remove them")
+            return built_in_class("Autoregressive").read(top, states)
         arguments = read_gaussians(top, [state["emit"] for state in states])
         return cls(**arguments, features=read_features(top))
 
@@ -103,19 +109,42 @@ class Gaussian(VectorEmission):
 
     def rivals(self, baseline: int) -> Rivals:
         state = slice(baseline, baseline + 1)
-        names = self._feature_names()
+        names = self.spoken_names
         return reading_rivals(np.ones(1), self.means[state], self.variances[state], names)
+
+    def differences(self, rows: Encoded, reference: int, shifts: Any = 0.0) -> Floats:
+        """As (a - b)(a + b) for a**2 - b**2. `shifts` move the means, by row and state."""
+        offsets = rows - self.means[reference]
+        gaps = np.broadcast_to(
+            self.means[reference] - self.means - shifts, (len(rows), *self.means.shape)
+        )
+        logs = np.zeros((len(rows), self.n_states))
+        complete = np.flatnonzero(~np.isnan(rows).any(axis=1)), np.ones(self.width, np.bool_)
+        for alike, present in (complete, *incomplete_rows(rows)):
+            own, apart = offsets[alike][:, None, present], gaps[alike][:, :, present]
+            factors, normalisers = self._factors(present)
+            b = _whitened(factors[reference, None], own)
+            excess = _whitened(factors - factors[reference], own) + _whitened(factors, apart)
+            squares = np.ascontiguousarray(excess * (excess + 2 * b)).sum(axis=2)
+            logs[alike] = normalisers[reference] - normalisers - squares
+        return logs
+
+    def cumulative(self, rows: Encoded, shifts: Any = 0.0) -> tuple[Floats, Floats]:
+        from scipy.special import ndtr
+
+        with np.errstate(over="ignore"):
+            below = ndtr((rows[:, None] - self.means - shifts) / np.sqrt(self.variances))
+        return below, below
+
+    def predicted_mean(self, weights: Floats, row: Encoded) -> Floats:
+        return weights @ self.means
 
     def describe(self, state: int) -> str:
         return self._by_feature(describe_readings(self.means[state], self.variances[state]))
 
     @classmethod
     def untrainable(cls, encoded: Encoded) -> dict[int, str]:
-        if not count_unfit(encoded, -_LARGEST_READING, _LARGEST_READING, False):
-            return {}
-        positions = np.flatnonzero((np.abs(encoded) > _LARGEST_READING).any(axis=1))
-        reason = f"it is too large to train on: the limit is {_LARGEST_READING:g}"
-        return dict.fromkeys(positions.tolist(), reason)
+        return too_large(encoded)
 
     @cached_property
     def _density(self) -> Callable[[Floats], Floats]:
@@ -127,15 +156,34 @@ class Gaussian(VectorEmission):
         return Density(diagonal_gaussian, packed, self.n_states)
 
     def _full_density(self, present: NDArray[np.bool_]) -> Density:
-        assert self.covariances is not None
+        whitening, normalisers = self.whitening(present)
+        rows, columns = np.tril_indices(whitening.shape[1])
+        parts = [normalisers[:, None], self.means[:, present], whitening[:, rows, columns]]
+        return Density(full_gaussian, pack_by_state(np.hstack(parts)), self.n_states)
+
+    def whitening(self, present: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        """For each state, W and c such that the log-density is -c - |W (x - mean)|**2."""
+        factors, normalisers = self._factors(present)
+        is_diagonal = factors.ndim == 2
+        return factors[:, None] * np.eye(factors.shape[1]) if is_diagonal else factors, normalisers
+
+    def _factors(self, present: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        """`whitening`, with only the diagonal of W if the features are independent."""
         deviations = np.sqrt(self.variances[:, present])
-        factors = np.linalg.cholesky(_correlations(self.covariances[:, present][:, :, present]))
-        whitening = np.linalg.inv(factors) * (math.sqrt(0.5) / deviations[:, None, :])
-        logs = np.log(np.diagonal(factors, axis1=1, axis2=2)) + np.log(deviations)
-        normalisers = (logs + _LOG_ROOT_TWO_PI).sum(axis=1, keepdims=True)
-        rows, columns = np.tril_indices(deviations.shape[1])
-        parameters = np.hstack([normalisers, self.means[:, present], whitening[:, rows, columns]])
-        return Density(full_gaussian, pack_by_state(parameters), self.n_states)
+        factors, logs = math.sqrt(0.5) / deviations, np.log(deviations)
+        if self.covariances is not None:
+            lower = np.linalg.cholesky(_correlations(self.covariances[:, present][:, :, present]))
+            factors = np.linalg.inv(lower) * factors[:, None, :]
+            logs += np.log(np.diagonal(lower, axis1=1, axis2=2))
+        return factors, (logs + _LOG_ROOT_TWO_PI).sum(axis=1)
+
+
+def _whitened(factors: Floats, offsets: Floats) -> Any:
+    """Adds in one order, whatever the number of rows."""
+    if factors.ndim == 2:
+        return factors * offsets
+    columns = (factors[:, :, j] * offsets[:, :, j, None] for j in range(factors.shape[2]))
+    return sum(columns, 0.0 * offsets)
 
 
 def describe_readings(means: Floats, variances: Floats) -> list[str]:
@@ -206,7 +254,7 @@ def _read_spread(part: Field, width: int, full: bool) -> Any:
     return np.diag(variances) if full else variances
 
 
-def _default_floor(values: Floats) -> Floats:
+def default_floor(values: Floats) -> Floats:
     """A millionth of each feature's variance, or the variance of its rounding if that is more."""
     medians, spreads, steps = locate(values)
     scales = np.where(spreads > 0, spreads, np.where(medians != 0, np.abs(medians), 1.0))
@@ -237,10 +285,12 @@ def _floored_matrices(matrices: Floats, floor: Floats) -> Floats:
 
 
 class GaussianEstimator(Estimator[Gaussian]):
-    options: tuple[str, ...] = ("covariance", "variance_floor")
+    options: tuple[str, ...] = ("covariance", "variance_floor", "order", "inputs")
     freezable = ("means", "variances")
 
-    def template(self, outline: Outline) -> Gaussian:
+    def template(self, outline: Outline) -> Any:
+        if outline.order or outline.inputs:
+            return estimator_of(built_in_class("Autoregressive")).template(outline)
         return Gaussian(np.ones((1, outline.width)), 1.0, features=outline.features)
 
     def pooled(self, template: Gaussian, encoded: Encoded, rules: Rules) -> Gaussian:
@@ -250,9 +300,9 @@ class GaussianEstimator(Estimator[Gaussian]):
         one = gaussian_of(medians[None], variances[None], template.features)
         return self.constrained(one, rules)
 
-    def scaled(self, rules: Rules, encoded: Encoded) -> Rules:
+    def scaled(self, rules: Rules, encoded: Encoded, emission: Any = None) -> Rules:
         given = rules.variance_floor is not None
-        return rules if given else replace(rules, variance_floor=_default_floor(encoded))
+        return rules if given else replace(rules, variance_floor=default_floor(encoded))
 
     def passes(self, emission: Gaussian, encoded: Encoded) -> int:
         """One at least, since moments keep their precision only about nearby means."""
@@ -263,6 +313,13 @@ class GaussianEstimator(Estimator[Gaussian]):
         spreads = emission.n_parameters - means
         spreads = {"spherical": n, "tied": spreads // n}.get(rules.covariance or "", spreads)
         return means * ("means" not in rules.frozen) + spreads * ("variances" not in rules.frozen)
+
+    def free(self, emission: Gaussian, rules: Rules) -> Free:
+        now = {"means": emission.means, "spreads": spreads_of(emission)}
+        pieces = {} if "means" in rules.frozen else {"means": between(emission.means)}
+        if "variances" not in rules.frozen:
+            pieces["spreads"] = free_spreads(now["spreads"], rules.covariance)
+        return joined(pieces, lambda own: gaussian_of(**now | own, features=emission.features))
 
     def gather(self, emission: Gaussian, encoded: Encoded, weights: Floats) -> Moments:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -278,10 +335,10 @@ class GaussianEstimator(Estimator[Gaussian]):
             means = np.where(visited, tally.means, means)
         if "variances" not in rules.frozen:
             scatter, weights = tally.scatter_about(means), tally.weights
-            if rules.covariance in ("spherical", "tied"):
-                pooled = 1 if rules.covariance == "spherical" else 0
-                scatter = scatter.sum(axis=pooled, keepdims=True)
-                weights = weights.sum(axis=pooled, keepdims=True)
+            if rules.covariance == "tied":
+                scatter, weights = rules.over_states(scatter), rules.over_states(weights)
+            elif rules.covariance == "spherical":
+                scatter, weights = (each.sum(axis=1, keepdims=True) for each in (scatter, weights))
             weights = weights if spreads.ndim == 2 else weights[:, :, None]
             spreads = np.where(weights > rules.least_count, ratio(scatter, weights), spreads)
             floor = rules.variance_floor

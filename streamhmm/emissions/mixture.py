@@ -23,6 +23,7 @@ from streamhmm.emissions.estimator import (
 )
 from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, read_features
+from streamhmm.emissions.free import Free, joined, shares
 from streamhmm.emissions.gaussian import GAUSSIAN, Gaussian, describe_readings, read_gaussians
 from streamhmm.emissions.moments import Moments, zero_weights
 from streamhmm.emissions.parameters import StateError, float_array, read_only
@@ -104,12 +105,32 @@ class GaussianMixture(VectorEmission):
         each = self.components.n_parameters // self.components.n_states
         return int(np.count_nonzero(self.weights)) * (each + 1) - self.n_states
 
+    def replace(self, **changes: Any) -> Self:
+        grouped = _grouped(self.components.parameters(), self.n_states)
+        return super().replace(**grouped | changes)
+
     def _density(self, xs: Floats) -> Floats:
+        return self._mixed(self.components.log_likelihoods(xs), xs)
+
+    def _mixed(self, logs: Floats, xs: Floats) -> Floats:
         cells, table = spacious_table(len(xs), self.n_states)
         tile = np.zeros(TILE * self.weights.shape[1])
-        logs = self.components.log_likelihoods(xs)
         mix_components(LAYOUT, logs, self._log_weights, xs, tile, cells)
         return table
+
+    def differences(self, rows: Encoded, reference: int) -> Floats:
+        used, logs = np.flatnonzero(self.weights), np.full((len(rows), self.weights.size), -np.inf)
+        logs[:, used] = GAUSSIAN.reordered(self.components, used).split_logs(rows)[0]
+        mixed = self._mixed(logs, rows)
+        return mixed - mixed[:, reference, None]
+
+    def cumulative(self, rows: Encoded) -> tuple[Floats, Floats]:
+        each = self.components.cumulative(rows)[0].reshape(len(rows), *self.means.shape)
+        below = (each * self.weights[:, :, None]).sum(axis=2)
+        return below, below
+
+    def predicted_mean(self, weights: Floats, row: Encoded) -> Floats:
+        return np.asarray((weights[:, None] * self.weights).ravel() @ self.components.means)
 
     def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         chosen = draw_columns(np.cumsum(self.weights, axis=1), path, rng)
@@ -117,7 +138,7 @@ class GaussianMixture(VectorEmission):
 
     def rivals(self, baseline: int) -> Rivals:
         used = baseline, self.weights[baseline] > 0
-        names = self._feature_names()
+        names = self.spoken_names
         return reading_rivals(self.weights[used], self.means[used], self.variances[used], names)
 
     def describe(self, state: int) -> str:
@@ -147,18 +168,22 @@ def _alike(weights: Floats, one: Gaussian, features: Sequence[str] | None) -> Ga
 class MixtureEstimator(Estimator[GaussianMixture]):
     """The tally is the moments of all components."""
 
-    options = ("components", *GAUSSIAN.options)
+    options = ("components", "covariance", "variance_floor")
     freezable = (*GAUSSIAN.freezable, "weights")
 
     def template(self, outline: Outline) -> GaussianMixture:
         count = outline.components or 2
-        return _alike(np.full((1, count), 1 / count), GAUSSIAN.template(outline), outline.features)
+        return _alike(
+            np.full((1, count), 1 / count),
+            GAUSSIAN.template(Outline(*outline[:4])),
+            outline.features,
+        )
 
     def pooled(self, template: GaussianMixture, encoded: Encoded, rules: Rules) -> GaussianMixture:
         one = GAUSSIAN.pooled(template.components, encoded, rules)
         return _alike(template.weights, one, template.features)
 
-    def scaled(self, rules: Rules, encoded: Encoded) -> Rules:
+    def scaled(self, rules: Rules, encoded: Encoded, emission: Any = None) -> Rules:
         return GAUSSIAN.scaled(rules, encoded)
 
     def starts_differ(self, n_states: int) -> bool:
@@ -171,6 +196,21 @@ class MixtureEstimator(Estimator[GaussianMixture]):
         used = np.flatnonzero(emission.weights)
         gaussians = GAUSSIAN.free_parameters(GAUSSIAN.reordered(emission.components, used), rules)
         return gaussians + (len(used) - emission.n_states) * ("weights" not in rules.frozen)
+
+    def free(self, emission: GaussianMixture, rules: Rules) -> Free:
+        used = emission.weights.ravel() > 0
+        pieces = {
+            "parts": GAUSSIAN.free(
+                GAUSSIAN.reordered(emission.components, np.flatnonzero(used)), rules
+            )
+        }
+        pieces |= {} if "weights" in rules.frozen else {"weights": shares(emission.weights)}
+
+        def build(own: dict[str, Any]) -> GaussianMixture:
+            parts = GAUSSIAN.reordered(own["parts"], np.maximum(np.cumsum(used) - 1, 0))
+            return _mixture_of(own.get("weights", emission.weights), parts, emission.features)
+
+        return joined(pieces, build)
 
     def seeded(
         self,

@@ -106,20 +106,18 @@ def measure(
     """The moments of `values` in each state, with what is missing filled in as EM expects it."""
     if covariances is None:
         return _present(values, weights, centres, crossed=False)
-    whole, completed = np.ones(len(values), np.bool_), []
-    for alike, present in incomplete_rows(values):
-        whole[alike] = False
-        if present.any():
-            completed.append(_completed(centres, covariances, values[alike], weights[alike]))
-    if not whole.all():
-        values, weights = values[whole], weights[whole]
+    partial = [alike for alike, present in incomplete_rows(values) if present.any()]
+    completed = [_completed(centres, covariances, values[rows], weights[rows]) for rows in partial]
+    if partial:
+        values = values.copy()
+        values[np.concatenate(partial)] = np.nan
     return sum(completed, _present(values, weights, centres, crossed=True))
 
 
 def incomplete_rows(values: Floats) -> Iterator[tuple[Integers, NDArray[np.bool_]]]:
     """Each set of rows that lack the same features, with a mask of those that they have."""
     if (missing := np.isnan(values)).any():
-        rows = np.flatnonzero(missing.any(axis=1))
+        rows = np.unique(np.flatnonzero(missing) // values.shape[1])
         patterns = missing[rows].view(f"V{values.shape[1]}").ravel()
         order = np.argsort(patterns, kind="stable")
         changes = np.flatnonzero(patterns[order[1:]] != patterns[order[:-1]]) + 1

@@ -9,9 +9,11 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
 from streamhmm.base.fields import Document, Field
 from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.clustering import standardised
+from streamhmm.emissions.distributions import log_of
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import Outline
 from streamhmm.emissions.file_keys import read_features
@@ -77,6 +79,25 @@ class Multinomial(TableEmission, VectorEmission):
     def rivals(self, baseline: int) -> Rivals:
         return TallyRivals(self.table[baseline], self.alphabet.spellings)
 
+    def differences(self, rows: Encoded, reference: int) -> Floats:
+        logs = log_of(self._present_shares(rows))
+        terms = rows[:, None] * (logs - logs[:, reference, None])
+        return np.asarray(np.where(rows[:, None] > 0, terms, 0.0).sum(axis=2))
+
+    def cumulative(self, rows: Encoded) -> tuple[Floats, Floats]:
+        """Of each count, given the total."""
+        from scipy import stats
+
+        counts = stats.binom(np.nansum(rows, axis=1)[:, None, None], self._present_shares(rows))
+        return counts.cdf(rows[:, None] - 1), counts.cdf(rows[:, None])
+
+    def predictive(self, weights: Floats, row: Encoded) -> Any:
+        raise ModelError("a multinomial does not predict its total, nor therefore its counts")
+
+    def _present_shares(self, rows: Floats) -> Floats:
+        shares = ~np.isnan(rows[:, None]) * self.table
+        return ratio(shares, shares.sum(axis=2, keepdims=True))
+
     @cached_property
     def _density(self) -> Marginals:
         return Marginals(self._shares, self.width)
@@ -91,7 +112,7 @@ class MultinomialEstimator(TableEstimator[Multinomial]):
     takes_rows = True
 
     def template(self, outline: Outline) -> Multinomial:
-        width, features, alphabet, _ = outline
+        width, features, alphabet = outline[:3]
         named = alphabet is None or set(alphabet.spellings) == set(features or ())
         table = np.ones((1, width)) / width
         return Multinomial(table, features if named else alphabet, features=features)
@@ -101,7 +122,7 @@ class MultinomialEstimator(TableEstimator[Multinomial]):
         trials = int(np.clip(np.median(np.nansum(encoded, axis=1)), 1, LARGEST_RATE))
         return template.replace(table=sums[None] / sums.sum(), trials=trials)
 
-    def points(self, sample: Encoded) -> Floats:
+    def points(self, emission: Multinomial, sample: Encoded) -> Floats:
         return standardised(np.sqrt(ratio(sample, np.nansum(sample, axis=1, keepdims=True))))
 
     def pseudo_counts(self, emission: Multinomial) -> Floats:

@@ -30,8 +30,11 @@ class StateError(ModelError):
 class Immutable:
     """Each attribute can be set once."""
 
+    #: The attributes that the class gives a default, which an instance may replace as it is made.
+    _defaults: tuple[str, ...] = ()
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self.__dict__ or hasattr(type(self), name):
+        if name in self.__dict__ or (hasattr(type(self), name) and name not in self._defaults):
             self.__delattr__(name)
         self.__dict__[name] = value
 

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.fields import Document, Field
 from streamhmm.emissions.clustering import standardised
+from streamhmm.emissions.distributions import log_of
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import Estimator, Outline, weighted_logs
 from streamhmm.emissions.feature_rivals import rate_rivals
 from streamhmm.emissions.file_keys import lone_or_list, read_features, read_parameters
+from streamhmm.emissions.free import Free, between, joined
 from streamhmm.emissions.moments import feature_totals, ratio
 from streamhmm.emissions.parameters import by_state, require
 from streamhmm.emissions.rivals import Rivals
@@ -56,7 +58,22 @@ class Poisson(VectorEmission):
         return self._as_given(rng.poisson(self.rates[path]))
 
     def rivals(self, baseline: int) -> Rivals:
-        return rate_rivals(self.rates[baseline], self._feature_names())
+        return rate_rivals(self.rates[baseline], self.spoken_names)
+
+    def differences(self, rows: Encoded, reference: int) -> Floats:
+        logs, counts = log_of(self.rates), rows[:, None]
+        terms = np.where(counts > 0, counts * (logs - logs[reference]), 0.0)
+        terms -= (counts >= 0) * (self.rates - self.rates[reference])
+        return np.asarray(terms.sum(axis=2))
+
+    def cumulative(self, rows: Encoded) -> tuple[Floats, Floats]:
+        from scipy.special import pdtr
+
+        counts = rows[:, None]
+        return np.where(counts == 0, 0.0, pdtr(counts - 1, self.rates)), pdtr(counts, self.rates)
+
+    def predicted_mean(self, weights: Floats, row: Encoded) -> Floats:
+        return weights @ self.rates
 
     def describe(self, state: int) -> str:
         return self._by_feature([f"{rate:.5g} on average" for rate in self.rates[state]])
@@ -76,7 +93,7 @@ class PoissonEstimator(Estimator[Poisson]):
         rates = (np.nansum(encoded, axis=0) + 1.0) / (~np.isnan(encoded)).sum(axis=0)
         return template.replace(rates=np.minimum(rates, LARGEST_RATE)[None])
 
-    def points(self, sample: Encoded) -> Floats:
+    def points(self, emission: Poisson, sample: Encoded) -> Floats:
         return standardised(np.sqrt(sample))
 
     def gather(self, emission: Poisson, encoded: Encoded, weights: Floats) -> Floats:
@@ -85,7 +102,9 @@ class PoissonEstimator(Estimator[Poisson]):
     def estimate(self, emission: Poisson, tally: Floats, rules: Rules) -> Poisson:
         counts, sums = tally
         # Smoothing only keeps a rate off zero, so that it biases none of the others.
-        least = ratio(np.full(emission.width, min(rules.smoothing.emission, 1)), counts.sum(axis=0))
+        least = ratio(
+            np.full(emission.width, min(rules.smoothing.emission, 1)), rules.over_states(counts)
+        )
         rates = np.clip(ratio(sums, counts), np.minimum(least, emission.rates), LARGEST_RATE)
         moves = (counts > rules.least_count) & (emission.rates > 0)
         return emission.replace(rates=np.where(moves, rates, emission.rates))
@@ -95,6 +114,9 @@ class PoissonEstimator(Estimator[Poisson]):
 
     def log_likelihood(self, emission: Poisson, tally: Floats) -> float:
         return weighted_logs(tally[1], emission.rates) - float((tally[0] * emission.rates).sum())
+
+    def free(self, emission: Poisson, rules: Rules) -> Free:
+        return joined({"rates": between(emission.rates, 0.0)}, lambda own: emission.replace(**own))
 
     def centres(self, emission: Poisson) -> Floats:
         return emission.rates

@@ -4,6 +4,7 @@ A name is only ever looked up here, so no file can choose code to import. This m
 neither NumPy nor a family, which lets `--help` list the names at once.
 """
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
@@ -24,6 +25,8 @@ _BUILT_IN = {
     "multinomial": ("multinomial", "Multinomial"),
     "scores": ("scores", "Scores"),
 }
+#: Built in too, but chosen by other keys than the family's name.
+_VARIANTS = {"Autoregressive": "autoregressive", "Composite": "composite"}
 _families: "dict[str, type[Emission]]" = {}
 #: With those that a notebook's cell has since defined again, whose models stay usable.
 _registered: "set[type[Emission]]" = set()
@@ -49,8 +52,18 @@ def family_named(kind: str) -> "type[Emission]":
     return _families[kind]
 
 
+def family_for(emission: "str | Mapping[str, str]") -> "type[Emission]":
+    """The class for the name of a family, or for a name for each feature."""
+    return built_in_class("Composite") if isinstance(emission, Mapping) else family_named(emission)
+
+
 def built_in_class(name: str) -> "type[Emission]":
     """A module's `__getattr__`, which lends the families without loading those not in use."""
+    if name in _VARIANTS:
+        variant: type[Emission] = getattr(
+            import_module(f"streamhmm.emissions.{_VARIANTS[name]}"), name
+        )
+        return variant
     for kind, (_, class_name) in _BUILT_IN.items():
         if class_name == name:
             return family_named(kind)
@@ -73,6 +86,8 @@ def register_family(family: _Family) -> _Family:
 def require_registered(family: "type[Emission]") -> None:
     """Refuses a class that would come back from a file or a pickle as another, or not at all."""
     kind = getattr(family, "kind", None)
+    if family.__name__ in _VARIANTS and built_in_class(family.__name__) is family:
+        return
     if family not in _registered and not (kind in _BUILT_IN and family_named(kind) is family):
         raise ModelError(
             f"{family.__name__} is not a registered family; "

@@ -1,8 +1,8 @@
 """Fixed distortions of a baseline distribution, which alerts weigh the evidence for."""
 
 import zlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,36 @@ class Rivals:
         raise IndexError(k)
 
 
+class Source(NamedTuple):
+    """Some rivals, with the way to their rows, their weight, and what goes before their texts."""
+
+    rivals: Rivals
+    rows: Callable[[Any], Any]
+    weight: float = 1.0
+    key: str = ""
+    words: str = ""
+
+
+class JoinedRivals(Rivals):
+    """The rivals of several sources, side by side."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._sources = [source for source in sources if source.rivals.keys]
+        self._each = [(s, k) for s in self._sources for k in range(len(s.rivals.keys))]
+        total = sum(source.weight for source in self._sources)
+        self.weights = np.array([s.rivals.weights[k] * (s.weight / total) for s, k in self._each])
+        self.keys = [source.key + source.rivals.keys[k] for source, k in self._each]
+
+    def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
+        each = [source.rivals.measure(source.rows(encoded)) for source in self._sources]
+        logs, statistics = zip(super().measure(encoded), *each, strict=True)
+        return np.hstack(logs), np.hstack(statistics)
+
+    def describe(self, k: int, mean_statistic: float) -> str:
+        source, own = self._each[k]
+        return source.words + source.rivals.describe(own, mean_statistic)
+
+
 class OddsRivals(Rivals):
     """Each group of symbols becomes more or less likely against all the others."""
 
@@ -57,7 +87,7 @@ class OddsRivals(Rivals):
     def describe(self, k: int, mean_statistic: float) -> str:
         names = [self._names[index] for index in self.groups[k // len(_ODDS_FACTORS)]]
         subject = listing(names, 3) if len(names) == 1 else f"one of {listing(names, 3)}"
-        seen, expected = _percent(mean_statistic), _percent(self._expected[k])
+        seen, expected = percent(mean_statistic), percent(self._expected[k])
         return f"{subject} came up {seen} of the time, expected {expected}"
 
     def by_rival(self, by_group: Floats) -> Floats:
@@ -129,5 +159,5 @@ def _groups(probabilities: Floats) -> list[NDArray[np.intp]]:
     return [*groups, rest]
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{share:.0%}" if 0.095 <= share < 0.99 or share in (0, 1) else f"{100 * share:.3g}%"

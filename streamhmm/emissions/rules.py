@@ -1,9 +1,11 @@
 """The user's choices about how counts become parameters."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError
@@ -43,6 +45,26 @@ class Rules:
     variance_floor: Floats | None = None
     #: A state with no more expected observations than this keeps its parameters.
     least_count: float = 1e-100
+    #: For each feature, the least variance of its logarithm, or of its angle.
+    unitless_floor: Floats | None = None
+    #: The rules with the floors of each feature, where each has a family of its own.
+    by_feature: "tuple[Rules, ...] | None" = None
+    #: The emission holds the states of so many models, end to end, which share nothing.
+    models: int = 1
+
+    def of_feature(self, index: int) -> "Rules":
+        """For the family of one feature among several."""
+        if self.by_feature is not None:
+            own = self.by_feature[index]
+            floors = {"variance_floor": own.variance_floor, "unitless_floor": own.unitless_floor}
+            return replace(self, by_feature=None, **floors)  # type: ignore[arg-type]
+        floor = self.variance_floor
+        return self if floor is None else replace(self, variance_floor=floor[index : index + 1])
+
+    def over_states(self, values: Floats) -> Floats:
+        """For each state, the sum of `values` over the states of its model."""
+        grouped = values.reshape(self.models, -1, *values.shape[1:])
+        return np.asarray(grouped.sum(axis=1).repeat(grouped.shape[1], axis=0))
 
 
 def one_of(word: Any, known: Iterable[str], what: str) -> str:

@@ -90,6 +90,7 @@ class ScoresEstimator(Estimator[Scores]):
     """The user's classifier has nothing here to learn, and it fixes the order of the states."""
 
     takes_rows = features_name_states = True
+    is_unbounded = False
 
     def template(self, outline: Outline) -> Scores:
         return Scores(outline.width, features=outline.features)

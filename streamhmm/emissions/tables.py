@@ -12,6 +12,7 @@ from streamhmm.emissions.distributions import checked_rows
 from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.estimator import Estimator, Family, updated_rows, weighted_logs
 from streamhmm.emissions.file_keys import check_size, read_alphabet, symbol_codes, write_alphabet
+from streamhmm.emissions.free import Free, joined, shares
 from streamhmm.emissions.parameters import float_array, read_only
 from streamhmm.emissions.rules import Rules
 
@@ -65,6 +66,7 @@ class TableEstimator(Estimator[Family]):
     """The tally is (N, M) counts of each symbol."""
 
     tally_is_table = True
+    is_unbounded = False
 
     def estimate(self, emission: Family, tally: Floats, rules: Rules) -> Family:
         table = updated_rows(emission.table, tally, rules.smoothing.emission, rules)
@@ -81,6 +83,9 @@ class TableEstimator(Estimator[Family]):
 
     def centres(self, emission: Family) -> Floats:
         return (emission.table @ np.arange(len(emission.alphabet)))[:, None]
+
+    def free(self, emission: Family, rules: Rules) -> Free:
+        return joined({"table": shares(emission.table)}, lambda own: emission.replace(**own))
 
     def least_shard(self, emission: Family) -> int:
         return 4 * len(emission.alphabet)

@@ -3,8 +3,9 @@
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from itertools import chain
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
@@ -13,32 +14,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats
-from streamhmm.base.errors import ModelError, ObservationError
-from streamhmm.base.missing import MISSING_TEXTS, is_missing
+from streamhmm.base.errors import ObservationError
+from streamhmm.base.missing import NO_READING_TEXTS, is_no_reading
 from streamhmm.base.numbers import float_in, number_in, suits_float
-from streamhmm.base.wording import brief, listing
+from streamhmm.base.wording import brief
 from streamhmm.emissions.distributions import log_of
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.moments import incomplete_rows
-from streamhmm.emissions.observations import Unexplained, as_column
+from streamhmm.emissions.observations import Unexplained, as_column, cells_of, has_columns
 from streamhmm.emissions.parameters import distinct_names
 from streamhmm.kernels.densities import LANES, LOG_OF_ZERO, count_unfit, layout_for, pack_by_state
 
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
 _MOST_DESCRIBED = 4
-_NAN_FOR_MISSING: dict[Any, Any] = dict.fromkeys(MISSING_TEXTS, math.nan)
+_FLAGS = {"false": 0.0, "true": 1.0}
+#: In training, the square of a larger reading could overflow.
+_LARGEST_READING = 1e140
+_NAN_FOR_MISSING: dict[Any, Any] = dict.fromkeys(NO_READING_TEXTS, math.nan)
 
 
 class Domain(NamedTuple):
     """The numbers that a family takes: from `low` to `high` inclusive, and perhaps only `whole`.
 
-    Any other is rejected with the words "... is not `name`".
+    Any other is rejected with the words "... is not `name`". With `flags`, true and false
+    stand for 1 and 0.
     """
 
     low: float
     high: float
     whole: bool
     name: str
+    flags: bool = False
 
 
 READINGS = Domain(-sys.float_info.max, sys.float_info.max, False, "a finite number")
@@ -53,16 +59,19 @@ def encode_numbers(
     """(T, width) numbers with NaN for missing, and the reason for each row that is rejected."""
     if isinstance(values, str):
         raise ObservationError(f"expected a list or array of numbers, not the text {brief(values)}")
-    if features and hasattr(values, "columns") and set(features) <= set(values.columns):
+    if features and has_columns(values, features):
         values = values[list(features)]
     column = as_column(values)
+    if domain.flags and isinstance(column, np.ndarray) and column.dtype == np.bool_:
+        column = column.view(np.uint8)
     numbers = _common_numbers(column, width)
     reasons: dict[int, str] = {}
     if numbers is None:
         numbers = np.full((len(column), width), np.nan)
         for position, value in enumerate(column):
             try:
-                numbers[position] = _row(value, width, features)
+                cells = cells_of(value, width, features, "number")
+                numbers[position] = [_number(cell, domain.flags) for cell in cells]
             except ValueError as error:
                 reasons[position] = str(error)
     if count_unfit(numbers, domain.low, domain.high, domain.whole):
@@ -105,31 +114,16 @@ def _common_numbers(column: list[Any] | NDArray[Any], width: int) -> Floats | No
     return None
 
 
-def _row(value: Any, width: int, features: Sequence[str] | None) -> list[float]:
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if isinstance(value, Mapping) and features:
-        if lacking := [name for name in features if name not in value]:
-            raise ValueError(f"{brief(value)} lacks {listing(lacking)}; use null for no reading")
-        value = [value[name] for name in features]
-    if is_missing(value):
-        return [math.nan] * width
-    cells = value if isinstance(value, list | tuple) else [value]
-    if len(cells) != width:
-        wanted = "one number" if width == 1 else f"{width} numbers"
-        names = f" ({listing(features)})" if features else ""
-        raise ValueError(f"expected {wanted}{names}, not {brief(value)}")
-    return [_number(cell) for cell in cells]
-
-
-def _number(cell: Any) -> float:
-    if is_missing(cell):
+def _number(cell: Any, flags: bool) -> float:
+    if is_no_reading(cell):
         return math.nan
     if isinstance(cell, str) and (number := float_in(cell)) is not None:
         return number
     if _is_number(cell):
         with contextlib.suppress(ValueError, OverflowError):
             return float(cell)
+    if flags and isinstance(cell, bool | np.bool_ | str) and str(cell).strip().lower() in _FLAGS:
+        return _FLAGS[str(cell).strip().lower()]
     has_comma = isinstance(cell, str) and number_in(cell.strip().replace(",", ".")) is not None
     remedy = "; write a decimal with a point, and no other separator" if has_comma else ""
     raise ValueError(f"{brief(cell)} is not a number{remedy}")
@@ -137,6 +131,15 @@ def _number(cell: Any) -> float:
 
 def _is_number(cell: object) -> bool:
     return isinstance(cell, Real | Decimal) and not isinstance(cell, bool | np.timedelta64)
+
+
+def too_large(encoded: Floats) -> dict[int, str]:
+    """`Emission.untrainable` for a family that squares its readings."""
+    if not count_unfit(encoded, -_LARGEST_READING, _LARGEST_READING, False):
+        return {}
+    positions = np.flatnonzero((np.abs(encoded) > _LARGEST_READING).any(axis=1))
+    reason = f"it is too large to train on: the limit is {_LARGEST_READING:g}"
+    return dict.fromkeys(positions.tolist(), reason)
 
 
 class Density:
@@ -201,6 +204,10 @@ class VectorEmission(Emission):
         self.width = width
         self.features = None if features is None else distinct_names(features, width, "features")
 
+    @cached_property
+    def column_kinds(self) -> tuple[Domain, ...]:  # type: ignore[override]
+        return (self.domain,) * self.width
+
     def encode_leniently(self, values: Any) -> tuple[Encoded, dict[int, str]]:
         return encode_numbers(values, self.width, self.features, self.domain)
 
@@ -217,8 +224,7 @@ class VectorEmission(Emission):
         return values
 
     def log_likelihoods(self, encoded: Encoded) -> Floats:
-        if encoded.shape[1:] != (self.width,):  # The kernels check no bounds.
-            raise ModelError(f"expected encoded rows of {self.width} numbers; use `encode` first")
+        self.require_rows(encoded)
         return np.asarray(self._density(encoded))
 
     def missing(self, encoded: Encoded) -> NDArray[np.bool_]:
@@ -238,8 +244,3 @@ class VectorEmission(Emission):
         """As users write them: counts are integers, and a lone number is not a vector."""
         typed = rows.astype(np.int64) if self.domain.whole else rows
         return typed[:, 0] if self.width == 1 else typed
-
-    def _feature_names(self) -> Sequence[str]:
-        noun = "count" if self.domain.whole else "reading"
-        numbered = [f"{noun} {index + 1}" for index in range(self.width)]
-        return self.features or (numbered if self.width > 1 else [f"the {noun}"])

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from streamhmm.base.arrays import Floats
-from streamhmm.kernels.evidence import LN2, split_exp
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.kernels.evidence import LEAST_LOG_LIKELIHOOD, LN2, split_exp
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
     Lanes,
@@ -32,6 +32,9 @@ LAYOUT = Layout(LANES, single=False)
 _NARROW_LAYOUT = Layout(4, single=False)
 #: How many cells `mix_components` gathers before it works on them.
 TILE = 16 * LANES
+
+#: Below this, a log-likelihood is rounded by over 1e-10. That matters if another is close.
+_FAR, _CLOSE = -1e6, 1e-4
 
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
 _ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
@@ -61,6 +64,32 @@ def count_unfit(values: Floats, low: float, high: float, whole: bool) -> int:
     for index in range(len(flat)):
         value = flat[index]
         count += (value < low) | (value > high) | (whole & (np.floor(value) < value))
+    return count
+
+
+@kernel
+def count_outside(rows: Floats, lows: Floats, highs: Floats) -> int:
+    """How many values lie outside their column's bounds. NaN lies inside."""
+    count = 0
+    for t in range(len(rows)):
+        for column in range(rows.shape[1]):
+            count += (rows[t, column] < lows[column]) | (rows[t, column] > highs[column])
+    return count
+
+
+@kernel
+def find_blurred(logs: Floats, found: Integers) -> int:
+    """Lists the rows that are so far below zero that rounding blurs which state is best."""
+    count, n = 0, logs.shape[1]
+    for t in range(len(logs)):
+        row = floats(logs, t * n, n)
+        if row[0] < _FAR:
+            best = second = -np.inf
+            for state in range(n):
+                best, second = max(best, row[state]), max(second, min(best, row[state]))
+            if LEAST_LOG_LIKELIHOOD < best < _FAR and second > best * (1 + _CLOSE):
+                found[count] = t
+                count += 1
     return count
 
 
