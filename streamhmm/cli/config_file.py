@@ -3,11 +3,21 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from streamhmm.base.errors import StreamHMMError
+
+#: Where a context's `meta` has the file's routes.
+ROUTES = "streamhmm.routes"
+
+
+class RouteTable(NamedTuple):
+    """One `[[route]]`: how an error names it, and the value of each parameter that it sets."""
+
+    place: str
+    values: dict[str, Any]
 
 
 def _use_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
@@ -19,25 +29,51 @@ def _use_config(context: click.Context, _: click.Parameter, path: Path | None) -
         raise StreamHMMError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise StreamHMMError(f"{path} is not valid TOML: {error}") from None
+    tables = document.pop("route", [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise StreamHMMError(f"{path}: begin each route with [[route]], in double brackets")
+    context.default_map = _read(context, document, path.parent, str(path))
+    context.meta[ROUTES] = [
+        _route(context, table, path.parent, f"{path}: route {number}")
+        for number, table in enumerate(tables, 1)
+    ]
+
+
+def _route(context: click.Context, table: dict[str, Any], folder: Path, place: str) -> RouteTable:
+    typed = _read(context, table, folder, place)
+    parameters = [each for each in context.command.params if each.name in typed]
+    try:
+        values = {str(p.name): p.process_value(context, typed[str(p.name)]) for p in parameters}
+    except click.BadParameter as error:
+        raise StreamHMMError(f"{place}: {error.message}") from None
+    if not values.get("topic"):
+        raise StreamHMMError(f"{place} needs a topic")
+    return RouteTable(place, values)
+
+
+def _read(
+    context: click.Context, table: dict[str, Any], folder: Path, place: str
+) -> dict[str, Any]:
+    """Each value as it would be typed, by its parameter's name."""
     parameters = {
         spelling.removeprefix("--"): parameter
         for parameter in context.command.params
         for spelling in parameter.opts
         if parameter.expose_value
     }
-    context.default_map = {}
-    for key, value in document.items():
+    typed = {}
+    for key, value in table.items():
         parameter = parameters.get(key.replace("_", "-"))
         if parameter is None:
-            raise StreamHMMError(f"{path}: {_unknown(key, list(parameters))}")
-        if parameter.name in context.default_map:
-            raise StreamHMMError(f"{path}: {key} is given twice, in two spellings")
+            raise StreamHMMError(f"{place}: {_unknown(key, list(parameters))}")
+        if (name := str(parameter.name)) in typed:
+            raise StreamHMMError(f"{place}: {key} is given twice, in two spellings")
         try:
-            default = _as_typed(parameter, value, path.parent)
-            parameter.type_cast_value(context, default)
+            typed[name] = _as_typed(parameter, value, folder)
+            parameter.type_cast_value(context, typed[name])
         except click.BadParameter as error:
-            raise StreamHMMError(f"{path}: {key}: {error.message}") from None
-        context.default_map[str(parameter.name)] = default
+            raise StreamHMMError(f"{place}: {key}: {error.message}") from None
+    return typed
 
 
 def _as_typed(parameter: click.Parameter, value: Any, folder: Path) -> str | list[str]:
@@ -48,13 +84,19 @@ def _as_typed(parameter: click.Parameter, value: Any, folder: Path) -> str | lis
     words = [str(item) for item in items]
     if isinstance(parameter.type, click.Path):
         words = [str(folder / Path(word).expanduser()) for word in words]
-    elif parameter.name == "model":  # A bundled name, or else a file.
-        words = [str(folder / Path(w).expanduser()) if Path(w).suffix else w for w in words]
+    elif parameter.name == "model":
+        words = [_model_in(folder, word) for word in words]
     if parameter.multiple:
         return words
     if isinstance(value, list) and parameter.name != "only":
         raise click.BadParameter("give one value, not a list")
     return ",".join(words)
+
+
+def _model_in(folder: Path, word: str) -> str:
+    """A file or a folder beside the configuration, or else a bundled name."""
+    path = folder / Path(word).expanduser()
+    return str(path) if path.suffix or "/" in word or path.exists() else word
 
 
 def _unknown(key: str, known: list[str]) -> str:
@@ -72,5 +114,5 @@ config_option = click.option(
     is_eager=True,
     expose_value=False,
     callback=_use_config,
-    help="A TOML file whose keys are these flags, and `model`.",
+    help="A TOML file whose keys are these flags, `model` and [[route]].",
 )

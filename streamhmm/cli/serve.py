@@ -7,16 +7,16 @@ from urllib.parse import quote, urlsplit
 
 import click
 
-from streamhmm.base.errors import StreamHMMError
+from streamhmm.base.durations import duration_text
 from streamhmm.cli import logs, options
 from streamhmm.cli.broker_options import broker_options
 from streamhmm.cli.config_file import config_option
 from streamhmm.cli.options import POSITIVE, WHOLE, Option
-from streamhmm.engine.options import Options
+from streamhmm.cli.routes import Routes
+from streamhmm.engine.options import USUAL_REORDER
 
 if TYPE_CHECKING:
     from streamhmm.daemon.mqtt import Connection
-    from streamhmm.model import HMM
 
 _MEGABYTE = 1 << 20
 _SIZE = click.FloatRange(0, 1e9, min_open=True)
@@ -48,7 +48,7 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
 @click.command(
     cls=_Rereadable, context_settings={"auto_envvar_prefix": "STREAMHMM", "show_default": True}
 )
-@click.argument("model", envvar="STREAMHMM_MODEL")
+@click.argument("model", envvar="STREAMHMM_MODEL", required=False)
 @config_option
 @broker_options("The broker:", default="mqtt://localhost:1883")
 @Option("--client-id", "ID", "[default: made once, and kept in the store]")
@@ -57,7 +57,7 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
 @Option("--instance", "WORD", "Tells apart daemons that share a name.")
 @Option("--state", "DIR", "The store's folder.  [default: in the platform's own]", type=_FOLDER)
 @options.decoder_options
-@options.alert_options
+@options.model_options
 @options.field_options
 @options.only_option
 @Option("--posterior-qos", "QOS", "QoS of posteriors.", type=click.IntRange(0, 1), default=0)
@@ -80,6 +80,15 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
 @Option("--record-size", "MB", "Size of each part.", type=_SIZE, default=256)
 @Option("--record-keep", "N", "Old parts.  [default: all]", type=WHOLE)
 @Option("--max-streams", "N", "Further streams are rejected.", type=POSITIVE, default=1_000_000)
+@Option("--expire", "TIME", "Forget a stream this long without input.", type=options.DURATION)
+@Option(
+    "--reorder",
+    "TIME",
+    "How long to wait for a missing `seq`.",
+    type=options.DURATION,
+    default=duration_text(USUAL_REORDER),
+)
+@Option("--no-model-check", None, "Go on even if a new model rejects nearly all input.")
 @Option("--memory", "MB", "For streams. The rest wait on disk.", type=_SIZE, default=64)
 @Option("--idle", "SECONDS", "A stream idle this long waits on disk.", type=_SECONDS, default=600)
 @Option(
@@ -95,6 +104,7 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
 def command(context: click.Context, /, connection: "Connection", **given: Any) -> None:
     """Decode observations from an MQTT broker, counting each exactly once, and publish the records.
 
+    MODEL may be a folder, in which NAME.toml serves the stream NAME and default.toml the rest.
     Every flag can also be an environment variable (STREAMHMM_LAG) or a key of --config; flags
     come first and the file last. SIGTERM stops cleanly, and SIGHUP reloads the model.
     """
@@ -102,7 +112,8 @@ def command(context: click.Context, /, connection: "Connection", **given: Any) -
     from streamhmm.daemon.mqtt import Topics
 
     discovery = given["discovery_prefix"] if given["home_assistant"] else None
-    topics = Topics(given["name"], given["instance"], given["topic"], discovery)
+    routes = Routes(context, given)
+    topics = Topics(given["name"], given["instance"], routes.filters, discovery)
 
     from streamhmm.daemon.mqtt.settings import MqttSettings
     from streamhmm.daemon.mqtt.transport import mqtt_transport
@@ -110,7 +121,7 @@ def command(context: click.Context, /, connection: "Connection", **given: Any) -
     from streamhmm.daemon.settings import Settings
 
     settings = Settings(
-        load=lambda: _model_and_options(context.obj, given),
+        load=routes.load,
         state=given["state"] or _default_state(given["name"], given["instance"]),
         http=given["http"],
         http_hosts=given["http_host"],
@@ -119,6 +130,8 @@ def command(context: click.Context, /, connection: "Connection", **given: Any) -
         record_keep=given["record_keep"],
         memory_bytes=int(given["memory"] * _MEGABYTE),
         idle_seconds=given["idle"],
+        silence_seconds=given["warn_silence"],
+        model_check=not given["no_model_check"],
     )
     mqtt = MqttSettings(
         connection,
@@ -136,18 +149,3 @@ def _default_state(name: str, instance: str | None) -> Path:
 
     words = [name] if instance is None else [name, instance]
     return user_state_path("streamhmm") / "+".join(quote(word, safe="") for word in words)
-
-
-def _model_and_options(arguments: list[str], first: dict[str, Any]) -> tuple["HMM", Options]:
-    """Reads the flags, the configuration and the model afresh. `first` says what each group has."""
-    try:
-        given = command.make_context("serve", list(arguments)).params
-    except click.ClickException as error:
-        raise StreamHMMError(error.format_message()) from None
-    decoding, fields, alerting = (
-        {name: given[name] for name in first[group]} for group in ("decoding", "fields", "alerting")
-    )
-    chosen = options.engine_options(
-        decoding, fields, given["only"], max_streams=given["max_streams"]
-    )
-    return options.load_model(given["model"], alerting), chosen

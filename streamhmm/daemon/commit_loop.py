@@ -8,6 +8,7 @@ The rules
 4. The journal is emptied only once the other side has confirmed every result, since they cannot be
    made again afterwards.
 5. A stream leaves memory only straight after a checkpoint, and observers only look on.
+6. The time is input like any other: `clock` says when it is committed.
 
 Theory of operation
 -------------------
@@ -31,23 +32,28 @@ arrived and takes a checkpoint. If the other side is away it just ends, which is
 """
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 
 import structlog
 
+from streamhmm.daemon.clock import Clock
 from streamhmm.daemon.eviction import Eviction
 from streamhmm.daemon.journal import JournalledEngine
+from streamhmm.daemon.probation import Probation
 from streamhmm.daemon.requests import Requests
 from streamhmm.daemon.store import Entry
 from streamhmm.daemon.transport import Intake, Transport
-from streamhmm.engine import Options, Records
+from streamhmm.engine import Records
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Change, Forget
 from streamhmm.history.observer import Observer
-from streamhmm.model import HMM
 
 # On a stop, how long to go on with what has arrived, and how long to wait for confirmation in all.
 _DRAIN_SECONDS, _STOP_SECONDS = 5.0, 10.0
+# On probation a backlog is left to gather this long, so that its first batch is enough to judge by.
+_GATHERING_SECONDS = 0.2
 
 log = structlog.get_logger()
 
@@ -63,14 +69,18 @@ class CommitLoop:
         transport: Transport,
         requests: Requests,
         eviction: Eviction,
+        probation: Probation,
         observers: Sequence[Observer],
     ) -> None:
         self._journal = journal
         self._peer, self._source, self._sink = transport
         self._requests = requests
         self._eviction = eviction
+        self._probation = probation
+        self._clock = Clock(self._peer, self._source, journal.engine)
         self._observers = observers
         self._reload_wanted = False
+        self._gathered = 0
         self._stop_time: float | None = None
 
     def reload(self) -> None:
@@ -92,11 +102,11 @@ class CommitLoop:
             self._journal.append(Entry(confirmed=self._sink.confirmed_entry))
         self._peer.changed.set()
 
-    async def run(self, model: HMM, options: Options) -> None:
-        """Recovers, changes to this model and these options, and returns after a `stop`."""
+    async def run(self, configuration: Configuration) -> None:
+        """Recovers, changes to this configuration, and returns after a `stop`."""
         try:
             await self._recover()
-            await self._commit_each(self._requests.change(model, options))
+            await self._commit_each(self._requests.change(configuration))
             while not self._stop_time or (self._source.ready() and self._stopping < _DRAIN_SECONDS):
                 await self._work()
             await self._checkpoint()
@@ -111,7 +121,7 @@ class CommitLoop:
         journal = self._journal
         unconfirmed = journal.replay_confirmed()
         for observer in self._observers:
-            observer.configured(journal.engine.model, journal.engine.options)
+            observer.configured(journal.engine.configuration)
             observer.resumed(journal.open_alerts())
         for number, entry in unconfirmed:
             await self._publish(entry, number, journal.apply(entry))
@@ -124,22 +134,34 @@ class CommitLoop:
         if self._reload_wanted:
             self._reload_wanted = False
             await self._commit_each(await self._requests.reload())
+        elif not self._sink.has_room():
+            await self._until(lambda: self._sink.has_room() or self._reload_wanted)
+        elif (event := self._clock.event()) is not None:
+            await self._commit(Entry([event]))
+            await asyncio.sleep(0)
+        elif self._probation.active and self._gathered != self._peer.connections:
+            self._gathered = self._peer.connections
+            await asyncio.sleep(_GATHERING_SECONDS)
         elif source.ready():
-            await self._until(self._sink.has_room)
-            if source.ready():
-                await self._take(source.take())
+            await self._take(source.take(self._eviction.most_messages()))
             if source.ready():
                 await asyncio.sleep(0)  # Lets the transport read, and the web server answer.
         else:
             self._peer.changed.clear()
             source.idle()
-            await self._peer.changed.wait()
+            await self._rest(self._clock.seconds_to_wait())
             if source.ready():
                 return
         await self._checkpoint_if_due()
 
+    async def _rest(self, seconds: float | None) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._peer.changed.wait()
+
     async def _take(self, intake: Intake) -> None:
         entry = intake.entry
+        self._probation.examine(entry.events)
         if intake.question is not None:
             # The receipt goes in the last entry, so a request cut short by a crash is taken again.
             *earlier, entry = await self._requests.answer(intake.question)
@@ -156,29 +178,30 @@ class CommitLoop:
 
     async def _commit(self, entry: Entry, acknowledge: Callable[[], None] = lambda: None) -> None:
         started = time.perf_counter()
+        if entry.events and isinstance(entry.events[-1], Change):
+            self._probation.begin()
         entry.confirmed = self._sink.confirmed_entry
         number = self._journal.append(entry)
         outputs = self._journal.apply(entry)
         if (first := next(outputs, None)) is not None:
-            self._sink.publish(first)
+            self._queue(first)
             # The entry already survives a crash, so a running posterior need not wait for the disk.
             self._sink.send(before_sync=True)
         self._journal.store.sync()
         acknowledge()
         self._sink.send()
+        if first is not None:
+            self._show(first)
         for observer in self._observers:
-            if first is not None:
-                observer.decoded(first)
             observer.committed(time.perf_counter() - started)
         await self._publish(entry, number, outputs)
 
     async def _publish(self, entry: Entry, number: int, outputs: Iterator[Records]) -> None:
         for records in outputs:
             await self._until(self._sink.has_room)
-            self._sink.publish(records)
+            self._queue(records)
             self._sink.send()
-            for observer in self._observers:
-                observer.decoded(records)
+            self._show(records)
             await asyncio.sleep(0)
         match entry.events:
             case [*_, Forget(stream=stream)]:
@@ -187,13 +210,26 @@ class CommitLoop:
                     observer.forgot(stream)
             case [*_, Change()]:
                 for observer in self._observers:
-                    observer.configured(self._journal.engine.model, self._journal.engine.options)
+                    observer.configured(self._journal.engine.configuration)
         self._sink.end_entry(number, entry.reply)
+
+    def _queue(self, records: Records) -> None:
+        self._sink.publish(records)
+        for stream in records.expired:
+            self._sink.forget(stream)
+
+    def _show(self, records: Records) -> None:
+        for observer in self._observers:
+            observer.decoded(records)
+            for stream in records.expired:
+                observer.forgot(stream)
 
     async def _checkpoint_if_due(self) -> None:
         if self._journal.checkpoint_due or self._eviction.due():
             await self._checkpoint()
             self._eviction.evict()
+            if (resumed := self._clock.after_checkpoint()) is not None:
+                await self._commit(Entry([resumed]))
 
     async def _checkpoint(self) -> None:
         if self._journal.entries:

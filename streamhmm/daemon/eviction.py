@@ -2,11 +2,14 @@
 
 import time
 
-from streamhmm.engine import StreamTable
+from streamhmm.engine.fleet_streams import FleetStreams
+
+# Any message may open a stream, and none can leave memory until its batch is done.
+_BATCH_BYTES = 128 << 20
 
 
 class Eviction:
-    def __init__(self, streams: StreamTable, memory_bytes: int, idle_seconds: float) -> None:
+    def __init__(self, streams: FleetStreams, memory_bytes: int, idle_seconds: float) -> None:
         self._streams = streams
         self._memory_bytes = memory_bytes
         self._idle_seconds = idle_seconds
@@ -14,6 +17,10 @@ class Eviction:
 
     def due(self) -> bool:
         return self._sweep_due() or len(self._streams) > self._room()
+
+    def most_messages(self) -> int:
+        """For one batch."""
+        return max(_BATCH_BYTES // self._streams.bytes_per_stream, 1)
 
     def evict(self) -> None:
         """Only straight after a checkpoint, when the store has every stream as it is."""

@@ -26,12 +26,11 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-import msgspec
-
-from streamhmm.daemon.store import Checkpoint, Configuration, Entry, Store
-from streamhmm.engine import Engine, Options, Record, Records
-from streamhmm.engine.playback import decoding_of, play
-from streamhmm.model import HMM
+from streamhmm.daemon.store import Checkpoint, Entry, SavedConfiguration, Store
+from streamhmm.engine import Record, Records
+from streamhmm.engine.configuration import Configuration
+from streamhmm.engine.fleet import Fleet
+from streamhmm.engine.playback import play
 from streamhmm.recording.recorder import Recorder
 
 #: How many of the transport's latest receipts are remembered.
@@ -45,28 +44,29 @@ _JOURNAL_SECONDS = 60.0
 
 
 class JournalledEngine:
-    """`model` and `options` serve a new store only: an old one goes on under its own.
+    """`first` serves a new store only: an old one goes on under its own.
 
     Entries must be applied in order, so `replay_confirmed` comes first.
     """
 
     def __init__(
-        self, store: Store, model: HMM, options: Options, recorder: Recorder | None = None
+        self, store: Store, first: Configuration | None = None, recorder: Recorder | None = None
     ) -> None:
         self.store = store
         self._recorder = recorder
         saved, configuration = store.fact("checkpoint", Checkpoint), store.configuration
-        if saved is None and configuration is None:
-            saved, configuration = Checkpoint(0, 0, []), _configuration(model, options)
+        if saved is None and configuration is None and first is not None:
+            saved, configuration = Checkpoint(0, 0, []), SavedConfiguration(*first.saved())
             store.save(saved, (), configuration)
         if saved is None or configuration is None:
             raise store.damaged("a part of its checkpoint is gone")
-        self.engine = Engine(*decoding_of(configuration), archive=store)
-        self._saved_configuration = (self.engine.model, self.engine.options)
+        self.engine = Fleet(Configuration.read(configuration), archive=store)
+        self._saved_configuration = self.engine.configuration
         self.engine.streams.count = saved.stream_count
         self.position = saved.position
         self._found = store.journal()
         self.receipts = deque(saved.receipts, maxlen=KEPT_RECEIPTS)
+        self._restarted = any(entry.restarted for entry in self._found)
         self._journal_bytes = 0
         self._decoding_seconds = 0.0
         self._checkpoint_time = time.monotonic()
@@ -80,7 +80,8 @@ class JournalledEngine:
     @property
     def checkpoint_due(self) -> bool:
         return self.entries > 0 and (
-            self._decoding_seconds > _DECODING_SECONDS
+            self._restarted
+            or self._decoding_seconds > _DECODING_SECONDS
             or self._journal_bytes > _JOURNAL_BYTES
             or time.monotonic() - self._checkpoint_time > _JOURNAL_SECONDS
             or (self._recorder is not None and self._recorder.full)
@@ -102,16 +103,18 @@ class JournalledEngine:
         return self.entries
 
     def apply(self, entry: Entry) -> Iterator[Records]:
+        started = time.perf_counter()
+        with self.store.reporting():
+            for events in entry.batches():
+                for records in play(self.engine, events):
+                    self._decoding_seconds += time.perf_counter() - started
+                    yield records
+                    started = time.perf_counter()
+        self._decoding_seconds += time.perf_counter() - started
+        # Only now, so that an event which kills the daemon does not kill a replay too.
         if self._recorder is not None and entry.events:
             self._recorder.write(self.position + 1, entry.events)
         self.position += len(entry.events)
-        started = time.perf_counter()
-        with self.store.reporting():
-            for records in play(self.engine, entry.events):
-                self._decoding_seconds += time.perf_counter() - started
-                yield records
-                started = time.perf_counter()
-        self._decoding_seconds += time.perf_counter() - started
 
     def open_alerts(self) -> Iterator[Record]:
         streams = self.engine.streams
@@ -130,14 +133,19 @@ class JournalledEngine:
         if self._recorder is not None:
             self._recorder.sync()
         checkpoint = Checkpoint(self.position, engine.streams.count, list(self.receipts))
-        current = (engine.model, engine.options)
-        changed = None if current == self._saved_configuration else _configuration(*current)
-        alert_of = engine.streams.open_alert
-        rows = ((name, state, bool(alert_of(name))) for name, state in self.states(dirty))
+        current = engine.configuration
+        changed = (
+            None if current is self._saved_configuration else SavedConfiguration(*current.saved())
+        )
+        rows = (
+            (name, state, bool(engine.streams.open_alert(name)), engine.streams.deadline(name))
+            for name, state in self.states(dirty)
+        )
         self.store.save(checkpoint, rows, changed)
         self._saved_configuration = current
         engine.streams.mark_clean(dirty)
         self.entries = self.confirmed = self._journal_bytes = 0
+        self._restarted = False
         self._decoding_seconds = 0.0
         self._checkpoint_time = time.monotonic()
         self.continue_recording()
@@ -147,8 +155,4 @@ class JournalledEngine:
         recorder, engine = self._recorder, self.engine
         if recorder is not None and (recorder.full or recorder.position != self.position):
             states = self.states(engine.streams.names())
-            recorder.start_part(self.position, engine.model, engine.options, states)
-
-
-def _configuration(model: HMM, options: Options) -> Configuration:
-    return Configuration(model.to_bytes(), msgspec.to_builtins(options))
+            recorder.start_part(self.position, engine.configuration, states)

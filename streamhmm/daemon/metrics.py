@@ -15,7 +15,7 @@ class Metrics:
         self.messages = count("messages", "Messages committed.")
         self.observations = count("observations", "Observations decoded.")
         self.events = count("events", "Alert, alert_end, gap and error records.", "type")
-        self.ignored = count("ignored", "Input left out so as not to count it twice.", "reason")
+        self.ignored = count("ignored", "Input that is left out, and is no error.", "reason")
         self.lost_messages = count("lost_messages", "Messages known to be lost.", "cause")
         self.lost_sessions = count("lost_sessions", "Times that the broker forgot the session.")
         self.connections = count("connections", "Connections that the broker accepted.")
@@ -24,7 +24,7 @@ class Metrics:
         # A series that starts at 1 shows no increase, so an alerting rule would miss it.
         for counter, labels in {
             self.events: ("alert", "alert_end", "gap", "error"),
-            self.ignored: ("redelivered", "repeated", "retained"),
+            self.ignored: ("redelivered", "repeated", "retained", "passed_over"),
             self.lost_messages: ("broker", "flood", "too_large"),
             self.reloads: ("done", "refused"),
         }.items():

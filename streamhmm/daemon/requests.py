@@ -11,16 +11,16 @@ import structlog
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.store import Entry, Reply
 from streamhmm.daemon.transport import Question
-from streamhmm.engine import Engine, Options
-from streamhmm.engine.events import Change, Flush
+from streamhmm.engine.configuration import Configuration
+from streamhmm.engine.events import Flush
+from streamhmm.engine.fleet import Fleet
 from streamhmm.engine.requests import BadRequest, Request
 from streamhmm.history.observer import Observer
-from streamhmm.model import HMM
 
 # Between entries the daemon can save and evict, so that flushing a million streams fits in memory.
 _FLUSHES_AN_ENTRY = 250
 
-Load = Callable[[], tuple[HMM, Options]]
+Load = Callable[[], Configuration]
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ log = structlog.get_logger()
 class Requests:
     """Taking all but the last of a request's entries again, after a crash, does no harm."""
 
-    def __init__(self, load: Load, engine: Engine, observers: Sequence[Observer]) -> None:
+    def __init__(self, load: Load, engine: Fleet, observers: Sequence[Observer]) -> None:
         self._load = load
         self._engine = engine
         self._observers = observers
@@ -55,36 +55,26 @@ class Requests:
         except BadRequest:
             return []
 
-    def change(self, model: HMM, options: Options) -> list[Entry]:
-        engine = self._engine
-        same_model = model.fingerprint == engine.model.fingerprint
-        if same_model and options == engine.options:
+    def change(self, configuration: Configuration) -> list[Entry]:
+        if configuration == self._engine.configuration:
             return []
-        interrupts = not (same_model and options.decodes_like(engine.options))
-        log.info("the model or options changed", new_epochs=interrupts)
-        change = Change(time.time(), model.to_bytes(), msgspec.to_builtins(options))
-        return [*(self._flush_all(ended=False) if interrupts else []), Entry([change])]
+        interrupted = self._engine.interrupted_by(configuration)
+        log.info("the model or options changed", new_epochs=len(interrupted))
+        return [*_flushes(interrupted, ended=False), Entry([configuration.change(time.time())])]
 
     async def _entries(self, verb: str, request: Request) -> list[Entry]:
         if (event := request.event(verb, time.time())) is None:
             return await self._reload()
         if request.stream is None:
-            return self._flush_all(ended=True)
+            return _flushes(self._engine.streams.names(), ended=True)
         if not self._engine.streams.is_live(str(request.stream)):
             raise BadRequest("there is no such stream")
         return [Entry([event])]
 
-    def _flush_all(self, ended: bool) -> list[Entry]:
-        now, names = time.time(), self._engine.streams.names()
-        return [
-            Entry([Flush(now, name, ended) for name in names[start : start + _FLUSHES_AN_ENTRY]])
-            for start in range(0, len(names), _FLUSHES_AN_ENTRY)
-        ]
-
     async def _reload(self) -> list[Entry]:
         try:
             # In a thread, so that the connection stays alive while new kernels compile.
-            model, options = await asyncio.to_thread(prepare, self._load)
+            configuration = await asyncio.to_thread(prepare, self._load)
         except (StreamHMMError, OSError) as error:
             for observer in self._observers:
                 observer.reloaded(done=False)
@@ -93,17 +83,27 @@ class Requests:
         for observer in self._observers:
             observer.reloaded(done=True)
         log.info("reloaded")
-        return self.change(model, options)
+        return self.change(configuration)
 
 
-def prepare(load: Load) -> tuple[HMM, Options]:
-    """Loads the model and options and tries them out, which also gets their kernels ready."""
-    model, options = load()
-    engine = Engine(model, options)
+def _flushes(names: list[str], ended: bool) -> list[Entry]:
+    now = time.time()
+    return [
+        Entry([Flush(now, name, ended) for name in names[start : start + _FLUSHES_AN_ENTRY]])
+        for start in range(0, len(names), _FLUSHES_AN_ENTRY)
+    ]
+
+
+def prepare(load: Load) -> Configuration:
+    """Loads the models and options and tries them out, which also gets their kernels ready."""
+    configuration = load()
+    if isinstance(configuration, tuple):  # OLD: the demo's
+        configuration = Configuration.of(*configuration)
     missing = b'{"seq": 1, "time": 1, "obs": null}'
-    for payloads in ([missing], [b"null"] * 2000, [b"[%s]" % missing]):
-        for records in engine.feed_payloads(payloads):
+    for engine in configuration.engines():
+        for payloads in ([missing], [b"null"] * 2000, [b"[%s]" % missing]):
+            for records in engine.feed_payloads(payloads):
+                records.messages()
+        for records in engine.flush():
             records.messages()
-    for records in engine.flush():
-        records.messages()
-    return model, options
+    return configuration

@@ -12,16 +12,18 @@ import structlog
 
 from streamhmm.daemon.commit_loop import CommitLoop
 from streamhmm.daemon.eviction import Eviction
+from streamhmm.daemon.health import Health
 from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.metrics import Metrics
 from streamhmm.daemon.monitor import Monitor
+from streamhmm.daemon.probation import Probation
+from streamhmm.daemon.quarantine import FILE_NAME, count_set_aside, set_aside_killers
 from streamhmm.daemon.requests import Requests, prepare
 from streamhmm.daemon.settings import Settings
 from streamhmm.daemon.store import Store
 from streamhmm.daemon.transport import Transport
-from streamhmm.engine import Options
+from streamhmm.engine.configuration import Configuration
 from streamhmm.history.observer import Observer
-from streamhmm.model import HMM
 from streamhmm.recording.recorder import Recorder
 
 Connect = Callable[[JournalledEngine, Metrics], Transport]
@@ -34,19 +36,20 @@ def serve(settings: Settings, connect: Connect) -> None:
     # Held back until there is something to reload. The files may change once they have been read.
     hung_up = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: hung_up.set())
-    model, options = prepare(settings.load)
+    configuration = prepare(settings.load)
     with contextlib.ExitStack() as resources:
         store = resources.enter_context(Store(settings.state))
         headline = "created a new store" if store.is_new else "opened the store"
         log.info(headline, path=str(store.path))
+        set_aside_killers(store)
         recorder = None
         if settings.record is not None:
             recorder = Recorder(
                 settings.record, store.id, settings.record_bytes, settings.record_keep
             )
             resources.callback(recorder.close)
-        journal = JournalledEngine(store, model, options, recorder)
-        asyncio.run(_run(settings, connect, journal, model, options, hung_up))
+        journal = JournalledEngine(store, configuration, recorder)
+        asyncio.run(_run(settings, connect, journal, configuration, hung_up))
     log.info("stopped")
 
 
@@ -54,21 +57,26 @@ async def _run(
     settings: Settings,
     connect: Connect,
     journal: JournalledEngine,
-    model: HMM,
-    options: Options,
+    configuration: Configuration,
     hung_up: threading.Event,
 ) -> None:
     metrics, streams = Metrics(), journal.engine.streams
+    probation = Probation(journal, settings.model_check)
     peer, _, sink = transport = connect(journal, metrics)
     metrics.gauge("online", "1 while connected and subscribed.", lambda: peer.online)
     metrics.gauge("streams", "Streams known.", lambda: streams.count)
     metrics.gauge("streams_in_memory", "Streams in memory.", lambda: len(streams))
     metrics.gauge("unconfirmed_messages", "Output not confirmed.", lambda: len(sink))
     metrics.gauge("store_bytes", "The size of the store.", lambda: journal.store.size)
-    observers: list[Observer] = [Monitor(metrics)]
+    set_aside = count_set_aside(settings.state)
+    metrics.gauge("set_aside_events", "Input kept in set-aside.jsonl.").set(set_aside)
+    if set_aside:
+        log.warning("input is set aside", count=set_aside, file=str(settings.state / FILE_NAME))
+    health = Health(peer, streams, probation, settings.silence_seconds)
+    observers: list[Observer] = [Monitor(metrics), health]
     requests = Requests(settings.load, journal.engine, observers)
     eviction = Eviction(streams, settings.memory_bytes, settings.idle_seconds)
-    commits = CommitLoop(journal, transport, requests, eviction, observers)
+    commits = CommitLoop(journal, transport, requests, eviction, probation, observers)
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, commits.stop)
     loop.add_signal_handler(signal.SIGINT, commits.stop)
@@ -81,12 +89,12 @@ async def _run(
             from streamhmm.daemon.endpoints import serve_http
             from streamhmm.view.page import LivePage
 
-            page = LivePage(model, options, peer.name, lambda: (peer.online, peer.address))
+            page = LivePage(configuration, peer.name, lambda: (peer.online, peer.address))
             observers.append(page)
-            server = serve_http(settings.http, settings.http_hosts, metrics, page, peer.problem)
+            server = serve_http(settings.http, settings.http_hosts, metrics, page, health.problem)
             log.info("serving HTTP", url=await resources.enter_async_context(server))
         gc.freeze()  # Or each full collection would pause decoding to walk Numba's objects.
-        working = asyncio.create_task(commits.run(model, options))
+        working = asyncio.create_task(commits.run(configuration))
         tasks = [working, *map(asyncio.create_task, (peer.run(), _tick(commits)))]
         try:
             for finished in asyncio.as_completed(tasks):

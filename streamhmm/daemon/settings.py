@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamhmm.engine import Options
-from streamhmm.model import HMM
+from streamhmm.engine.configuration import Configuration
 
 
 @dataclass(frozen=True)
 class Settings:
-    #: Gives the model and the engine's options, at the start and again at each reload.
-    load: Callable[[], tuple[HMM, Options]]
+    #: Gives the models and their options, at the start and again at each reload.
+    load: Callable[[], Configuration]
     state: Path
     http: tuple[str, int] | None = None
     #: Names, besides localhost, by which a server on loopback may be asked for.
@@ -22,5 +21,7 @@ class Settings:
     #: For the streams in memory. The rest wait in the store.
     memory_bytes: int = 64 << 20
     idle_seconds: float = 600.0
+    #: How long messages may all be passed over before that is reported. 0 for ever.
+    silence_seconds: float = 60.0
     #: Whether a model that rejects nearly all of its first input stops the daemon.
     model_check: bool = True

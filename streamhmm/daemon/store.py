@@ -5,13 +5,15 @@ Format 2, the file's `user_version`, has three tables:
     facts    One value for each key: "id", "configuration", "checkpoint", and a transport's own.
     journal  The entries since the checkpoint, in the order of their row ids.
     streams  Each stream's state, as the engine exports it. `alerting` is derived from the state, so
-             that a start can find the open alerts without reading every stream.
+             that a start can find the open alerts without reading every stream. So is `deadline`,
+             the time at which the clock would next do something to the stream.
 
 Facts and entries are MessagePack with a CRC-32. The fields of the structs below are stored by name:
 one may be added with a default, but renaming one takes a new format and its upgrade.
 """
 
 import contextlib
+import math
 import os
 import secrets
 import sqlite3
@@ -41,19 +43,29 @@ _SCHEMA = f"""
     CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL, crc INTEGER NOT NULL);
     CREATE TABLE journal (value BLOB NOT NULL, crc INTEGER NOT NULL);
     CREATE TABLE streams (
-        name TEXT PRIMARY KEY, state BLOB NOT NULL, alerting INTEGER NOT NULL DEFAULT 0
+        name TEXT PRIMARY KEY, state BLOB NOT NULL, alerting INTEGER NOT NULL DEFAULT 0,
+        deadline REAL
     );
     CREATE INDEX alerting_streams ON streams (name) WHERE alerting;
+    CREATE INDEX waiting_streams ON streams (deadline, name) WHERE deadline IS NOT NULL;
     PRAGMA user_version = {FORMAT};
 """
 _PUT_FACT = "REPLACE INTO facts VALUES (?, ?, ?)"
+_PUT_STREAM = """
+    INSERT INTO streams VALUES (?, ?, ?, ?) ON CONFLICT (name)
+    DO UPDATE SET state = excluded.state, alerting = excluded.alerting, deadline = excluded.deadline
+"""
+_NEXT_DEADLINES = """
+    SELECT name, deadline FROM streams WHERE deadline IS NOT NULL AND (deadline, name) > (?, ?)
+    ORDER BY deadline, name LIMIT 256
+"""
 
 
 class StoreError(StreamHMMError):
     """The store is in use, damaged, from a newer version, or cannot be written."""
 
 
-class Configuration(msgspec.Struct, frozen=True):
+class SavedConfiguration(msgspec.Struct, frozen=True):
     """What the saved streams are decoded with. Apart from the checkpoint, as it may be large."""
 
     model: bytes
@@ -144,8 +156,8 @@ class Store:
         return found
 
     @property
-    def configuration(self) -> Configuration | None:
-        return self.fact("configuration", Configuration)
+    def configuration(self) -> SavedConfiguration | None:
+        return self.fact("configuration", SavedConfiguration)
 
     @property
     def size(self) -> int:
@@ -197,16 +209,12 @@ class Store:
     def save(
         self,
         checkpoint: Checkpoint,
-        streams: Iterable[tuple[str, bytes, bool]],
-        changed: Configuration | None,
+        streams: Iterable[tuple[str, bytes, bool, float | None]],
+        changed: SavedConfiguration | None,
     ) -> None:
         """Replaces the journal, in one transaction, with the rows of the streams that changed."""
         with self.reporting(), self._database as database:
-            database.executemany(
-                "INSERT INTO streams VALUES (?, ?, ?) ON CONFLICT (name) "
-                "DO UPDATE SET state = excluded.state, alerting = excluded.alerting",
-                streams,
-            )
+            database.executemany(_PUT_STREAM, streams)
             database.execute(_PUT_FACT, ("checkpoint", *_sealed(checkpoint)))
             if changed is not None:
                 database.execute(_PUT_FACT, ("configuration", *_sealed(changed)))
@@ -222,6 +230,13 @@ class Store:
 
     def alerting(self) -> list[str]:
         return [name for (name,) in self._rows("SELECT name FROM streams WHERE alerting")]
+
+    def deadlines(self) -> Iterator[tuple[str, float]]:
+        """Earliest first. Read in pages, so that no query is left open."""
+        name, deadline = "", -math.inf
+        while rows := self._rows(_NEXT_DEADLINES, deadline, name):
+            yield from rows
+            name, deadline = rows[-1]
 
     def damaged(self, reason: object) -> StoreError:
         return StoreError(
@@ -273,7 +288,7 @@ class Store:
         if version == 1:
             store_format_1.upgrade(self._database)
 
-    def _rows(self, query: str, *arguments: str) -> list[Any]:
+    def _rows(self, query: str, *arguments: str | float) -> list[Any]:
         with self.reporting():
             return self._database.execute(query, arguments).fetchall()
 

@@ -26,6 +26,7 @@ def upgrade(database: sqlite3.Connection) -> None:
             _upgrade_facts(database)
             _upgrade_journal(database)
             _move_open_alerts(database)
+            _add_deadlines(database)
         except msgspec.DecodeError as error:
             raise SnapshotError(str(error)) from error
         database.execute("PRAGMA user_version = 2")
@@ -68,6 +69,13 @@ def _move_open_alerts(database: sqlite3.Connection) -> None:
             update = "UPDATE streams SET state = ?, alerting = 1 WHERE name = ?"
             database.execute(update, (state, name))
     database.execute("DROP TABLE open_alerts")
+
+
+def _add_deadlines(database: sqlite3.Connection) -> None:
+    database.execute("ALTER TABLE streams ADD COLUMN deadline REAL")
+    database.execute(
+        "CREATE INDEX waiting_streams ON streams (deadline, name) WHERE deadline IS NOT NULL"
+    )
 
 
 def _sealed(item: object) -> tuple[bytes, int]:

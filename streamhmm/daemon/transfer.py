@@ -9,13 +9,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-
 from streamhmm.base.errors import SnapshotError, StreamHMMError
 from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.store import Store, private
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import State
-from streamhmm.engine.playback import decoding_of
 from streamhmm.recording.format import FORMAT, Opening, encode_events, read_recording
 
 
@@ -31,10 +29,12 @@ def export_streams(folder: Path, patterns: Sequence[str], file: Path, move: bool
         journal = _caught_up(store, to_change=move)
         engine = journal.engine
         names = _chosen([n for n in engine.streams.names() if engine.streams.is_live(n)], patterns)
-        now, options = time.time(), msgspec.to_builtins(engine.options)
+        now = time.time()
         origin = f"export of {store.id}"
         with _new_file(file) as output:
-            opening = Opening(FORMAT, origin, 0, now, engine.model.to_bytes(), options)
+            opening = Opening(
+                FORMAT, origin, 0, now, *engine.configuration.saved(), streams=len(names)
+            )
             output.write(encode_events([opening]))
             for name, state in journal.states(names):
                 output.write(encode_events([State(now, name, state)]))
@@ -72,6 +72,11 @@ def import_streams(folder: Path, file: Path, replace: bool) -> int:
                         "daemons must run the same model with the same options"
                     ) from error
                 count += 1
+            if opening.streams not in (None, count):
+                raise StreamHMMError(
+                    f"{file} is cut off or was edited: it has {count:,} streams, and was written "
+                    f"with {opening.streams:,}. Nothing was imported"
+                )
             _save(journal)
     return count
 
@@ -110,7 +115,7 @@ def _chosen(names: list[str], patterns: Sequence[str]) -> list[str]:
 def _caught_up(store: Store, to_change: bool, opening: Opening | None = None) -> JournalledEngine:
     if (saved := store.configuration or opening) is None:
         raise StreamHMMError(f"{store.folder} holds no streams yet")
-    journal = JournalledEngine(store, *decoding_of(saved))
+    journal = JournalledEngine(store, Configuration.read(saved))
     for _, entry in journal.replay_confirmed():
         if to_change and (entry.events or entry.reply):
             raise StreamHMMError(

@@ -40,6 +40,10 @@ class Peer(Protocol):
     #: Output can be sent while `connected`, and input is being asked for too while `online`.
     connected: bool
     online: bool
+    #: Rises with each connection, before any of its input is `ready`.
+    connections: int
+    #: For how many seconds after connecting the other side may still send earlier input again.
+    patience: float
     #: Cleared when the daemon stops. Later input is left with the other side.
     listening: bool
 
@@ -63,8 +67,14 @@ class Source(Protocol):
     def ready(self) -> bool:
         """Whether there is something to `take`."""
 
-    def take(self) -> Intake:
-        """The next input. It must be committed before any more is taken."""
+    def take(self, most: int) -> Intake:
+        """The next input, of at most so many messages. It is committed before more is taken."""
+
+    def drained(self, since: float) -> bool:
+        """Whether the other side has shown, after this monotonic time, that it holds no backlog.
+
+        If not, it is asked to, and `changed` is set when it has.
+        """
 
     def idle(self) -> None:
         """Says that all that was taken has been committed, and that the loop will wait."""

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from streamhmm import load
 from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.store import Entry, Store
 from streamhmm.engine import Options
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Message
 from tests.support.cli import run
 from tests.support.daemon import ask, distinct, heard, rolls, send
@@ -79,7 +81,7 @@ def names(folder):
 
 def make_store(folder, *streams, lag=32, stopped_cleanly=True):
     with Store(folder) as store:
-        journal = JournalledEngine(store, load("casino"), Options(lag=lag))
+        journal = JournalledEngine(store, Configuration.of(load("casino"), Options(lag=lag)))
         entry = Entry([Message(0.0, stream, b"[6, 6, 6]") for stream in streams])
         journal.append(entry)
         list(journal.apply(entry))
@@ -118,8 +120,10 @@ def test_an_import_is_all_or_nothing(export, tmp_path):
     [
         (lambda data: b"", "is empty"),
         (lambda data: data[:-20], "cut off"),
+        (lambda data: data[: data.rindex(b"\n", 0, -1) + 1], "cut off"),
+        (lambda data: data[: data.index(b"\n") + 1], "cut off"),
         (lambda data: b"6\n6\n", "opening line"),
-        (lambda data: data.replace(b'"format":1,"origin"', b'"format":2,"origin"'), "upgrade"),
+        (lambda data: re.sub(rb'"format":\d,"origin"', b'"format":99,"origin"', data), "upgrade"),
         (lambda data: data + b'{"event":"message","at":0,"payload":"6"}\n', "not an export"),
     ],
 )

@@ -1,5 +1,7 @@
+from collections import Counter
 from types import SimpleNamespace
 
+import structlog
 from structlog.testing import capture_logs
 
 from streamhmm import load
@@ -11,12 +13,13 @@ from streamhmm.view.page import LivePage
 
 def test_a_new_type_of_record_is_counted_and_logged_and_leaves_the_page_alone():
     record = {"type": "stretch", "stream": "a"}
-    records = SimpleNamespace(observations=0, repeats=0, blocks=[], events=[record])
+    records = SimpleNamespace(observations=0, counts=Counter(), blocks=[], events=[record])
     metrics, page = Metrics(), LivePage(load("casino"), Options(), "x", lambda: (True, "url"))
     before = page.view()
     with capture_logs() as logged:
         Monitor(metrics).decoded(records)
         page.decoded(records)
+    structlog.reset_defaults()  # Or a later command in this process would log to standard output.
     assert metrics.registry.get_sample_value("streamhmm_events_total", {"type": "stretch"}) == 1
     assert [line["event"] for line in logged] == ["stretch"]
     assert page.view() == before

@@ -7,6 +7,7 @@ from streamhmm import load
 from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.store import FILE_NAME, Entry, Store, StoreError
 from streamhmm.engine import Options
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Message
 
 
@@ -20,7 +21,7 @@ def feed(journal, *streams):
 def file(tmp_path):
     """A store with 50 streams in its checkpoint and one entry in its journal."""
     with Store(tmp_path) as store:
-        journal = JournalledEngine(store, load("casino"), Options())
+        journal = JournalledEngine(store, Configuration.of(load("casino")))
         feed(journal, *map(str, range(50)))
         journal.checkpoint()
         feed(journal, "0")
@@ -29,7 +30,7 @@ def file(tmp_path):
 
 def resume(file):
     with Store(file.parent) as store:
-        journal = JournalledEngine(store, load("casino"), Options())
+        journal = JournalledEngine(store, Configuration.of(load("casino")))
         for _, entry in journal.replay_confirmed():
             list(journal.apply(entry))
         return feed(journal, "0", "1")
@@ -88,7 +89,7 @@ def test_the_store_does_not_grow_with_the_input(tmp_path):
     sizes = []
     for _ in range(4):
         with Store(tmp_path) as store:
-            journal = JournalledEngine(store, load("casino"), Options(only=()))
+            journal = JournalledEngine(store, Configuration.of(load("casino"), Options(only=())))
             feed(journal, *["a", "b"] * 10_000)
             journal.checkpoint()
         sizes.append(store.size)

@@ -21,18 +21,21 @@ _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class Daemon:
     """Keeps its store and log in `folder`. `arguments` may be changed between starts."""
 
-    def __init__(self, url, folder, *arguments, model="casino", env=None, **popen):
+    def __init__(self, url, folder, *arguments, model="casino", env=None, command=COMMAND, **popen):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.state = self.folder / "state"
         self.url, self.model, self.arguments = url, model, list(arguments)
         self.popen = {"env": os.environ | (env or {}), **popen}
-        self.process = None
+        self.command, self.process = command, None
 
     def start(self, wait=True):
-        words = ["serve", self.model, "--broker", self.url, "--state", self.state, *self.arguments]
+        model = [] if self.model is None else [self.model]
+        words = ["serve", *model, "--broker", self.url, "--state", self.state, *self.arguments]
         with open(self.folder / "log", "w") as log:
-            self.process = subprocess.Popen([*COMMAND, *map(str, words)], stderr=log, **self.popen)
+            self.process = subprocess.Popen(
+                [*self.command, *map(str, words)], stderr=log, **self.popen
+            )
         if wait:
             self.wait_for_log("online")
         return self
