@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "base.errors": "ModelError ObservationError SnapshotError StreamHMMError",
     "model": "HMM AlertRule Categorical ChainCounter Edges Gaussian GaussianMixture MarkovChain "
-    "Domain Multinomial Poisson Scores UnivariateEmission load register_family",
+    "Autoregressive Bernoulli Composite Gamma LogNormal NegativeBinomial StudentT VonMises "
+    "Domain InputTransitions Multinomial Poisson Scores UnivariateEmission load register_family",
     "cli.main": "main",
     "decoding": "Alert Decision Decoder DecoderPool Update Updates",
     "learning": "OnlineEM evaluate fit fit_labelled",

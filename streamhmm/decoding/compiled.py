@@ -28,23 +28,21 @@ class CompiledDecoder:
         self.named_options = msgspec.structs.asdict(self.options)
 
         self._watch_lanes = self.watch.lanes if self.watch else 0
-        padded, ring, trellises = self.inference.padded, options.lag + 1, 1 + options.legal_path
-        # Measured on short rings, since NumPy cannot describe a record of gigabytes.
-        one, two = (
-            stream_dtype(padded, places, self._watch_lanes, trellises, options.confidence).itemsize
-            for places in (1, 2)
+        observed = model.observed
+        shape = (
+            *(self.inference.padded, self._watch_lanes, 1 + options.legal_path, options.confidence),
+            *(self.inference.varying_edges, observed.order * observed.width),
         )
+        # Measured on short rings, since NumPy cannot describe a record of gigabytes.
+        one, two = (stream_dtype(ring, *shape).itemsize for ring in (1, 2))
         if (size := one + (two - one) * options.lag) > MAX_STREAM_BYTES:
             raise ModelError(
                 f"a lag of {options.lag:,} with {model.n_states:,} states needs {size >> 20:,} MB "
                 f"a stream, and the limit is {MAX_STREAM_BYTES >> 20:,} MB: choose a shorter lag"
             )
-        self.stream_dtype = stream_dtype(
-            padded, ring, self._watch_lanes, trellises, options.confidence
-        )
+        self.stream_dtype = stream_dtype(options.lag + 1, *shape)
         rule = (self.watch.baseline, self.watch.budget) if self.watch else (0, 0.0)
         self.settings = settings_for(self.stream_dtype, options.lag, options.early, *rule)
-        self.backward = self.inference.transposed.words if options.confidence else None
         self.origins = np.concatenate([self.inference.start, self.inference.ones])
 
     @cached_property
@@ -70,5 +68,6 @@ class CompiledDecoder:
         table, rows = self.inference.evidence(encoded, extra_columns=3 * self._watch_lanes)
         if self.watch:
             missing = self.model.observed.missing(encoded)
-            self.watch.fill(encoded, missing, table[:, row_size(self.inference.padded) :])
+            columns = table[:, row_size(self.inference.padded) :][:, : 3 * self._watch_lanes]
+            self.watch.fill(encoded, missing, columns)
         return table, rows

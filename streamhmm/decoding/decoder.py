@@ -1,5 +1,6 @@
 """The decoder of one stream."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import msgspec
@@ -7,6 +8,7 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError, SnapshotError
+from streamhmm.base.wording import listing
 from streamhmm.decoding import saving
 from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.options import DecoderOptions, takes_options
@@ -23,7 +25,7 @@ class Decoder:
     >>> rest = decoder.flush()
 
     Its memory does not grow, and its results do not depend on how the observations are divided
-    among calls or snapshots. A decoder belongs to one thread at a time.
+    among calls or snapshots. Threads that share one take turns.
     """
 
     @takes_options
@@ -50,6 +52,13 @@ class Decoder:
         encoded = self.model.observed.encode(observations)
         return self._streams.advance_or_raise(np.zeros(1, np.int64), encoded)
 
+    def commit(self, through: int | None = None) -> list[Decision]:
+        """Commits the pending decisions now, from the best path so far. The sequence goes on.
+
+        With `through`, only those up to that `t`.
+        """
+        return self._streams.commit(0, through)
+
     def flush(self, ended: bool = True) -> list[Decision]:
         """Commits the pending decisions and starts afresh. End probabilities count if `ended`."""
         return self._streams.flush(0, ended)
@@ -72,6 +81,13 @@ class Decoder:
         """P(state `steps` observations from now), given that the sequence lasts that long."""
         return self._streams.forecast(0, steps)
 
+    def predictive(self, steps: int = 1, inputs: Mapping[str, float] | None = None) -> Any:
+        """The distribution of the observation `steps` from now, given the model's `inputs` then.
+
+        It has `.mean`, `.quantile(q)` and `.probability(x)`.
+        """
+        return self._streams.predictive(0, steps, inputs)
+
     def closing_alert(self) -> Alert | None:
         """The `alert_end` of an episode that is still open, which a flush would cut short."""
         return self._streams.open_episode(0)
@@ -88,8 +104,12 @@ class Decoder:
             decoder = cls(model, *msgspec.structs.astuple(saving.options_of(saved)))
         except ModelError as error:
             raise SnapshotError(f"the snapshot cannot be opened: {error}") from None
-        decoder._streams.words[0] = decoder._streams.words_of(saved)
+        decoder._streams.restore(lambda: 0, saved)
         return decoder
+
+    def __repr__(self) -> str:
+        states = listing(self.model.states)
+        return f"<Decoder of {states} at lag {self.lag}, after {self.count:,} observations>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.restore, (self.model, self.snapshot())

@@ -121,9 +121,10 @@ def _symbol_groups(probabilities: Any) -> list[Any]:
 
 @functools.lru_cache(maxsize=4)
 def _fingerprint(model: HMM) -> bytes | None:
-    """A hash of the model's file as that release wrote it. None for a family that it lacked."""
+    """A hash of the model's file as that release wrote it. None for one that it could not hold."""
     emission: Any = model.emission
-    if (written := _emission(emission)) is None:
+    is_newer = model.observed is not emission or emission.file_format > 1 or model.timing.written()
+    if is_newer or model.stationary_start or (written := _emission(emission)) is None:
         return None
     settings, emits = written
     document = {"format": 1, "emission": emission.kind, **settings}

@@ -7,12 +7,14 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
+from streamhmm.base.wording import listing
 from streamhmm.decoding import saving
 from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.options import DecoderOptions, takes_options
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
-from streamhmm.decoding.stream_array import StreamArray
+from streamhmm.decoding.stream_array import StreamArray, locked
 from streamhmm.emissions.emission import Encoded
+from streamhmm.kernels.words import SINCE
 from streamhmm.model import HMM
 
 
@@ -20,13 +22,15 @@ class DecoderPool:
     """A `Decoder` for each key, opened on first use, with the same options and results.
 
     A key is anything hashable. Each method is the `Decoder`'s, with the key first. The streams lie
-    in one array, so `update_many` takes any mix of them in one call of the kernel.
+    in one array, so `update_many` takes any mix of them in one call of the kernel. Threads that
+    share a pool take turns.
     """
 
     @takes_options
     def __init__(self, model: HMM, *options: Any, **named: Any) -> None:
         # Slot 0 is never given out. It stays fresh, and answers for keys that are not open.
         self._streams = StreamArray(CompiledDecoder(model, DecoderOptions(*options, **named)))
+        self.lock = self._streams.lock
         self._slots: dict[Hashable, int] = {}
         self._free: list[int] = []
 
@@ -51,6 +55,7 @@ class DecoderPool:
     def __contains__(self, key: Hashable) -> bool:
         return key in self._slots
 
+    @locked
     def slot(self, key: Hashable) -> int:
         """Opens the stream if it is new. Its slot is small, and its own until `forget`."""
         slot = self._slots.get(key)
@@ -61,6 +66,7 @@ class DecoderPool:
             self._slots[key] = slot
         return slot
 
+    @locked
     def slots(self, keys: Any) -> Integers:
         if hasattr(keys, "__array__"):
             keys = np.asarray(keys)
@@ -85,14 +91,16 @@ class DecoderPool:
         return table[offsets]
 
     def update(self, key: Hashable, observation: Any) -> Update:
-        known = key in self._slots
-        try:
-            return self._streams.update(observation, self.slot(key))
-        except ObservationError:
-            if not known:
+        with self.lock:
+            if slot := self._slots.get(key):
+                return self._streams.update(observation, slot)
+            try:
+                return self._streams.update(observation, self.slot(key))
+            except BaseException:
                 self.forget(key)
-            raise
+                raise
 
+    @locked
     def update_many(self, keys: Any, observations: Any) -> Updates:
         """Each observation goes to its key's stream: all of them or, if one is rejected, none.
 
@@ -104,52 +112,92 @@ class DecoderPool:
             slots = self.slots(keys)
             _check_lengths(slots, encoded)
             return self._streams.advance_or_raise(slots, encoded)
-        except ObservationError:
+        except BaseException:
             for key in list(self._slots)[known:]:
                 self.forget(key)
             raise
 
+    @locked
     def advance(self, slots: Integers, encoded: Encoded) -> Updates:
         """`update_many` for drivers, on slots and on observations that the emission encoded.
 
         An impossible observation does not raise. It changes nothing, and its `t` is -1.
         """
+        observed, slots = self.model.observed, np.ascontiguousarray(slots, np.int64)
+        encoded = np.ascontiguousarray(encoded, np.int32 if observed.symbolic else np.float64)
         _check_lengths(slots, encoded)
+        # As unsigned numbers, negative ones are too large.
+        if (slots - 1).view(np.uint64).max(initial=0) >= max(
+            len(self._streams.words) - 1, not len(slots)
+        ):
+            raise ObservationError("some slot was not given out by this pool")
+        if observed.symbolic:
+            fits = encoded.ndim == 1 and encoded.view(np.uint32).max(initial=0) <= len(
+                observed.alphabet
+            )
+        else:
+            fits = encoded.shape[1:] == (observed.width,)
+        if not fits:
+            raise ObservationError("the observations were not encoded by this model")
         return self._streams.advance(slots, encoded)
 
+    @locked
+    def commit(self, key: Hashable, through: int | None = None) -> list[Decision]:
+        return self._streams.commit(self._slots.get(key, 0), through)
+
+    @locked
+    def predictive(self, key: Hashable, steps: int = 1, inputs: Any = None) -> Any:
+        return self._streams.predictive(self._slots.get(key, 0), steps, inputs)
+
+    @locked
     def flush(self, key: Hashable, ended: bool = True) -> list[Decision]:
         return self._streams.flush(self._slots.get(key, 0), ended)
 
+    @locked
     def forget(self, key: Hashable) -> None:
         """Drops a stream and its pending decisions, so that another can have its memory."""
         if slot := self._slots.pop(key, 0):
             self._streams.words[slot] = 0.0
             self._free.append(slot)
 
+    @locked
     def count(self, key: Hashable) -> int:
         return self._streams.count(self._slots.get(key, 0))
 
+    @locked
     def log_posterior(self, key: Hashable) -> Floats:
         return self._streams.log_posterior(self._slots.get(key, 0))
 
+    @locked
     def log_likelihood(self, key: Hashable, ended: bool = True) -> float:
         return self._streams.log_likelihood(self._slots.get(key, 0), ended)
 
+    @locked
     def forecast(self, key: Hashable, steps: int = 1) -> Floats:
         return self._streams.forecast(self._slots.get(key, 0), steps)
 
+    @locked
     def closing_alert(self, key: Hashable) -> Alert | None:
         return self._streams.open_episode(self._slots.get(key, 0))
 
+    @locked
+    def onsets(self, slots: Integers) -> Integers:
+        """For drivers: each `t` that a later alert of these streams could give as its `since`."""
+        streams = self._streams.words.view(self._streams.compiled.stream_dtype)[:, 0]
+        return np.asarray(streams["watch"][slots, SINCE], np.int64)
+
+    @locked
     def snapshot(self, key: Hashable) -> bytes:
         """The same bytes as a `Decoder` would give."""
         return self._streams.save(self._slots.get(key, 0))
 
     def restore(self, key: Hashable, snapshot: bytes) -> None:
         """Replaces the key's stream with a snapshot of this model and these options."""
-        words = self._streams.words_of(saving.read(self.model, snapshot))
-        slot = self.slot(key)
-        self._streams.words[slot] = words
+        self._streams.restore(lambda: self.slot(key), saving.read(self.model, snapshot))
+
+    def __repr__(self) -> str:
+        states = listing(self.model.states)
+        return f"<DecoderPool of {states} at lag {self.lag}, with {len(self):,} streams>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         streams = [(key, self.snapshot(key)) for key in self]
@@ -161,5 +209,5 @@ class DecoderPool:
 
 
 def _check_lengths(slots: Integers, encoded: Encoded) -> None:
-    if len(slots) != len(encoded):
+    if slots.shape != (len(encoded),):
         raise ObservationError(f"there are {len(slots):,} keys for {len(encoded):,} observations")

@@ -47,6 +47,8 @@ class Update(msgspec.Struct, frozen=True, gc=False, eq=False):
     log_likelihood: float
     decisions: list[Decision]
     alerts: Sequence[Alert] = ()
+    #: Whether some reading lay outside the model's `range`.
+    wild: bool = False
 
 
 class Updates(msgspec.Struct, frozen=True, eq=False):
@@ -59,3 +61,5 @@ class Updates(msgspec.Struct, frozen=True, eq=False):
     #: for) and `position`, which says which observation of the call released the decision.
     decisions: NDArray[Any]
     alerts: list[Alert]
+    #: For a model with a `range`: (observations, features), which readings lay outside it.
+    wild: NDArray[Any] | None = None

@@ -47,12 +47,13 @@ def save(compiled: CompiledDecoder, stream: Any) -> bytes:
     snapshot = Snapshot(compiled.model.fingerprint, compiled.named_options)
     if not count:
         return snapshots.pack(snapshot)
-    (form, scale, values, powers), (episode, watch, trellises, history) = belief, rest
+    (form, scale, values, powers), (episode, watch, trellises, history, past) = belief, rest
     n, pending = compiled.model.n_states, np.arange(decided, count)
     snapshot.count, snapshot.decided, snapshot.last_state = count, decided, last_state
     snapshot.restarted, snapshot.scale, snapshot.total = bool(restarted), scale, mass
     snapshot.weights = values[:n].tobytes()
     snapshot.exponents = powers[:n].tobytes() if form == WIDE else b""
+    snapshot.past = past[1:].tobytes()
     back = trellises["back"].take(pending, axis=1, mode="wrap")
     snapshot.survivors = [
         Survivors(trellises["scores"][which, :n].tobytes(), back[which, :, :n].tobytes())
@@ -71,6 +72,7 @@ def save(compiled: CompiledDecoder, stream: Any) -> bytes:
         exponents = np.where(then["form"][:, None] == WIDE, then["powers"], 0.0)
         tables = then["values"], exponents, row["linear"], row["logs"]
         snapshot.pending = Pending(*(table[:, :n].tobytes() for table in tables))
+        snapshot.pending.transitions = row["transitions"].tobytes()
     return snapshots.pack(snapshot)
 
 
@@ -94,13 +96,14 @@ def _require(condition: object) -> None:
 
 def _fill(compiled: CompiledDecoder, snapshot: Snapshot, stream: Any) -> None:
     options, n, count = compiled.options, compiled.model.n_states, snapshot.count
-    waiting, most = count - snapshot.decided, min(count, options.lag)
-    _require(0 <= waiting <= most if options.early else waiting == most)
+    waiting = count - snapshot.decided
+    _require(0 <= waiting <= options.lag and len(snapshot.past) == stream["past"][1:].nbytes)
     _require(snapshot.last_state < n and 0 < snapshot.total < np.inf)
     places = np.arange(snapshot.decided, count) % (options.lag + 1)
     stream["count"], stream["decided"] = count, snapshot.decided
     stream["next_place"], stream["last_state"] = count % (options.lag + 1), snapshot.last_state
     stream["restarted"], stream["mass"] = snapshot.restarted, snapshot.total
+    stream["past"][:1], stream["past"][1:] = 1.0, np.frombuffer(snapshot.past)
     stream["belief"]["scale"] = snapshot.scale
     _fill_beliefs(stream["belief"], n, snapshot.weights, snapshot.exponents or bytes(8 * n))
 
@@ -120,6 +123,8 @@ def _fill(compiled: CompiledDecoder, snapshot: Snapshot, stream: Any) -> None:
         kept["row"]["linear"][:, :n] = np.frombuffer(pending.likelihoods).reshape(waiting, n)
         kept["row"]["logs"] = -np.inf
         kept["row"]["logs"][:, :n] = np.frombuffer(pending.log_likelihoods).reshape(waiting, n)
+        transitions = kept["row"]["transitions"]
+        transitions[:] = np.frombuffer(pending.transitions).reshape(transitions.shape)
         stream["history"][places] = kept
 
 

@@ -59,6 +59,8 @@ class Pending(msgspec.Struct):
     #: Each state's likelihood, and its log, but for a common factor.
     likelihoods: bytes
     log_likelihoods: bytes
+    #: If they depend on inputs, the probability of each of the model's edges at that step.
+    transitions: bytes = b""
 
 
 class Snapshot(msgspec.Struct, omit_defaults=True):
@@ -81,6 +83,8 @@ class Snapshot(msgspec.Struct, omit_defaults=True):
     survivors: list[Survivors] = []
     evidence: Evidence | None = None
     pending: Pending | None = None
+    #: The encoded observations that autoregression remembers, newest first.
+    past: bytes = b""
 
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -1,13 +1,16 @@
 """Streams of one compiled decoder, held as the rows of one array and addressed by slot."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any
+import operator
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial, wraps
+from threading import RLock
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
+from streamhmm.base.wording import brief
 from streamhmm.decoding import saving
 from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
@@ -18,20 +21,37 @@ from streamhmm.kernels import stream
 from streamhmm.kernels.belief import WIDE
 from streamhmm.kernels.evidence import LN2
 from streamhmm.kernels.jit import direct_call
-from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.stream import CERTAIN, DECISION, FLAG_BITS, REVISES
 from streamhmm.kernels.watch import CROSSING
-from streamhmm.kernels.words import BELIEF, COUNT, DECIDED
+from streamhmm.kernels.words import BELIEF, COUNT, DECIDED, recall_past
 from streamhmm.model.inference import IMPOSSIBLE
 
 _BLOCK = 4096
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def locked(method: Method) -> Method:
+    """Runs a method under its object's `lock`."""
+
+    @wraps(method)
+    def run(self: Any, *arguments: Any, **named: Any) -> Any:
+        with self.lock:
+            return method(self, *arguments, **named)
+
+    return cast(Method, run)
 
 
 class StreamArray:
-    """Everything that `Decoder` and `DecoderPool` share."""
+    """Everything that `Decoder` and `DecoderPool` share.
+
+    Kernels check no bounds and run without the GIL, and `grow` moves the words. So whatever
+    touches them holds `lock`, and no view of them outlives it.
+    """
 
     def __init__(self, compiled: CompiledDecoder) -> None:
-        self.compiled = compiled
+        self.compiled, self.lock, inference = compiled, RLock(), compiled.inference
+        matrices = inference.both_ways(backward=compiled.options.confidence)
+        self._fixed = inference.layout, *matrices, compiled.origins, compiled.settings
         self.words = np.zeros((1, compiled.stream_dtype.itemsize // 8))
         self._work = np.zeros(stream.work_size(compiled.inference.padded))
         self._decisions = np.zeros(compiled.options.lag + 1, DECISION)
@@ -39,19 +59,23 @@ class StreamArray:
 
     def grow(self) -> None:
         # In place, so that the allocator can remap the pages instead of holding two copies.
-        # No view of `words` outlives a call, so none can be left dangling.
         capacity = len(self.words)
         self.words.resize((capacity + capacity // 8 + 1, self.words.shape[1]), refcheck=False)
 
     def _named(self, slot: int) -> Any:
         return self.words.view(self.compiled.stream_dtype)[slot, 0]
 
+    @locked
     def save(self, slot: int) -> bytes:
         return saving.save(self.compiled, self._named(slot))
 
-    def words_of(self, snapshot: Snapshot) -> Floats:
-        return np.frombuffer(saving.revive(self.compiled, snapshot).reshape(1))
+    @locked
+    def restore(self, slot: Callable[[], int], snapshot: Snapshot) -> None:
+        """Asks for the slot only once the snapshot has proved sound."""
+        words, place = np.frombuffer(saving.revive(self.compiled, snapshot).reshape(1)), slot()
+        self.words[place] = words
 
+    @locked
     def count(self, slot: int) -> int:
         return int(self.words.view(np.int64)[slot, COUNT])
 
@@ -64,22 +88,14 @@ class StreamArray:
             return np.unique(slots)
         return np.flatnonzero(np.bincount(slots))
 
-    def _common_arguments(self) -> tuple[Layout, Floats, Floats | None, Floats, stream.Records]:
-        compiled = self.compiled
-        return (
-            compiled.inference.layout,
-            compiled.inference.matrix,
-            compiled.backward,
-            compiled.origins,
-            compiled.settings,
-        )
-
     @cached_property
     def update(self) -> Callable[[Any, int], Update]:
         """The one-observation call, with all that it needs bound once: it is the hottest path."""
         compiled, emission = self.compiled, self.compiled.model.observed
-        symbols = compiled.symbol_table if emission.symbolic else np.empty((0, 0))
-        fixed = *self._common_arguments(), self._work, self._decisions, self._crossing, self.words
+        if not emission.symbolic:
+            return self._update_numbers
+        symbols, lock = compiled.symbol_table, self.lock
+        fixed = *self._fixed, self._work, self._decisions, self._crossing, self.words
         kernel = direct_call(stream.advance_one, *fixed, symbols, 0, 0, self._work)
         advance: Callable[..., tuple[int, float, int]] = partial(kernel, *fixed)
         codes = emission.codes
@@ -92,24 +108,31 @@ class StreamArray:
 
         def update(observation: Any, slot: int = 0) -> Update:
             try:
-                table, row = symbols, codes[observation]
+                row = codes[observation]
             except (KeyError, TypeError):
                 row = -1
             if row < 0 or observation is True or observation is False:
-                table, row = self._look_up(observation)
+                row = emission.encode([observation]).item()
             posterior = empty(n_states)
-            t, log_likelihood, outcome = advance(table, row, slot, posterior)
-            if outcome < 0:
-                return self._unusual_update(t, posterior, log_likelihood, outcome)
+            with lock:
+                t, log_likelihood, outcome = advance(symbols, row, slot, posterior)
+                if outcome < 0:
+                    return self._unusual_update(t, posterior, log_likelihood, outcome)
             name, index, certain, revises = outcomes[outcome]
             decision = Decision(t - lag, name, index, certain, revises)
             return Update(t, posterior, log_likelihood, [decision])
 
         return update
 
-    def _look_up(self, observation: Any) -> tuple[Floats, int]:
-        table, rows = self.compiled.evidence(self.compiled.model.observed.encode([observation]))
-        return table, rows.item()
+    def _update_numbers(self, observation: Any, slot: int = 0) -> Update:
+        if not 0 <= slot < len(self.words):
+            raise IndexError("there is no such stream")
+        one = self.advance(np.array([slot]), self.compiled.model.observed.encode([observation]))
+        if one.t[0] < 0:
+            raise ObservationError(IMPOSSIBLE, 0)
+        head = one.t.item(), one.posteriors[0], one.log_likelihoods.item()
+        wild = one.wild is not None and bool(one.wild.any())
+        return Update(*head, self._read(one.decisions), tuple(one.alerts), wild)
 
     def _unusual_update(
         self, t: int, posterior: Floats, log_likelihood: float, outcome: int
@@ -118,17 +141,35 @@ class StreamArray:
             raise ObservationError(IMPOSSIBLE, 0)
         (made, alerted), watch = divmod(-1 - outcome, 2), self.compiled.watch
         alerts = (watch.explain(self._crossing[0], posterior),) if watch and alerted else ()
-        return Update(t, posterior, log_likelihood, self._read_decisions(made), alerts)
+        return Update(t, posterior, log_likelihood, self._read(self._decisions[:made]), alerts)
 
-    def _read_decisions(self, made: int) -> list[Decision]:
+    def _read(self, decisions: stream.Records) -> list[Decision]:
         names, confident = self.compiled.model.states, self.compiled.options.confidence
         return [
             Decision(t, names[index], index, certain, revises, confidence if confident else None)
-            for _, t, confidence, index, certain, revises in self._decisions[:made].tolist()
+            for _, t, confidence, index, certain, revises in decisions.tolist()
         ]
 
+    @locked
     def advance(self, slots: Integers, encoded: Encoded) -> Updates:
         """`slots` has one for each observation, or one for all. An impossible one gets t = -1."""
+        observed = self.compiled.model.observed
+        if not observed.order or not len(encoded):
+            return self._advance(slots, encoded, observed.wild(encoded))
+        touched, skipped = self._distinct(slots), np.zeros(len(encoded), np.bool_)
+        before, rows = (
+            self.words[touched],
+            np.empty((len(encoded), (observed.order + 1) * observed.width)),
+        )
+        # An impossible observation must not join its stream's past, and shows only afterwards.
+        while True:
+            recall_past(self.words, slots, encoded, skipped, rows)
+            updates = self._advance(slots, rows, observed.wild(encoded))
+            if np.array_equal(skipped, updates.t < 0):
+                return updates
+            self.words[touched], skipped = before, updates.t < 0
+
+    def _advance(self, slots: Integers, encoded: Encoded, wild: Any) -> Updates:
         compiled, count = self.compiled, len(encoded)
         times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
         posteriors = np.empty((count, compiled.inference.padded))
@@ -140,7 +181,7 @@ class StreamArray:
         for offset in range(0, count, block):
             table, rows = compiled.evidence(encoded[offset : offset + block])
             made, raised = stream.advance_many(
-                *self._common_arguments(), table, self._work, decisions, crossings, self.words,
+                *self._fixed, table, self._work, decisions, crossings, self.words,
                 slots, rows, offset, times, posteriors, log_likelihoods, made,
             )  # fmt: skip
             if raised and compiled.watch:
@@ -148,36 +189,48 @@ class StreamArray:
                     posterior = posteriors[crossing["position"], : compiled.model.n_states]
                     alerts.append(compiled.watch.explain(crossing, posterior))
         posteriors = posteriors[:, : compiled.model.n_states]
-        return Updates(times, posteriors, log_likelihoods, decisions[:made], alerts)
+        return Updates(times, posteriors, log_likelihoods, decisions[:made], alerts, wild)
 
+    @locked
     def advance_or_raise(self, slots: Integers, encoded: Encoded) -> Updates:
-        """Takes in all of the observations, or none of them."""
-        if not self.compiled.may_reject or not len(encoded):
-            return self.advance(slots, encoded)
-        touched = self._distinct(slots)
+        """Takes in all of the observations or, if one is impossible or Ctrl-C comes, none."""
+        touched = self._distinct(slots) if len(slots) > 1 else slots
         before = self.words[touched]
-        updates = self.advance(slots, encoded)
-        if updates.t.min() < 0:
+        try:
+            updates = self.advance(slots, encoded)
+            if self.compiled.may_reject and updates.t.min(initial=0) < 0:
+                raise ObservationError(IMPOSSIBLE, int(updates.t.argmin()))
+        except BaseException:
             self.words[touched] = before
-            raise ObservationError(IMPOSSIBLE, int(updates.t.argmin()))
+            raise
         return updates
 
-    def flush(self, slot: int, ended: bool) -> list[Decision]:
-        own, inference, made = self.words[slot], self.compiled.inference, 0
-        header = own.view(np.int64)
-        if header[COUNT] > header[DECIDED]:
-            layout, forward, backward, _, settings = self._common_arguments()
-            made = stream.flush(
-                layout, forward, backward, settings, own, inference.end, inference.ones,
-                bool(ended), self._work, self._decisions,
-            )  # fmt: skip
-        own[:] = 0.0
-        return self._read_decisions(made)
+    @locked
+    def commit(self, slot: int, through: int | None = None, ended: bool = False) -> list[Decision]:
+        count, decided = self.words.view(np.int64)[slot, [COUNT, DECIDED]].tolist()
+        waiting = 0 if through is None else max(count - 1 - operator.index(through), 0)
+        if count - decided <= waiting:
+            return []
+        layout, forward, backward, places, _, settings = self._fixed
+        inference = self.compiled.inference
+        made = stream.commit(
+            layout, forward, backward, places, settings, self.words[slot], inference.end,
+            inference.ones, bool(ended), waiting, self._work, self._decisions,
+        )  # fmt: skip
+        return self._read(self._decisions[:made])
 
+    @locked
+    def flush(self, slot: int, ended: bool) -> list[Decision]:
+        decisions = self.commit(slot, None, ended)
+        self.words[slot] = 0.0
+        return decisions
+
+    @locked
     def open_episode(self, slot: int) -> Alert | None:
         watch = self.compiled.watch
         return watch.episode(self._named(slot)["episode"], self.count(slot) - 1) if watch else None
 
+    @locked
     def log_posterior(self, slot: int) -> Floats:
         if not self.count(slot):
             return log_of(self.compiled.model.start)
@@ -187,6 +240,7 @@ class StreamArray:
             logs += named["belief"]["powers"][:n_states] * LN2
         return logs - float(np.log(named["mass"]))
 
+    @locked
     def log_likelihood(self, slot: int, ended: bool) -> float:
         if not self.count(slot):
             return 0.0
@@ -196,7 +250,9 @@ class StreamArray:
             return so_far
         return so_far + float(np.logaddexp.reduce(self.log_posterior(slot) + log_of(end)))
 
-    def forecast(self, slot: int, steps: int) -> Floats:
+    @locked
+    def forecast(self, slot: int, steps: int, blank: Encoded | None = None) -> Floats:
+        """`blank` is the row that stands for each coming observation: missing, but for inputs."""
         if not hasattr(steps, "__index__") or steps < 0:
             raise ValueError(f"steps must be a whole number from 0 up, not {steps!r}")
         if steps == 0:
@@ -205,7 +261,7 @@ class StreamArray:
         belief, scratch = inference.new_belief()
         belief[:] = self.words[slot, BELIEF:][: len(belief)]
         block = min(steps, inference.block, _BLOCK)
-        unseen = inference.emission.encode([None]).repeat(block, axis=0)
+        unseen = (inference.rows_of([None]) if blank is None else blank).repeat(block, axis=0)
         posteriors = np.empty((block, inference.padded))
         for offset in range(0, steps, block):
             part = unseen[: steps - offset]
@@ -213,3 +269,17 @@ class StreamArray:
             if possible < len(part):
                 raise ObservationError(f"the model must end within {steps} steps")
         return posteriors[possible - 1, : inference.n_states].copy()
+
+    @locked
+    def predictive(self, slot: int, steps: int, inputs: Mapping[str, float] | None) -> Any:
+        observed = self.compiled.model.observed
+        if steps == 0 or (observed.order and steps != 1):
+            most = ", and under autoregression at most 1" if observed.order else ""
+            raise ValueError(f"steps must be at least 1{most}, not {steps!r}")
+        if unknown := set(inputs or ()).difference(observed.inputs):
+            raise ObservationError(f"{brief(unknown.pop())} is not one of the model's inputs")
+        given = {**dict.fromkeys(observed.features or ()), **inputs} if inputs else None
+        row = self.compiled.inference.rows_of([given])
+        if observed.order and self.count(slot):
+            row[0, observed.width :] = self._named(slot)["past"][1:]
+        return observed.predictive(self.forecast(slot, steps, row), row[0])

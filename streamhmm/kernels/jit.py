@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +14,9 @@ from numba.core.caching import FunctionCache, NullCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+COMPILING = "compiling kernels: this takes a few seconds, and later runs reuse them"
 #: Called with a kernel's name when the cache lacks it, just before the slow compilation.
+#: Without any, a program's first compilation is logged.
 compile_listeners: list[Callable[[str], None]] = []
 
 #: Wraps a constant argument, for which Numba would otherwise compile the callee once more.
@@ -47,7 +50,14 @@ def _source_digest(file: Path) -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, reached))).hexdigest()
 
 
+@functools.cache
+def _log_notice() -> None:
+    logging.getLogger("streamhmm").warning(f"streamhmm is {COMPILING}")
+
+
 def _announce(function: Callable[..., Any]) -> None:
+    if not compile_listeners:
+        _log_notice()
     for listener in compile_listeners:
         listener(function.__name__)
 

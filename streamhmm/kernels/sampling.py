@@ -1,12 +1,12 @@
 """Draws from discrete distributions, given uniform numbers from [0, 1)."""
 
+import math
+
 import numpy as np
-from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.jit import inline, kernel
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from streamhmm.kernels.views import row_of
 
 
 @inline
@@ -49,3 +49,43 @@ def walk(
             return t
         out[t] = state
     return len(out)
+
+
+@inline
+def _pick_by_mass(masses: Floats, low: int, high: int, uniform: float) -> int:
+    """`_pick` for masses that are not yet summed. It leaves their running sums."""
+    for cell in range(low + 1, high):
+        masses[cell] += masses[cell - 1]
+    return _pick(masses, low, high, uniform)
+
+
+@kernel
+def walk_varying(
+    offsets: Integers, targets: Integers, state: int, chances: Floats, draws: Floats, out: Integers
+) -> None:
+    """`walk` with a row of the edges' `chances` for each step, which it spoils."""
+    for t in range(len(out)):
+        edge = _pick_by_mass(row_of(chances, t), offsets[state], offsets[state + 1], draws[t])
+        out[t] = state = targets[edge]
+
+
+@kernel
+def walk_back(
+    offsets: Integers,
+    sources: Integers,
+    edge_logs: Floats,
+    forward: Floats,
+    draws: Floats,
+    masses: Floats,
+    path: Integers,
+) -> None:
+    """Draws a path given its last state. Edges go by target, with one row of logs or one a step."""
+    for t in range(len(path) - 1, 0, -1):
+        logs = row_of(edge_logs, t if len(edge_logs) > 1 else 0)
+        low, high, peak = offsets[path[t]], offsets[path[t] + 1], -np.inf
+        for edge in range(low, high):
+            masses[edge] = forward[t - 1, sources[edge]] + logs[edge]
+            peak = max(peak, masses[edge])
+        for edge in range(low, high):
+            masses[edge] = math.exp(masses[edge] - peak)
+        path[t - 1] = sources[_pick_by_mass(masses, low, high, draws[t])]

@@ -1,6 +1,7 @@
 """Live decoding: the filter, fixed-lag Viterbi and the watch, one observation at a time.
 
-`words.py` says where a stream keeps its state.
+`words.py` says where a stream keeps its state. `backward` is None without `confidence`, and
+`places` unless the transitions vary, when it has a row for each of the two matrices.
 """
 
 import math
@@ -25,6 +26,7 @@ from streamhmm.kernels.evidence import LN2
 from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine, variable
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.matrix import open_matrix
+from streamhmm.kernels.transitions import set_transitions
 from streamhmm.kernels.trellis import all_pass_through, move_pivot
 from streamhmm.kernels.views import RowIndices, floats, integers, row_of, states
 from streamhmm.kernels.viterbi import best_ending, best_state, extend
@@ -130,6 +132,7 @@ def _decide(
 def _add_confidence(
     layout: Layout,
     backward: Floats,
+    places: Integers | None,
     end: Floats,
     settings: Any,
     stream: Floats,
@@ -143,8 +146,10 @@ def _add_confidence(
     beta[FORM], place, oldest = FRESH, header[NEXT_PLACE], decisions[0].t
     for t in range(header[COUNT] - 1, oldest - 1, -1):
         place = place - 1 if place else settings.lag
-        kept, row = open_history(stream, settings.history, padded, place)
+        kept, row = open_history(stream, settings, padded, place)
         used = step(layout, backward, end, row, beta, scratch)
+        if places is not None:
+            set_transitions(layout, backward, row_of(places, 1), row)
         if t - oldest < len(decisions):
             alpha, predicted = floats(kept, VALUES, 2 * padded), floats(scratch, VALUES, 2 * padded)
             overlap(
@@ -159,6 +164,7 @@ def _advance(
     layout: Layout,
     forward: Floats,
     backward: Floats | None,
+    places: Integers | None,
     origins: Floats,
     settings: Any,
     row: Floats,
@@ -177,6 +183,8 @@ def _advance(
     padded = open_matrix(layout, forward).padded
     header, belief, watch = open_stream(stream, settings, padded)
     size, ring = VALUES + 2 * padded, settings.lag + 1
+    if places is not None:
+        set_transitions(layout, forward, row_of(places, 0), row)
     used = step(layout, forward, origins, row, belief, work)
     if used == IMPOSSIBLE:
         return -1, np.nan, made, False
@@ -220,13 +228,17 @@ def _advance(
     before = made
     made = _decide(layout, forward, settings, stream, settings.lag, position, decisions, made)
     if backward is not None:
-        kept, kept_row = open_history(stream, settings.history, padded, place)
+        kept, kept_row = open_history(stream, settings, padded, place)
         for index in range(size):
             kept[index] = belief[index]
         restrict(layout, padded, row, belief[FORM] == NARROW, belief[VALUES:], kept_row)
+        for back in range(1, settings.varying_edges + 1):
+            kept_row[-back] = row[-back]
         if made > before:
             ones = floats(origins, 4 * padded, 4 * padded)
-            _add_confidence(layout, backward, ones, settings, stream, decisions[before:made], work)
+            _add_confidence(
+                layout, backward, places, ones, settings, stream, decisions[before:made], work
+            )
     return t, log_likelihood, made, alerted
 
 
@@ -235,6 +247,7 @@ def advance_many(
     layout: Layout,
     forward: Floats,
     backward: Floats | None,
+    places: Integers | None,
     origins: Floats,
     settings: Records,
     table: Floats,
@@ -259,6 +272,7 @@ def advance_many(
             layout,
             forward,
             backward,
+            places,
             origins,
             settings[0],
             row_of(table, rows[index]),
@@ -281,6 +295,7 @@ def advance_one(
     layout: Layout,
     forward: Floats,
     backward: Floats | None,
+    places: Integers | None,
     origins: Floats,
     settings: Records,
     work: Floats,
@@ -297,12 +312,15 @@ def advance_one(
     The usual outcome, one decision at the lag, is its state index over the flags. Otherwise it is
     -1 - 2 * decisions - crossings, and the caller reads them from the arrays.
     """
+    if not 0 <= slot < len(streams):
+        raise IndexError("there is no such stream")
     matrix, zero = open_matrix(layout, forward), variable(0)
     padded_posterior = floats(work, len(work) - matrix.padded, matrix.padded)
     t, log_likelihood, made, alerted = _advance(
         layout,
         forward,
         backward,
+        places,
         origins,
         settings[0],
         row_of(table, row),
@@ -324,19 +342,21 @@ def advance_one(
 
 
 @kernel
-def flush(
+def commit(
     layout: Layout,
     forward: Floats,
     backward: Floats | None,
+    places: Integers | None,
     settings: Records,
     stream: Floats,
     end: Floats,
     ones: Floats,
     ended: bool,
+    waiting: int,
     work: Floats,
     decisions: Records,
 ) -> int:
-    """Commits the pending decisions of a stream that has some, and returns how many."""
+    """Commits all but the `waiting` newest of a stream's pending decisions, which must be more."""
     padded, zero = open_matrix(layout, forward).padded, variable(0)
     can_end = False
     for start in (settings[0].free_trellis, settings[0].deciding_trellis):
@@ -348,8 +368,8 @@ def flush(
             best = best if best >= 0 else best_state(scores)
             for state in range(padded):
                 scores[state] = 0.0 if state == best else -np.inf
-    made = _decide(layout, forward, settings[0], stream, zero, zero, decisions, zero)
+    made = _decide(layout, forward, settings[0], stream, waiting, zero, decisions, zero)
     if backward is not None:
         last = end if can_end else ones
-        _add_confidence(layout, backward, last, settings[0], stream, decisions[:made], work)
+        _add_confidence(layout, backward, places, last, settings[0], stream, decisions[:made], work)
     return made

@@ -1,4 +1,7 @@
-"""The sum-product recursion run over whole sequences, forwards and backwards."""
+"""The sum-product recursion run over whole sequences, forwards and backwards.
+
+`places` is None unless the transitions vary: see `transitions.py`.
+"""
 
 import math
 
@@ -37,6 +40,7 @@ from streamhmm.kernels.lanes import (
     width,
 )
 from streamhmm.kernels.matrix import EXPONENT, MANTISSA, open_matrix, tile_range, tile_source
+from streamhmm.kernels.transitions import set_transitions
 from streamhmm.kernels.views import RowIndices, floats, row_of
 from streamhmm.kernels.words import FORM, SCALE, VALUES, belief_size
 
@@ -60,6 +64,7 @@ def log_total(layout: Layout, padded: int, belief: Floats, end: Floats, scratch:
 def run_forward(
     layout: Layout,
     words: Floats,
+    places: Integers | None,
     start: Floats,
     end: Floats,
     table: Floats,
@@ -74,6 +79,8 @@ def run_forward(
     held = hold(layout, belief)
     for t in range(len(rows)):
         row = row_of(table, rows[t])
+        if places is not None:
+            set_transitions(layout, words, places, row)
         quick = step_narrow(layout, words, row, held, scratch)
         if (
             not quick
@@ -90,6 +97,7 @@ def run_forward(
 def run_logs(
     layout: Layout,
     words: Floats,
+    places: Integers | None,
     origin: Floats,
     table: Floats,
     rows: RowIndices,
@@ -102,8 +110,12 @@ def run_logs(
     padded = open_matrix(layout, words).padded
     shown = scratch if predicted else belief
     for t in range(len(rows)):
-        scale = belief[SCALE]
-        used = step_wide(layout, words, origin, row_of(table, rows[t]), belief, scratch)
+        scale, row = belief[SCALE], row_of(table, rows[t])
+        if places is not None and not predicted:
+            set_transitions(layout, words, places, row)
+        used = step_wide(layout, words, origin, row, belief, scratch)
+        if places is not None and predicted:  # Backwards, a row's transitions serve the next step.
+            set_transitions(layout, words, places, row)
         if not predicted:
             if used == IMPOSSIBLE:
                 return False
@@ -171,6 +183,7 @@ def smooth_sequences(
     layout: Layout,
     forward: Floats,
     backward: Floats,
+    places: Integers | None,
     start: Floats,
     end: Floats,
     table: Floats,
@@ -182,12 +195,14 @@ def smooth_sequences(
     wide: NDArray[np.bool_],
     log_likelihoods: Floats,
     counts: Floats | None,
+    moves: Floats,
 ) -> int:
     """Writes the smoothed probabilities of the sequences that `bounds` marks out.
 
     `counts` gathers expected transitions in two parts shaped like the backward tiles: the first is
     still to be multiplied by the transition probabilities. `exponents` is touched only at wide
-    steps. Returns the position of the last impossible observation met, or -1.
+    steps. Where transitions vary, `places` has a row for each matrix, and the counts of each step
+    go to `moves`. Returns the position of the last impossible observation met, or -1.
     """
     matrix = open_matrix(layout, backward)
     lanes, padded = width(layout), matrix.padded
@@ -203,6 +218,8 @@ def smooth_sequences(
         score = 0.0
         for t in range(begin, finish):
             row = row_of(table, rows[t])
+            if places is not None:
+                set_transitions(layout, forward, row_of(places, 0), row)
             quick = step_narrow(layout, forward, row, held, scratch)
             if (
                 not quick
@@ -235,8 +252,10 @@ def smooth_sequences(
                     if held[FORM] == WIDE:
                         store(later, padded + first, load(layout, held, padded + first))
             row = row_of(table, rows[t])
+            if places is not None and t < finish - 1:
+                set_transitions(layout, backward, row_of(places, 1), row_of(table, rows[t + 1]))
             quick = step_narrow(layout, backward, row, held, scratch)
-            if wide[t] or not quick:
+            if wide[t] or not quick or places is not None:
                 for first in range(0, padded, lanes):
                     store(alpha, first, load(layout, here, first))
                     if wide[t]:
@@ -248,6 +267,10 @@ def smooth_sequences(
                 overlap(layout, padded, not wide[t], alpha, quick, beta, here)
                 if counts is not None and t < finish - 1:
                     _count_wide(layout, backward, later, quick, scratch, here, counts)
+                    if places is not None:
+                        for edge in range(places.shape[1]):
+                            at = matrix.size + places[1, edge]
+                            moves[t + 1, edge], counts[at] = counts[at], 0.0
                 continue
             sums = splat(layout, 0.0)
             for first in range(0, padded, lanes):

@@ -21,6 +21,7 @@ from streamhmm.kernels.lanes import (
     width,
 )
 from streamhmm.kernels.matrix import LOG, open_matrix, tile_range, tile_source
+from streamhmm.kernels.transitions import set_transitions
 from streamhmm.kernels.views import RowIndices, States, floats, row_of, states
 
 # Scores are brought back to zero before they are large enough to lose precision.
@@ -112,6 +113,7 @@ def best_ending(scores: Floats, end: Floats, ended: Floats) -> int:
 def run_viterbi(
     layout: Layout,
     words: Floats,
+    places: Integers | None,
     start: Floats,
     table: Floats,
     rows: RowIndices,
@@ -130,6 +132,8 @@ def run_viterbi(
     for index in range(len(rows)):
         t, row = offset + index, row_of(table, rows[index])
         pointers = states(back, t * padded, padded)
+        if places is not None:
+            set_transitions(layout, words, places, row)
         change = extend(layout, words, start, row, t == 0, held, pointers, reached)
         if change == -np.inf:
             return index, change

@@ -1,12 +1,14 @@
 """Where everything lies in a stream's *words*, the one row of float64 that holds its whole state.
 
-    | header | belief | watch | free trellis | pruned trellis | history |
-                        alerts                 legal_path       confidence
+    | header | belief | watch | free trellis | pruned trellis | history | past |
+                        alerts                 legal_path      confidence  autoregression
 
     belief   form, scale, a value for each state, an exponent for each state
     watch    a header, then five vectors with a lane for each rival
     trellis  reach, a score for each state, then maps of uint16: front, back[ring], jumps[ring]
-    history  for each place in the ring, a belief and the row of evidence that it took in
+    history  for each place in the ring, a belief and the row of evidence that it took in,
+             which ends in that step's transitions if they vary
+    past     whether it is in use, then the latest observations, newest first
 
 States are padded to whole vectors, and a ring has lag + 1 places, time t at t % ring. A new stream
 is all zeros. None of this is a stored format: `decoding/saving.py` turns it into one.
@@ -15,10 +17,11 @@ is all zeros. None of this is a stored format: `decoding/saving.py` turns it int
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.kernels.jit import inline
-from streamhmm.kernels.views import States, floats, integers, states
+from streamhmm.kernels.jit import inline, kernel
+from streamhmm.kernels.views import States, floats, integers, row_of, states
 
 # The header holds integers, but for MASS: the sum of the belief's values.
 COUNT, DECIDED, NEXT_PLACE, LAST_STATE, RESTARTED, MASS, BELIEF = range(7)
@@ -38,6 +41,7 @@ SETTINGS = np.dtype(
         # The trellis that decides: pruned under `legal_path`, and otherwise the free one.
         ("deciding_trellis", np.int64),
         ("history", np.int64),
+        ("varying_edges", np.int64),
     ]
 )
 
@@ -46,12 +50,15 @@ def belief_size(padded: int) -> int:
     return VALUES + 2 * padded
 
 
-def stream_dtype(padded: int, ring: int, watch_lanes: int, trellises: int, history: bool) -> Any:
+def stream_dtype(
+    ring: int, padded: int, watch_lanes: int, trellises: int, history: bool, edges: int, past: int
+) -> Any:
     """A stream's words as a record, through which Python reads them by name."""
     state_map = (np.uint16, (padded,))
     header = ("count", "decided", "next_place", "last_state", "restarted")
     belief = [("form", "f8"), ("scale", "f8"), ("values", "f8", padded), ("powers", "f8", padded)]
-    row = [("linear", "f8", padded), ("logs", "f8", padded), ("shift", "f8"), ("spare", "f8")]
+    row: Any = [("linear", "f8", padded), ("logs", "f8", padded), ("shift", "f8"), ("spare", "f8")]
+    row += [("transitions", "f8", (edges,))]
     trellis = [("reach", "i8"), ("scores", "f8", padded), ("front", state_map)]
     trellis += [("back", state_map, ring), ("jumps", state_map, ring)]
     fields: Any = [
@@ -62,6 +69,7 @@ def stream_dtype(padded: int, ring: int, watch_lanes: int, trellises: int, histo
         ("watch", "f8", (WATCH_VECTORS, watch_lanes)),
         ("trellises", trellis, (trellises,)),
         ("history", [("belief", belief), ("row", row)], (ring * history,)),
+        ("past", "f8", (past + bool(past),)),
     ]
     return np.dtype(fields, align=True)
 
@@ -70,8 +78,9 @@ def settings_for(stream: Any, lag: int, early: bool, baseline: int, budget: floa
     """One record of SETTINGS for streams of this `stream_dtype`."""
     free, history = (stream.fields[name][1] // 8 for name in ("trellises", "history"))
     deciding = history - stream["trellises"].base.itemsize // 8
-    lanes = stream["watch"].shape[1]
-    return np.array([(lag, early, lanes, baseline, budget, free, deciding, history)], SETTINGS)
+    lanes, edges = stream["watch"].shape[1], stream["history"].base["row"]["transitions"].shape[0]
+    values = lag, early, lanes, baseline, budget, free, deciding, history, edges
+    return np.array([values], SETTINGS)
 
 
 class Stream(NamedTuple):
@@ -91,11 +100,31 @@ def open_stream(stream: Floats, settings: Any, padded: int) -> Stream:
 
 
 @inline
-def open_history(stream: Floats, start: int, padded: int, place: int) -> tuple[Floats, Floats]:
+def open_history(stream: Floats, settings: Any, padded: int, place: int) -> tuple[Floats, Floats]:
     """The belief and the row of evidence at one place of the ring."""
     size = VALUES + 2 * padded
-    at = start + 2 * place * size
-    return floats(stream, at, size), floats(stream, at + size, size)
+    at = settings.history + place * (2 * size + settings.varying_edges)
+    return floats(stream, at, size), floats(stream, at + size, size + settings.varying_edges)
+
+
+@kernel
+def recall_past(
+    streams: Floats, slots: Integers, encoded: Floats, skipped: NDArray[np.bool_], rows: Floats
+) -> None:
+    """Writes each observation with its stream's past, which it then joins unless it is skipped."""
+    width = encoded.shape[1]
+    size = rows.shape[1] - width
+    for index in range(len(encoded)):
+        stream, row = row_of(streams, slots[index if len(slots) > 1 else 0]), row_of(rows, index)
+        in_use = len(stream) - size - 1
+        for column in range(width):
+            row[column] = encoded[index, column]
+        for column in range(size):
+            row[width + column] = stream[in_use + 1 + column] if stream[in_use] else np.nan
+        if not skipped[index]:
+            stream[in_use] = 1.0
+            for column in range(size):
+                stream[in_use + 1 + column] = row[column]
 
 
 class Trellis(NamedTuple):

@@ -14,6 +14,7 @@ from streamhmm.model import format_1 as format_1
 from streamhmm.model.alert_rule import AlertRule
 from streamhmm.model.edges import Edges
 from streamhmm.model.hmm import HMM
+from streamhmm.model.input_transitions import InputTransitions
 from streamhmm.model.loading import load, load_hmm, model_path
 from streamhmm.model.sampling import Sampler
 
@@ -53,6 +54,7 @@ __all__ = [
     "Emission",
     "Gaussian",
     "GaussianMixture",
+    "InputTransitions",
     "LongRun",
     "MarkovChain",
     "Multinomial",

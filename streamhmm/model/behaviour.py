@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats
-from streamhmm.model.chains.chain import MarkovChain
 from streamhmm.model.edges import Edges
-from streamhmm.model.hmm import HMM
 
 _MOST_STATES_FOR_SQUARING = 600
 #: 2**1100 steps are enough for a transition of the least probability that a float can hold.
@@ -31,31 +29,54 @@ class LongRun(NamedTuple):
     reachable: NDArray[np.bool_]
 
 
-def long_run(model: HMM | MarkovChain) -> LongRun:
-    """The stationary distribution, mean stays and the like."""
-    if isinstance(model, HMM):
-        start, edges = _restarting(model)
-        sources, targets, probabilities = model.edges
-        # Summing the ways out keeps the digits that 1 - P(stay) would lose.
-        leaving: Any = np.bincount(sources, probabilities * (sources != targets), model.n_states)
-        leaving = leaving + (0.0 if model.end is None else model.end)
-    else:
+def long_run(model: Any) -> LongRun:
+    """The stationary distribution, mean stays and the like, of an `HMM` or a `MarkovChain`."""
+    if is_chain := hasattr(model, "with_hub"):
         start, edges = model.with_hub()
         codes = np.arange(len(model.symbols))
         leaving = 1 - model.pair_probabilities(codes, codes)
-    if len(start) <= _MOST_STATES_FOR_SQUARING:
-        shares, settled = _by_squaring(start, edges), True
     else:
-        shares, settled = _by_stepping(start, edges)
+        start, edges = _restarting(model)
+        sources, targets, probabilities = model.edges
+        # Summing the ways out keeps the digits that 1 - P(stay) would lose.
+        leaving = np.bincount(sources, probabilities * (sources != targets), model.n_states)
+        leaving = leaving + (0.0 if model.end is None else model.end)
+    shares, settled = _shares(start, edges)
     time = shares[:-1].sum()
     with np.errstate(divide="ignore", over="ignore"):
-        length = float(time / shares[-1]) if isinstance(model, HMM) else np.inf
+        length = np.inf if is_chain else float(time / shares[-1])
         return LongRun(
             shares[:-1] / time, settled, 1 / leaving, length, _reachable(start, edges)[:-1]
         )
 
 
-def _restarting(model: HMM) -> tuple[Floats, Edges]:
+def stationary_start(edges: Edges, n: int) -> Floats:
+    """The distribution that the transitions keep. Of several, the one that a uniform start nears.
+
+    Eliminating states in turn (Grassmann, Taksar and Heyman) never subtracts, and so keeps the
+    digits of rare transitions. It fails only where some state cannot reach the earlier ones.
+    """
+    if n <= _MOST_STATES_FOR_SQUARING:
+        matrix, shares = np.zeros((n, n)), np.ones(n)
+        matrix[edges.sources, edges.targets] = edges.probabilities
+        with np.errstate(all="ignore"):
+            for last in range(n - 1, 0, -1):
+                matrix[:last, last] /= matrix[last, :last].sum()
+                matrix[:last, :last] += matrix[:last, last, None] * matrix[last, :last]
+            for state in range(1, n):
+                shares[state] = shares[:state] @ matrix[:state, state]
+            if np.isfinite(total := shares.sum()):
+                return shares / float(total)
+    return _shares(np.full(n, 1 / n), edges)[0]
+
+
+def _shares(start: Floats, edges: Edges) -> tuple[Floats, bool]:
+    if len(start) <= _MOST_STATES_FOR_SQUARING:
+        return _by_squaring(start, edges), True
+    return _by_stepping(start, edges)
+
+
+def _restarting(model: Any) -> tuple[Floats, Edges]:
     """With one more state, which every end leads to and which leads to the start."""
     n = model.n_states
     states, hub = np.arange(n), np.full(n, n)

@@ -1,20 +1,21 @@
 """The hidden Markov model."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.base.errors import ModelError
+from streamhmm.base.errors import ModelError, ObservationError
 from streamhmm.base.wording import brief, suggestion
 from streamhmm.emissions.distributions import NOT_A_PROBABILITY, checked_rows, is_probability
 from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.hmmlearn_import import emission_of
+from streamhmm.emissions.observed import observe
 from streamhmm.emissions.parameters import (
     Immutable,
     StateError,
@@ -24,14 +25,22 @@ from streamhmm.emissions.parameters import (
     require,
 )
 from streamhmm.emissions.registry import require_registered
+from streamhmm.model import posterior
 from streamhmm.model.alert_rule import AlertRule
+from streamhmm.model.behaviour import long_run, stationary_start
 from streamhmm.model.edges import MAX_STATES, checked_edges
 from streamhmm.model.files.hmm_format import hmm_arguments, hmm_document
 from streamhmm.model.files.text import decode_document, write_document
 from streamhmm.model.fingerprint import fingerprint_of
+from streamhmm.model.frames import decode_frame
+from streamhmm.model.given_transitions import with_transitions
 from streamhmm.model.inference import Inference
-from streamhmm.model.sampling import Sampler, Seed, Walker
+from streamhmm.model.input_transitions import InputTransitions
+from streamhmm.model.sampling import Sampler, Seed, Walker, checked_length, generator
 from streamhmm.model.timing import Timing
+
+Result = TypeVar("Result")
+_STATES_SHOWN = 8
 
 
 class HMM(Immutable):
@@ -43,9 +52,14 @@ class HMM(Immutable):
     With `end`, each row and its state's end probability sum to 1 together. States are named
     "0", "1"... by default. A distribution within 0.001 of summing to 1 is rescaled.
 
+    `start="stationary"` begins as the transitions go on. `transitions` may be `InputTransitions`.
+    `range` has each feature's (lowest, highest) reading: one outside is wild, and carries little
+    evidence. `every`, `hold` and `combine` say how readings in time become steps (docs/time.md).
+
     The methods take a whole sequence `xs` of T observations, as a list, array or column, with None
     or NaN for a missing one. N is the number of states, and logarithms are natural. For a sequence
-    that is still arriving, use a `Decoder`.
+    that is still arriving, use a `Decoder`. Their `transitions`, (T - 1, N, N), gives each step a
+    matrix of its own, in place of the model's transitions and ends.
 
     >>> coin = HMM([1, 0], [[0.9, 0.1], [0, 1]], Categorical([[0.5, 0.5], [1, 0]], "HT"))
     >>> coin.viterbi("THHHHHHH")[0]
@@ -61,25 +75,36 @@ class HMM(Immutable):
         end: ArrayLike | None = None,
         alert: AlertRule | None = None,
         *,
+        range: Mapping[str, Any] | None = None,
         every: Any = None,
         hold: Any = None,
         combine: str | None = None,
     ) -> None:
-        first = float_array(start, "the start probabilities", 1)
-        n = self.n_states = len(first)
+        self.stationary_start = isinstance(start, str) and start == "stationary"
+        first = None if self.stationary_start else float_array(start, "the start probabilities", 1)
+        n = self.n_states = getattr(emission, "n_states", 1) if first is None else len(first)
         if n > MAX_STATES:
             raise ModelError(f"the model has {n:,} states; the limit is {MAX_STATES:,}")
-        self.states = distinct_names(range(n) if states is None else states, n, "states")
+        self.states = distinct_names(np.arange(n) if states is None else states, n, "states")
         self.emission = _checked_emission(emission, n)
+        driven = transitions if isinstance(transitions, InputTransitions) else None
+        if end is not None and (driven or first is None):
+            raise ModelError("end probabilities cannot go with a stationary start or with inputs")
+        if driven and len(driven.logits) != n:
+            raise ModelError(f"start has {n} states but the logits have {len(driven.logits)}")
         try:
-            self.start: Floats = read_only(_checked_start(first))
-            self.edges, self.end = checked_edges(transitions, _checked_end(end, n), n)
+            given = None if first is None else _checked_start(first)
+            listed = driven.edges if driven else transitions
+            self.edges, self.end = checked_edges(listed, _checked_end(end, n), n)
         except StateError as error:
             raise error.named(self.states) from None
+        self.start: Floats = read_only(stationary_start(self.edges, n) if given is None else given)
+        self.input_transitions = driven
         self.alert = _checked_alert(alert, self.states)
         self.timing = Timing.checked(every, hold, combine)
+        self.range = _checked_range(range)
         #: Reads, presents and weighs all that the model takes in at a step.
-        self.observed = self.emission
+        self.observed = _observed(self.emission, driven.inputs if driven else (), self.range)
 
     @cached_property
     def transitions(self) -> Floats:
@@ -93,54 +118,115 @@ class HMM(Immutable):
         """Free parameters, as AIC and BIC count them. A zero is structure, not a parameter."""
         ends = 0 if self.end is None else np.count_nonzero(self.end)
         leaving = len(self.edges.sources) + ends - self.n_states
-        return int(np.count_nonzero(self.start) - 1 + leaving + self.emission.n_parameters)
+        leaving *= 1 + len(self.input_transitions.inputs if self.input_transitions else ())
+        starting = 0 if self.stationary_start else np.count_nonzero(self.start) - 1
+        return int(starting + leaving + self.emission.n_parameters)
+
+    @cached_property
+    def stationary(self) -> Floats:
+        """The share of time in each state in the long run. Inputs count as missing."""
+        return read_only(long_run(self).stationary)
+
+    @cached_property
+    def mean_stay(self) -> Floats:
+        """The mean number of steps in one visit to each state; inf for one that is never left."""
+        return read_only(long_run(self).mean_stay)
 
     def replace(self, **changes: Any) -> "HMM":
         """A model with the given arguments of the constructor changed."""
-        names = ("start", "emission", "states", "end", "alert")
+        names = ("emission", "states", "end", "alert", "range")
         kept: dict[str, Any] = {name: getattr(self, name) for name in names}
-        kept["transitions"] = self.edges
+        kept["start"] = "stationary" if self.stationary_start else self.start
+        kept["transitions"] = self.input_transitions or self.edges
         return HMM(**(kept | self.timing._asdict() | changes))
 
     @cached_property
     def inference(self) -> Inference:
         """The model laid out for the kernels. It is no part of the public API."""
-        return Inference(self.start, self.edges, self.end, self.observed)
+        driven, varying = self.input_transitions, None
+        if driven:
+            observed: Any = self.observed
+            columns = observed.positions(driven.inputs)
 
-    def score(self, xs: Any) -> float:
+            def varying(rows: Floats) -> Floats:
+                return driven.probabilities(observed.tamed(rows)[:, columns])
+
+        return Inference(self.start, self.edges, self.end, self.observed, varying)
+
+    def _run(self, job: Callable[[Inference, Any], Result], xs: Any, transitions: Any) -> Result:
+        if transitions is None:
+            return job(self.inference, xs)
+        return job(*with_transitions(self.inference, self.start, xs, transitions))
+
+    def score(self, xs: Any, transitions: Any = None) -> float:
         """log P(xs); -inf if the model cannot produce them."""
-        return self.inference.score(xs)
+        return self._run(Inference.score, xs, transitions)
 
-    def forward(self, xs: Any) -> Floats:
+    def forward(self, xs: Any, transitions: Any = None) -> Floats:
         """(T, N) log P(xs[:t + 1], state at t)."""
-        return self.inference.forward(xs)
+        return self._run(Inference.forward, xs, transitions)
 
-    def backward(self, xs: Any) -> Floats:
+    def backward(self, xs: Any, transitions: Any = None) -> Floats:
         """(T, N) log P(xs[t + 1:] and the end | state at t)."""
-        return self.inference.backward(xs)
+        return self._run(Inference.backward, xs, transitions)
 
-    def filter(self, xs: Any) -> Floats:
+    def filter(self, xs: Any, transitions: Any = None) -> Floats:
         """(T, N) P(state at t | xs[:t + 1])."""
-        return self.inference.filter(xs)
+        return self._run(Inference.filter, xs, transitions)
 
-    def smooth(self, xs: Any) -> Floats:
+    def smooth(self, xs: Any, transitions: Any = None) -> Floats:
         """(T, N) P(state at t | xs)."""
-        return self.inference.smooth(xs)
+        return self._run(Inference.smooth, xs, transitions)
 
-    def viterbi(self, xs: Any) -> tuple[NDArray[Any], float]:
+    def viterbi(self, xs: Any, transitions: Any = None) -> tuple[NDArray[Any], float]:
         """The state indices of the best path, and log P(xs, that path)."""
-        return self.inference.viterbi(xs)
+        return self._run(Inference.viterbi, xs, transitions)
+
+    def score_many(self, sequences: Iterable[Any]) -> Floats:
+        """`score` of each of several sequences, whose lengths may differ."""
+        return np.array(_each(self.inference.score, sequences), np.float64)
+
+    def filter_many(self, sequences: Iterable[Any]) -> list[Floats]:
+        """`filter` of each of several sequences."""
+        return _each(self.inference.filter, sequences)
+
+    def smooth_many(self, sequences: Iterable[Any]) -> list[Floats]:
+        """`smooth` of each of several sequences."""
+        return _each(self.inference.smooth, sequences)
+
+    def viterbi_many(self, sequences: Iterable[Any]) -> list[tuple[NDArray[Any], float]]:
+        """`viterbi` of each of several sequences."""
+        return _each(self.inference.viterbi, sequences)
+
+    def decode(self, frame: Any, by: str | Sequence[str] | None = None) -> Any:
+        """A frame with the same rows and index: the `state` on the best path, and each state's
+        smoothed probability as `posterior.NAME`. Rows that agree in `by` are one sequence.
+        """
+        return decode_frame(self.inference, self.states, frame, by)
+
+    def residuals(self, xs: Any) -> Floats:
+        """(T,) or (T, features): where each value fell in its forecast from those before it, as a
+        normal score. If the model fits they are independent and standard normal. NaN if missing.
+        """
+        return posterior.residuals(self.inference, self.start, self.edges, self.observed.encode(xs))
+
+    def sample_paths(self, xs: Any, n: int = 100, seed: Seed = None) -> Integers:
+        """(n, T) state indices: paths drawn in proportion to their probability given `xs`."""
+        count = checked_length(n)
+        return posterior.sample_paths(
+            self.inference, self.edges, self.observed.encode(xs), count, generator(seed)
+        )
 
     def sample(
-        self, length: int, seed: Seed = None, *, ends: bool = True
+        self, length: int, seed: Seed = None, *, ends: bool = True, inputs: Any = None
     ) -> tuple[NDArray[Any], Integers]:
         """Observations and their state indices.
 
         A model with end probabilities stops when it ends, which may be before `length`.
-        With `ends=False` it goes on for as long as a transition is open.
+        With `ends=False` it goes on for as long as a transition is open. `inputs` has a column for
+        each of the model's inputs, by name. Without it they are drawn, with a variance of 1.
         """
-        walker = self.walker if ends else Walker(self.start, self.edges, self.end, ends=False)
-        return Sampler(walker, self.emission, seed).draw(length)
+        return Sampler(self, seed, ends=ends).draw(length, inputs)
 
     @cached_property
     def walker(self) -> Walker:
@@ -171,14 +257,16 @@ class HMM(Immutable):
     @cached_property
     def fingerprint(self) -> bytes:
         """16 bytes that differ if any name, parameter or setting does."""
-        emission, alert = self.emission, self.alert
+        emission, alert, driven = self.emission, self.alert, self.input_transitions
         return fingerprint_of(
             {
                 "states": self.states,
-                "start": self.start,
+                "start": "stationary" if self.stationary_start else self.start,
                 "sources": self.edges.sources,
                 "targets": self.edges.targets,
-                "transitions": self.edges.probabilities,
+                "transitions": driven.weights if driven else self.edges.probabilities,
+                "transition_inputs": driven and list(driven.missing.items()),
+                "range": self.range and sorted(self.range.items()),
                 "end": self.end,
                 "alert": alert and (alert.baseline, alert.false_alarm_every),
                 **self.timing.written(),
@@ -192,7 +280,47 @@ class HMM(Immutable):
         return HMM.from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
-        return f"<HMM with {self.emission.kind} emissions and states {brief(self.states)}>"
+        lines = [f"<HMM with {self.emission.kind} emissions and states {brief(self.states)}"]
+        sources, targets, chances = self.edges
+        for state, name in enumerate(self.states[:_STATES_SHOWN]):
+            stays = chances[(sources == state) & (targets == state)].sum()
+            lines.append(f"  {name}: stays {stays:.4g}, emits {self.emission.describe(state)}")
+        return "\n".join(lines + ["  ..."] * (self.n_states > _STATES_SHOWN)) + ">"
+
+
+def _each(job: Callable[[Any], Result], sequences: Iterable[Any]) -> list[Result]:
+    results = []
+    for number, sequence in enumerate(sequences):
+        try:
+            results.append(job(sequence))
+        except ObservationError as error:
+            raise ObservationError(f"{error.reason} (sequence {number})", error.position) from None
+    return results
+
+
+def _checked_range(given: Any) -> dict[str, tuple[float, float]] | None:
+    if given is None:
+        return None
+    try:
+        limits = {str(name): (float(low), float(high)) for name, (low, high) in given.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise ModelError(
+            f"range is {brief(given)}; give each feature's [lowest, highest]"
+        ) from None
+    for name, (low, high) in limits.items():
+        if not -np.inf < low <= high < np.inf:
+            raise ModelError(f"the range of {brief(name)} must be two finite numbers, lower first")
+    return limits or None
+
+
+def _observed(emission: Emission, inputs: tuple[str, ...], limits: Any) -> Emission:
+    for name in inputs:
+        if name in (emission.features or ()) and name not in emission.inputs:
+            raise ModelError(
+                f"{brief(name)} is emitted, so it cannot drive the step into its own observation; "
+                "give its previous value a column of its own"
+            )
+    return observe(emission, inputs, limits) if inputs or limits else emission
 
 
 def _checked_emission(emission: object, n: int) -> Emission:

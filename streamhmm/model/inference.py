@@ -1,7 +1,7 @@
 """Whole-sequence algorithms, on a model packed for the kernels."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from streamhmm.base.errors import ObservationError
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained
 from streamhmm.kernels.belief import scratch_size
-from streamhmm.kernels.evidence import row_size, tabulate_logs, tabulate_probabilities
+from streamhmm.kernels.evidence import LN2, row_size, tabulate_logs, tabulate_probabilities
 from streamhmm.kernels.matrix import PackedMatrix, choose_layout, pack_matrix, pack_vector
 from streamhmm.kernels.sweeps import run_forward, run_logs, smooth_sequences, smoothing_work_size
 from streamhmm.kernels.views import RowIndices, aligned_zeros
@@ -38,10 +38,30 @@ class Expectation(NamedTuple):
     start: Floats
     edges: Floats
     end: Floats
+    #: Where transitions vary: (T, edges), the expected transitions into each step.
+    moves: Floats
+
+
+def with_past(emission: Emission, encoded: Encoded, bounds: Integers | None = None) -> Encoded:
+    """Each row, then the `order` rows before it in its sequence, NaN before its start."""
+    order = emission.order
+    if not order or encoded.shape[1] != emission.width:
+        return encoded
+    rows = np.full((len(encoded), order + 1, encoded.shape[1]), np.nan)
+    starts = 0 if bounds is None else np.repeat(bounds[:-1], np.diff(bounds))
+    ages = np.arange(len(encoded)) - starts
+    for back in range(min(order + 1, len(encoded))):
+        rows[back:, back] = encoded[: len(encoded) - back]
+        rows[ages < back, back] = np.nan
+    return rows.reshape(len(rows), (order + 1) * encoded.shape[1])
 
 
 class Inference:
-    """Holds no state between calls, so threads may share it."""
+    """Holds no state between calls, so threads may share it.
+
+    `varying` gives some rows' transitions, (T, edges), if they differ from step to step. Methods on
+    encoded observations take them with or without their past, but `evidence` needs it.
+    """
 
     def __init__(
         self,
@@ -49,13 +69,16 @@ class Inference:
         edges: tuple[Integers, Integers, Floats],
         end: Floats | None,
         emission: Emission,
+        varying: Callable[[Encoded], Floats] | None = None,
     ) -> None:
+        self.varying = varying
+        self.varying_edges = len(edges[0]) if varying else 0
         self.n_states = len(start)
         self.emission = emission
         self._edges = edges
         self.layout = choose_layout(self.n_states, *edges[:2])
         self.padded = self.layout.padded(self.n_states)
-        self.matrix = pack_matrix(self.layout, self.n_states, *edges).words
+        self.matrix, self._places, _ = pack_matrix(self.layout, self.n_states, *edges)
         self.start = pack_vector(self.layout, start)
         self.ones = pack_vector(self.layout, np.ones(self.n_states))
         self.end = self.ones if end is None else pack_vector(self.layout, end)
@@ -66,6 +89,26 @@ class Inference:
     def transposed(self) -> PackedMatrix:
         sources, targets, probabilities = self._edges
         return pack_matrix(self.layout, self.n_states, targets, sources, probabilities)
+
+    def _forwards(self) -> tuple[Floats, Integers | None]:
+        """The matrix and its places, as kernels take them. One that they rewrite is a copy."""
+        return (self.matrix.copy(), self._places) if self.varying else (self.matrix, None)
+
+    def _backwards(self) -> tuple[Floats, Integers | None]:
+        words, places, _ = self.transposed
+        return (words.copy(), places) if self.varying else (words, None)
+
+    def both_ways(self, backward: bool = True) -> tuple[Floats, Floats | None, Integers | None]:
+        """The matrix, its transpose if wanted, and the places of both."""
+        words, places = self._forwards()
+        transposed, back_places = self._backwards() if backward else (None, places)
+        return words, transposed, None if places is None else np.array([places, back_places])
+
+    def with_past(self, encoded: Encoded, bounds: Integers | None = None) -> Encoded:
+        return with_past(self.emission, encoded, bounds)
+
+    def rows_of(self, observations: Any) -> Encoded:
+        return self.with_past(self.emission.encode(observations))
 
     def tabulate_symbols(self, extra_columns: int = 0) -> Floats:
         """The evidence of each symbol, and last that of a missing one."""
@@ -85,11 +128,15 @@ class Inference:
         """A likelihood table, and each observation's row in it."""
         if self.emission.symbolic:
             return self._symbol_table, encoded
-        table = np.empty((len(encoded), row_size(self.padded) + extra_columns))
+        table = np.empty((len(encoded), row_size(self.padded) + extra_columns + self.varying_edges))
         for offset in range(0, len(encoded), self.block):
             part = slice(offset, offset + self.block)
-            logs = self.emission.log_likelihoods(encoded[part])
+            logs, common = self.emission.split_logs(encoded[part])
             tabulate_logs(self.layout, logs, table[part], linear)
+            if common is not None:
+                table[part, 2 * self.padded] += common / LN2
+            if self.varying:
+                table[part, -self.varying_edges :] = self.varying(encoded[part])
         return table, np.arange(len(encoded), dtype=np.int32)
 
     def _encoded_blocks(self, observations: Any) -> Iterator[Encoded]:
@@ -113,7 +160,15 @@ class Inference:
             yield encoded
             offset += len(part)
 
+    def _carrying_past(self, blocks: Iterator[Encoded]) -> Iterator[Encoded]:
+        past = np.empty((0, self.emission.width))
+        for encoded in blocks:
+            joined = np.vstack([past, encoded])
+            yield self.with_past(joined)[len(past) :]
+            past = joined[-self.emission.order :]
+
     def _blocks(self, encoded: Encoded) -> Iterator[tuple[int, Encoded]]:
+        encoded = self.with_past(encoded)
         for offset in range(0, len(encoded), self.block):
             yield offset, encoded[offset : offset + self.block]
 
@@ -131,14 +186,23 @@ class Inference:
     ) -> tuple[int, float]:
         """Filters on from `belief`. Returns how many were possible, and the log-likelihood."""
         end = self.end if ended else self.ones
-        table, rows = self.evidence(encoded)
+        table, rows = self.evidence(self.with_past(encoded))
         return run_forward(
-            self.layout, self.matrix, self.start, end, table, rows, belief, scratch, posteriors
+            self.layout,
+            *self._forwards(),
+            self.start,
+            end,
+            table,
+            rows,
+            belief,
+            scratch,
+            posteriors,
         )
 
     def score(self, observations: Any) -> float:
+        blocks = self._encoded_blocks(observations)
         try:
-            return self._score(self._encoded_blocks(observations))
+            return self._score(self._carrying_past(blocks) if self.emission.order else blocks)
         except ObservationError as error:
             if isinstance(error.reason, Unexplained):
                 return -np.inf
@@ -157,7 +221,9 @@ class Inference:
         return log_likelihood
 
     def filter(self, observations: Any) -> Floats:
-        encoded = self.emission.encode(observations)
+        return self.filter_encoded(self.emission.encode(observations))
+
+    def filter_encoded(self, encoded: Encoded) -> Floats:
         posteriors = np.empty((len(encoded), self.padded))
         belief, scratch = self.new_belief()
         for offset, part in self._blocks(encoded):
@@ -166,53 +232,77 @@ class Inference:
                 raise ObservationError(IMPOSSIBLE, offset + possible)
         return posteriors[:, : self.n_states]
 
-    def _logs(self, encoded: Encoded, words: Floats, origin: Floats, predicted: bool) -> Floats:
+    def _logs(self, encoded: Encoded, predicted: bool) -> Floats:
+        matrix, origin = (
+            (self._backwards(), self.end) if predicted else (self._forwards(), self.start)
+        )
         logs = np.full((len(encoded), self.n_states), -np.inf)
         belief, scratch = self.new_belief()
         for offset, part in self._blocks(encoded):
             table, rows = self.evidence(part)
             if not run_logs(
-                self.layout, words, origin, table, rows, belief, scratch, logs[offset:], predicted
+                self.layout, *matrix, origin, table, rows, belief, scratch, logs[offset:], predicted
             ):
                 break
         return logs
 
     def forward(self, observations: Any) -> Floats:
-        return self._logs(self.emission.encode(observations), self.matrix, self.start, False)
+        return self.forward_encoded(self.emission.encode(observations))
+
+    def forward_encoded(self, encoded: Encoded) -> Floats:
+        return self._logs(encoded, False)
 
     def backward(self, observations: Any) -> Floats:
-        reverse = self.emission.encode(observations)[::-1].copy()
-        return self._logs(reverse, self.transposed.words, self.end, True)[::-1]
+        return self._logs(self.rows_of(observations)[::-1].copy(), True)[::-1]
+
+    def _clamped(
+        self, table: Floats, rows: RowIndices, known: Integers
+    ) -> tuple[Floats, RowIndices]:
+        """The evidence with every state but the known one ruled out, at the steps that have one."""
+        table, padded = table[rows], self.padded
+        ruled_out = (known[:, None] >= 0) & (known[:, None] != np.arange(padded))
+        table[:, :padded][ruled_out], table[:, padded : 2 * padded][ruled_out] = 0.0, -np.inf
+        return table, np.arange(len(table), dtype=np.int32)
 
     def _smooth(
-        self, encoded: Encoded, bounds: Integers, start: Floats, ended: bool, counts: Floats | None
-    ) -> tuple[Floats, Floats, int]:
-        shape = len(encoded), self.padded
+        self,
+        evidence: tuple[Floats, RowIndices],
+        bounds: Integers,
+        start: Floats,
+        ended: bool,
+        counts: Floats | None,
+    ) -> tuple[Floats, Floats, Floats, int]:
+        shape = len(evidence[1]), self.padded
         weights, log_likelihoods = np.empty(shape), np.empty(len(bounds) - 1)
+        moves = np.zeros((shape[0], 0 if counts is None else self.varying_edges))
+        forward, backward, places = self.both_ways()
+        assert backward is not None
         impossible = smooth_sequences(
             self.layout,
-            self.matrix,
-            self.transposed.words,
+            forward,
+            backward,
+            places,
             start,
             self.end if ended else self.ones,
-            *self.evidence(encoded),
+            *evidence,
             bounds,
             np.zeros(smoothing_work_size(self.padded)),
             weights,
             np.empty(shape),
-            np.empty(len(encoded), np.bool_),
+            np.empty(shape[0], np.bool_),
             log_likelihoods,
             counts,
+            moves,
         )
-        return weights, log_likelihoods, impossible
+        return weights, log_likelihoods, moves, impossible
 
     def smooth(self, observations: Any) -> Floats:
         return self.smooth_encoded(self.emission.encode(observations))
 
     def smooth_encoded(self, encoded: Encoded, ended: bool = True) -> Floats:
         bounds = np.array([0, len(encoded)])
-        weights, log_likelihoods, impossible = self._smooth(
-            encoded, bounds, self.start, ended, None
+        weights, log_likelihoods, _, impossible = self._smooth(
+            self.evidence(self.with_past(encoded)), bounds, self.start, ended, None
         )
         if impossible >= 0:
             raise ObservationError(IMPOSSIBLE, impossible)
@@ -221,11 +311,17 @@ class Inference:
         return weights[:, : self.n_states]
 
     def expect(
-        self, encoded: Encoded, bounds: Integers, start: Floats | None = None, ended: bool = True
+        self,
+        encoded: Encoded,
+        bounds: Integers,
+        start: Floats | None = None,
+        ended: bool = True,
+        known: Integers | None = None,
     ) -> Expectation:
         """The E-step over the sequences `encoded[bounds[i]:bounds[i + 1]]`.
 
-        An impossible sequence scores -inf and counts for nothing.
+        An impossible sequence scores -inf and counts for nothing. `known` has each step's state,
+        or -1 where that is hidden. The score is then that of the observations and those states.
         """
         bounds = np.array(bounds, np.int64)
         lengths = np.diff(bounds)
@@ -234,15 +330,21 @@ class Inference:
         origin = self.start if start is None else pack_vector(self.layout, start)
         _, places, size = self.transposed
         counts = aligned_zeros(2 * size)
-        padded, log_likelihoods, _ = self._smooth(encoded, bounds, origin, ended, counts)
+        evidence = self.evidence(self.with_past(encoded, bounds))
+        if known is not None:
+            evidence = self._clamped(*evidence, known)
+        padded, log_likelihoods, moves, _ = self._smooth(evidence, bounds, origin, ended, counts)
         weights, filled = padded[:, : self.n_states], lengths > 0
         return Expectation(
             log_likelihoods,
             weights,
             padded,
             weights[bounds[:-1][filled]].sum(axis=0),
-            counts[places] * self._edges[2] + counts[size:][places],
+            moves.sum(axis=0)
+            if self.varying
+            else counts[places] * self._edges[2] + counts[size:][places],
             weights[bounds[1:][filled] - 1].sum(axis=0),
+            moves,
         )
 
     def viterbi(self, observations: Any) -> tuple[Integers, float]:
@@ -264,11 +366,11 @@ class Inference:
             return path, 0.0
         back = np.empty((len(encoded), self.padded), np.uint16)
         scores, scratch = np.empty(self.padded), np.empty(self.padded)
-        log_probability = 0.0
+        log_probability, matrix = 0.0, self._forwards()
         for offset, part in self._blocks(encoded):
             table, rows = self.evidence(part, linear=False)
             possible, taken = run_viterbi(
-                self.layout, self.matrix, self.start, table, rows, offset, scores, back, scratch
+                self.layout, *matrix, self.start, table, rows, offset, scores, back, scratch
             )
             if possible < len(part):
                 raise ObservationError(IMPOSSIBLE, offset + possible)

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
-from streamhmm.base.wording import brief
+from streamhmm.base.wording import brief, listing
 from streamhmm.emissions.emission import Emission
-from streamhmm.kernels.sampling import walk
+from streamhmm.kernels.sampling import walk, walk_varying
 from streamhmm.model.edges import Edges
+from streamhmm.model.input_transitions import InputTransitions
 
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.RandomState | None
 _END = -1
@@ -59,27 +60,73 @@ class Walker:
 
 
 class Sampler:
-    """Draws one sequence piece by piece."""
+    """Draws one sequence of an `HMM`, piece by piece."""
 
-    def __init__(self, walker: Walker, emission: Emission, seed: Seed = None) -> None:
-        self._walker, self._emission = walker, emission
+    def __init__(self, model: Any, seed: Seed = None, *, ends: bool = True) -> None:
+        self._walker = model.walker if ends else Walker(model.start, model.edges, model.end, False)
+        self._observed: Emission = model.observed
+        self._driven: InputTransitions | None = model.input_transitions
         self._path_rng, self._emission_rng = generator(seed).spawn(2)
         self._next = self._walker.walk(self._walker.origin, 1, self._path_rng)
+        #: The last state and the last observations that were drawn, where the next depend on them.
+        self._state: int | None = None
+        self._past = np.empty((0, self._observed.width))
 
     @property
     def ended(self) -> bool:
         """Whether the last observation has been drawn. The path is kept one step ahead to know."""
         return not len(self._next)
 
-    def draw(self, length: int) -> tuple[NDArray[Any], Integers]:
+    def draw(self, length: int, inputs: Any = None) -> tuple[NDArray[Any], Integers]:
         """The next observations and their state indices: fewer than `length` once it ends."""
-        length = remaining = checked_length(length)
-        pieces, going = [self._next], not self.ended
+        length, observed = checked_length(length), self._observed
+        if not (observed.inputs or observed.order) and inputs is None:
+            path = self._walk(length)
+            return observed.sample(path, self._emission_rng), path
+        given = self._given(length, inputs)
+        path = self._walk_driven(self._driven, given) if self._driven else self._walk(length)
+        past = self._past if len(self._past) else None
+        values = observed.sample_given(path, self._emission_rng, given[: len(path)], past)
+        if observed.order:
+            self._past = np.vstack([self._past, observed.encode(values)])[-observed.order :]
+        return values, path
+
+    def _given(self, length: int, inputs: Any) -> Floats:
+        names = self._observed.inputs
+        if inputs is None:
+            centres = self._driven.missing if self._driven else {}
+            means = [centres.get(name, 0.0) for name in names]
+            return self._emission_rng.normal(means, 1.0, (length, len(names)))
+        try:
+            columns = [np.broadcast_to(np.asarray(inputs[name], float), length) for name in names]
+            return np.column_stack(columns)
+        except Exception:  # Each library of data frames has its own error for a missing column.
+            wanted = f"{length:,} numbers, or one, for each of {listing(names)}"
+            raise ModelError(
+                f"inputs takes {wanted if names else 'nothing in this model'}"
+            ) from None
+
+    def _walk(self, length: int) -> Integers:
+        pieces, going, remaining = [self._next], not self.ended, length
         size = 256  # Grows, so that a sequence which ends early costs little.
         while remaining and going:
             size = min(4 * size, remaining)
             pieces.append(self._walker.walk(int(pieces[-1][-1]), size, self._path_rng))
             going, remaining = len(pieces[-1]) == size, remaining - size
         path = np.concatenate(pieces)
-        path, self._next = path[:length], path[length:].copy()
-        return self._emission.sample(path, self._emission_rng), path
+        self._next = path[length:].copy()
+        return path[:length]
+
+    def _walk_driven(self, driven: InputTransitions, given: Floats) -> Integers:
+        """Such a model has no ends, so `_next` stays its first state."""
+        path = self._next.repeat(len(given))
+        first, state = (1, self._next.item()) if self._state is None else (0, self._state)
+        chances = driven.probabilities(
+            given[first:, list(map(self._observed.inputs.index, driven.inputs))]
+        )
+        edges, draws = driven.edges, self._path_rng.random(len(chances))
+        walk_varying(
+            edges.offsets(len(driven.logits)), edges.targets, state, chances, draws, path[first:]
+        )
+        self._state = int(path[-1]) if len(path) else self._state
+        return path

@@ -52,9 +52,7 @@ def simulate(
 ) -> Iterator[Simulated]:
     """Each stream runs until the model ends it, or for `length` observations if that is given."""
     live = {
-        stream: Sampler(model.walker, model.emission, rng)
-        if isinstance(model, HMM)
-        else _ChainSampler(model, rng)
+        stream: Sampler(model, rng) if isinstance(model, HMM) else _ChainSampler(model, rng)
         for stream, rng in zip(streams, generator(seed).spawn(len(streams)), strict=True)
     }
     names = np.array(model.states, dtype=object) if isinstance(model, HMM) else None

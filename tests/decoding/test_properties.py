@@ -287,3 +287,20 @@ def test_a_forged_snapshot_is_refused_or_harmless():
         else:
             assert set(decided + [one.state_index for one in restored.flush()]) <= {0, 1}
     assert 300 < refused < 1500
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_a_commit_decides_from_the_best_path_so_far_and_the_sequence_goes_on(early):
+    for rng, model, symbols, lag in trials(3):
+        decoder, decided = Decoder(model, lag, early, confidence=True), 0
+        for t, symbol in enumerate(symbols):
+            decisions = decoder.update(symbol).decisions
+            if rng.random() < 0.3:
+                through = t - int(rng.integers(3))
+                decisions += decoder.commit(None if through == t else through)
+                assert decided + len(decisions) > through
+                decoder = Decoder.restore(model, decoder.snapshot())
+            path = best_path(model, symbols[: t + 1])
+            found = [(decision.t, decision.state_index) for decision in decisions]
+            assert found == list(enumerate(path))[decided : (decided := decided + len(found))]
+        assert decoder.count == len(symbols) == decided + len(decoder.flush())

@@ -138,7 +138,7 @@ def test_samples_follow_the_transitions_and_emissions():
 
 def test_sampling_in_pieces_continues_one_sequence():
     casino = load("casino")
-    sampler = Sampler(casino.walker, casino.emission, seed=5)
+    sampler = Sampler(casino, seed=5)
     pieces = [sampler.draw(length) for length in (1, 0, 7, 3000)]
     assert_array_equal(np.hstack(pieces), load("casino").sample(3008, seed=5))
 

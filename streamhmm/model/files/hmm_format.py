@@ -8,15 +8,18 @@ from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError
 from streamhmm.base.fields import Document, Field
 from streamhmm.emissions.emission import Emission
-from streamhmm.emissions.parameters import StateError
-from streamhmm.emissions.registry import family_named, family_names
+from streamhmm.emissions.file_keys import check_size
+from streamhmm.emissions.parameters import StateError, check_texts
+from streamhmm.emissions.registry import family_for, family_named, family_names
 from streamhmm.model.alert_rule import AlertRule
 from streamhmm.model.edges import MAX_STATES, Edges
 from streamhmm.model.files.text import NEWEST_FORMAT
+from streamhmm.model.input_transitions import InputTransitions
 from streamhmm.model.timing import Timing
 
 _TIMING_KEYS = Timing._fields
-_COMMON_KEYS = ("format", "emission", "features", "states", "alert", *_TIMING_KEYS)
+_COMMON_KEYS: tuple[str, ...] = ("format", "emission", "features", "states", "alert", *_TIMING_KEYS)
+_COMMON_KEYS += ("start", "range", "transition_inputs", "missing_inputs")
 
 
 class Written(Protocol):
@@ -29,26 +32,47 @@ class Written(Protocol):
     end: Floats | None
     alert: AlertRule | None
     timing: Timing
+    stationary_start: bool
+    input_transitions: InputTransitions | None
+    range: dict[str, tuple[float, float]] | None
 
 
 def hmm_document(model: Written) -> Document:
     start, edges, emission, states = model.start, model.edges, model.emission, model.states
-    end, alert, newer = model.end, model.alert, model.timing.written()
+    end, alert, driven = model.end, model.alert, model.input_transitions
+    newer: Document = {**model.timing.written()}
+    if model.stationary_start:
+        newer["start"] = "stationary"
+    if model.range:
+        newer["range"] = {name: list(limits) for name, limits in model.range.items()}
+    if driven:
+        newer["transition_inputs"] = list(driven.inputs)
+        newer |= {"missing_inputs": driven.missing} if any(driven.missing.values()) else {}
     settings, emits = emission.write()
     version = NEWEST_FORMAT if newer else emission.file_format
-    document: Document = {"format": version, "emission": emission.kind, **settings, **newer}
+    document: Document = {"format": version, "emission": emission.kind, **settings}
     if emission.features is not None:
-        document["features"] = list(emission.features)
+        document.setdefault("features", list(emission.features))
+    # A family drops a key, or writes it in its own way, by naming it in its settings.
+    document = {key: value for key, value in document.items() if value is not None} | newer
     offsets = edges.offsets(len(states)).tolist()
     targets = np.array(states, dtype=object)[edges.targets].tolist()
     probabilities = edges.probabilities.tolist()
+    if driven:
+        terms = "logit", *driven.inputs
+        probabilities = [dict(zip(terms, row, strict=True)) for row in driven.weights.tolist()]
     document["states"] = {}
     for index, name in enumerate(states):
         row = slice(offsets[index], offsets[index + 1])
-        state = document["states"][name] = {
+        state: Document = {
             "start": float(start[index]),
             "to": dict(zip(targets[row], probabilities[row], strict=True)),
         }
+        document["states"][name] = state
+        if model.stationary_start:
+            del state["start"]
+        if driven:
+            del state["to"][name]
         if end is not None:
             state["end"] = float(end[index])
         if emits:
@@ -83,8 +107,9 @@ def hmm_arguments(document: Document) -> dict[str, Any]:
         raise error.named(names) from None
     end = _column(states, "end")
     return {
-        "start": _column(states, "start"),
-        "transitions": _edges(states, names),
+        "start": _start(top, states),
+        "transitions": _transitions(top, states, names),
+        "range": _range(top["range"]) if "range" in top else None,
         "emission": emission,
         "states": names,
         "end": end if any(end) else None,
@@ -96,9 +121,10 @@ def hmm_arguments(document: Document) -> dict[str, Any]:
 def _family(top: Field) -> type[Emission]:
     if "emission" not in top:
         _require_known_keys(top)
-    kind = top["emission"].text()
+    value = top["emission"].value
+    kind = value if isinstance(value, dict) else top["emission"].text()
     try:
-        return family_named(kind)
+        return family_for(kind)
     except ModelError as error:
         top["emission"].fail(str(error))
 
@@ -111,6 +137,45 @@ def _require_known_keys(top: Field) -> None:
 
 def _column(states: list[Field], key: str) -> list[float]:
     return [state[key].number() if key in state else 0.0 for state in states]
+
+
+def _start(top: Field, states: list[Field]) -> list[float] | str:
+    if "start" not in top:
+        return _column(states, "start")
+    if top["start"].value != "stationary":
+        top["start"].fail('write "stationary", or leave it out and give each state its own `start`')
+    for state in states:
+        if "start" in state:
+            state["start"].fail("the start is stationary; remove this")
+    return "stationary"
+
+
+def _range(section: Field) -> dict[str, list[float]]:
+    return {name: section[name].vector(2, "end of the range") for name in section.table()}
+
+
+def _transitions(top: Field, states: list[Field], names: list[str]) -> Edges | InputTransitions:
+    if "transition_inputs" not in top:
+        if "missing_inputs" in top:
+            top["missing_inputs"].fail("it goes with transition_inputs; add that, or remove this")
+        return _edges(states, names)
+    inputs = [item.text() for item in top["transition_inputs"].items()]
+    check_texts(["logit", *inputs], "transition_inputs, with `logit`,")
+    indices = {name: index for index, name in enumerate(names)}
+    check_size(top, (1 + len(inputs)) * len(names) ** 2)
+    terms = np.zeros((1 + len(inputs), len(names), len(names)))
+    terms[0][~np.eye(len(names), dtype=np.bool_)] = -np.inf
+    for source, state in enumerate(states):
+        for target in state["to"].table(indices) if "to" in state else ():
+            edge = state["to"][target]
+            if indices[target] == source:
+                edge.fail("the logits are against staying, which so has none; remove it")
+            edge.table(("logit", *inputs))
+            slopes = [edge[name].number() if name in edge else 0.0 for name in inputs]
+            terms[:, source, indices[target]] = edge["logit"].number(), *slopes
+    missing = top["missing_inputs"] if "missing_inputs" in top else Field({})
+    stand_ins = {name: missing[name].number() for name in missing.table(inputs)}
+    return InputTransitions(terms[0], dict(zip(inputs, terms[1:], strict=True)), stand_ins)
 
 
 def _edges(states: list[Field], names: list[str]) -> Edges:

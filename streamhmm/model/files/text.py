@@ -122,7 +122,7 @@ def _pairs(table: Any) -> Iterable[tuple[str, Any]]:
 
 def _toml(document: Document) -> Iterator[str]:
     """Settings first, then a section for each state, as a person would write them."""
-    tables = {key: item for key, item in document.items() if isinstance(item, dict | Iterator)}
+    tables = {key: document[key] for key in ("states", "alert") if key in document}
     yield _toml_lines({key: item for key, item in document.items() if key not in tables})
     for key, table in tables.items():
         if key != "states":
