@@ -12,6 +12,7 @@ from tests.support.cli import run
 from tests.support.daemon import ask, distinct, heard, send
 
 FORMAT_1 = Path(__file__).parent / "format_1"
+ADDED_FIELDS = {"kind", "id", "since_time"}
 
 
 @functools.cache
@@ -35,9 +36,9 @@ def model(name):
 
 
 def assert_same(found, expected, place="the result"):
-    """Exactly, but for floats: processors differ in the last bit."""
+    """Exactly, but for floats, whose last bit differs by processor, and fields added since."""
     if isinstance(expected, dict):
-        assert sorted(found) == sorted(expected), place
+        assert sorted(found.keys() - (ADDED_FIELDS - expected.keys())) == sorted(expected), place
         for key in expected:
             assert_same(found[key], expected[key], f"{place}.{key}")
     elif isinstance(expected, list):
