@@ -7,23 +7,22 @@ are a JSON model file and the options by name, as in format 1. Otherwise `option
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import msgspec
-import numpy as np
 
 from streamhmm.base.errors import ModelError, SnapshotError
-from streamhmm.engine.batch import Batch
-from streamhmm.engine.checked import stream_of
 from streamhmm.engine.engine import Engine
-from streamhmm.engine.events import Change, Message
-from streamhmm.engine.options import DEFAULT_STREAM, Options
-from streamhmm.engine.parser import Parser
+from streamhmm.engine.events import Change
+from streamhmm.engine.options import Options
 from streamhmm.engine.record_types import chosen_types
-from streamhmm.model import HMM, Emission, Gaussian
+from streamhmm.engine.route import Route, streams_in
+from streamhmm.model import HMM, Emission
 from streamhmm.model.folder import DEFAULT_MODEL
+
+__all__ = ["Configuration", "Route", "Saved", "streams_in"]
 
 
 class Saved(Protocol):
@@ -43,69 +42,6 @@ class _SavedRoute(msgspec.Struct):
 
 class _SavedRoutes(msgspec.Struct):
     routes: list[_SavedRoute] | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Route:
-    """Some input and what decodes it. Messages give the `name`, and saved streams remember it."""
-
-    #: By the stream that each serves. The one called "default" serves the rest.
-    models: Mapping[str, HMM]
-    options: Options = field(default_factory=Options)
-    name: str = ""
-    #: What else its messages may call it, such as its further topic filters.
-    aliases: tuple[str, ...] = ()
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Route)
-            and (self.name, self.aliases, self.options)
-            == (other.name, other.aliases, other.options)
-            and self.fingerprints == other.fingerprints
-        )
-
-    @cached_property
-    def fingerprints(self) -> dict[str, bytes]:
-        return {name: model.fingerprint for name, model in self.models.items()}
-
-    def model_name(self, stream: str) -> str | None:
-        if stream in self.models:
-            return stream
-        return DEFAULT_MODEL if DEFAULT_MODEL in self.models else None
-
-    def stream(self, message: Message) -> str | None:
-        """The stream of a message. None for a list whose messages belong to several."""
-        if (name := self.parser.stream(message)) is not None:
-            return name
-        first, *others = {*streams_in(self.parser.messages([message]))} or {DEFAULT_STREAM}
-        return None if others else first
-
-    @cached_property
-    def observed(self) -> Emission:
-        """How to read input before its stream is known."""
-        emissions = [model.observed for model in self.models.values()]
-        if columns := self.options.fields.obs:
-            fitting = [each for each in emissions if max(each.width, 1) == len(columns)]
-            emissions = fitting or emissions
-        elif features := self.shared_columns:
-            shape = 1, len(features)
-            return Gaussian(np.zeros(shape), np.ones(shape), features=features)
-        # A reader keeps the text of symbols, and any model can still take a number from that.
-        return min(emissions, key=lambda each: (not each.symbolic, not each.features))
-
-    @cached_property
-    def shared_columns(self) -> tuple[str, ...]:
-        """Every feature's name, if the models differ in theirs. Each then takes its own."""
-        features = [model.observed.features or () for model in self.models.values()]
-        if self.options.fields.obs or len(set(features)) == 1 or not all(features):
-            return ()
-        return tuple(dict.fromkeys(name for names in features for name in names))
-
-    @cached_property
-    def parser(self) -> Parser:
-        """For messages whose streams are not known yet."""
-        observed = self.observed
-        return Parser(self.options.fields, observed.width, observed.features)
 
 
 @dataclass(frozen=True)
@@ -200,14 +136,6 @@ class Configuration:
     @cached_property
     def _by_name(self) -> dict[str | None, Route]:
         return {name: route for route in self.routes for name in (route.name, *route.aliases)}
-
-
-def streams_in(batch: Batch) -> list[str]:
-    """The stream that gets each row's records."""
-    if not isinstance(batch.streams, list):
-        return [stream_of(batch.streams)] * len(batch)
-    settled = cache(stream_of)
-    return [settled(each) if type(each) is str else stream_of(each) for each in batch.streams]
 
 
 def _read_route(saved: _SavedRoute) -> Route:

@@ -8,7 +8,6 @@ either is in doubt, the rows so far are decoded.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 
@@ -25,7 +24,7 @@ from streamhmm.engine.options import DEFAULT_STREAM, Options
 from streamhmm.engine.records import Records
 from streamhmm.engine.streams import Archive
 from streamhmm.model import HMM
-from streamhmm.model.folder import file_name
+from streamhmm.model.folder import no_model
 
 #: A row's route, if it names one, and its stream.
 _Address = tuple[str | None, str]
@@ -59,11 +58,10 @@ class Fleet:
         """Rows that were read as the route's `observed` says."""
         if sole := self.streams.sole:
             return sole.feed(batch)
-        columns = self.configuration.route(route).shared_columns
+        source = self.configuration.route(route)
 
         def take(engine: Engine | None, rows: list[int]) -> Batch:
-            share = batch.take(rows)
-            return _own_features(share, engine.model, columns) if engine and columns else share
+            return source.share(batch.take(rows), engine.model) if engine else batch.take(rows)
 
         return self._deal([(route, name) for name in streams_in(batch)], take)
 
@@ -247,7 +245,8 @@ class Fleet:
     ) -> Iterator[Records]:
         def share(place: Place, rows: list[int]) -> Batch:
             if place is None:
-                return _refused(take(None, rows), [_no_model(addresses[row][1]) for row in rows])
+                names = [addresses[row][1] for row in rows]
+                return _refused(take(None, rows), [(name, no_model(name)) for name in names])
             return take(engines[place], rows)
 
         engines = {place: self.streams.engine_at(place) for place in shares}
@@ -267,29 +266,8 @@ class Fleet:
                 yield from engines[place].feed(share(place, list(run)))
 
 
-def _own_features(batch: Batch, model: HMM, columns: tuple[str, ...]) -> Batch:
-    """Of rows that hold the features of every model."""
-    if not (features := model.observed.features):
-        return batch
-    own = list(map(columns.index, features))
-    if isinstance(batch.values, np.ndarray):
-        shared = batch.values.shape[1:] == (len(columns),)
-        return replace(batch, values=batch.values[:, own]) if shared else batch
-    values = [
-        [row[at] for at in own]
-        if isinstance(row, list | tuple) and len(row) == len(columns)
-        else row
-        for row in batch.values
-    ]
-    return replace(batch, values=values)
-
-
 def _refused(batch: Batch, refusals: list[tuple[str, str]]) -> Batch:
     """Rows that only give errors, each on a stream and for a reason. They use up no numbers."""
     rejected = {row: Rejection(batch.content(row), why) for row, (_, why) in enumerate(refusals)}
     names, values = [name for name, _ in refusals], [None] * len(batch)
     return Batch(values, names, lines=batch.lines, file=batch.file, rejected=rejected)
-
-
-def _no_model(name: str) -> tuple[str, str]:
-    return name, f"no model serves this stream: the folder has no {file_name(name)} or default.toml"

@@ -1,9 +1,9 @@
 """How the page, the metrics and the log learn what the daemon does."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from streamhmm.engine import Record, Records
+from streamhmm.engine.configuration import Configuration
 
 
 class Observer:
@@ -12,7 +12,7 @@ class Observer:
     A call holds up decoding, so it must be brief, and it must change nothing that it is given.
     """
 
-    def configured(self, configuration: Any, options: Any = None) -> None:
+    def configured(self, configuration: Configuration) -> None:
         """The records from now on are made with this. Comes first, and after each change."""
 
     def resumed(self, open_alerts: Iterable[Record]) -> None:

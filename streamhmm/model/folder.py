@@ -27,6 +27,11 @@ def file_name(stream: str) -> str:
     return re.sub(r"^\.", "%2E", escape(stream)) + ".toml"
 
 
+def no_model(stream: str) -> str:
+    """Why a stream's input is refused."""
+    return f"no model serves this stream: the folder has no {file_name(stream)} or default.toml"
+
+
 def load_models(source: str | os.PathLike[str]) -> dict[str, HMM]:
     """A folder's models by the stream that each serves. A file or bundled name serves them all."""
     folder = model_path(source)

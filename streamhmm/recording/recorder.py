@@ -8,10 +8,10 @@ import glob
 import mmap
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Event, State
@@ -78,11 +78,11 @@ class Recorder:
         self.position += len(events)
         self._event_bytes += len(lines)
 
-    def start_part(self, position: int, *given: Any) -> None:
+    def start_part(
+        self, position: int, configuration: Configuration, states: Iterable[tuple[str, bytes]]
+    ) -> None:
         """Begins a part with the engine as it stood after event `position`."""
         now = time.time()
-        *decoding, states = given
-        configuration = decoding[0] if len(decoding) == 1 else Configuration.of(*decoding)
         opening = Opening(FORMAT, self._origin, position, now, *configuration.saved())
         draft_path = self.path.with_name(f".{self.path.name}.new")
         with self._reporting():

@@ -3,9 +3,8 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain, filterfalse
-from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -38,8 +37,9 @@ _FILES = {
 class LivePage(Observer):
     """`link` says whether the broker is connected, and its address."""
 
-    def __init__(self, *given: Any) -> None:
-        *configuration, name, link = given
+    def __init__(
+        self, configuration: Configuration, name: str, link: Callable[[], tuple[bool, str]]
+    ) -> None:
         self._name = name
         self._link = link
         self._episodes = Episodes(MAX_STREAMS, _MAX_CLOSED_EPISODES)
@@ -51,15 +51,14 @@ class LivePage(Observer):
         self._turn = asyncio.Lock()
         self._rested = 0.0
         self._boards: dict[tuple[str, int], Board] = {}
-        self.configured(*configuration)
+        self.configured(configuration)
 
     def mount(self, app: web.Application) -> None:
         app.add_routes(web.get(route, _file) for route in _FILES)
         app.router.add_get("/api/view", self._answer)
 
-    def configured(self, configuration: Any, options: Any = None) -> None:
+    def configured(self, configuration: Configuration) -> None:
         """Models that are drawn alike share a board, which lasts while any of them does."""
-        configuration = Configuration.of(configuration, options) if options else configuration
         earlier, self._boards = self._boards, {}
         self._board_for: dict[bytes, Board] = {}
         for route in configuration.routes:

@@ -1,31 +1,20 @@
 """Several models as one engine, checked against an engine for each stream."""
 
-import json
 import random
-from collections import defaultdict
 
 import pytest
 
-from streamhmm import HMM, Categorical, Gaussian, load
+from streamhmm import HMM
 from streamhmm.base.errors import ModelError
 from streamhmm.engine import Batch, Engine, Fields, Options, merging
 from streamhmm.engine.configuration import Configuration, Route
-from streamhmm.engine.events import Flush, Forget, Message, Tick
+from streamhmm.engine.events import Message
 from streamhmm.engine.fleet import Fleet
 from streamhmm.engine.playback import play
 from streamhmm.model.folder import file_name, load_models
+from tests.support.fleets import CASINO, DIE, LEVEL, MODELS, ROUTES, WAITING, reading, traffic
 
-CASINO = load("casino")
-STICKY = [[0.9, 0.1], [0.1, 0.9]]
-DIE = HMM([0.5, 0.5], STICKY, Categorical([[1 / 6] * 6, [0.5] + [0.1] * 5], range(1, 7)), "xy")
-LEVEL = HMM([0.5, 0.5], STICKY, Gaussian([2, 5], [1, 1]), ["low", "high"])
-MODELS = {"a": DIE, "b": LEVEL, "default": CASINO}
 OPTIONS = Options(lag=3)
-
-
-def reading(*features):
-    means = [[0] * len(features), [5] * len(features)]
-    return HMM([0.5, 0.5], STICKY, Gaussian(means, [[1] * len(features)] * 2, features=features))
 
 
 class Shelf(dict):
@@ -59,27 +48,6 @@ def send(fleet, *streams, route=None, payload=b"6"):
     return records_of(play(fleet, [Message(0, each, payload, route=route) for each in streams]))
 
 
-def traffic(seed, count=300, routes=(None,), lists=True):
-    """Numbered rolls with gaps, repeats, bad values, lists, ticks and requests."""
-    rng, seqs, events = random.Random(seed), defaultdict(int), []
-
-    def roll(stream):
-        seqs[stream] += rng.choices([1, 0, 4], [20, 1, 1])[0]
-        return {"stream": stream, "seq": seqs[stream], "obs": rng.choice([1, 2, 6, 6, 6, "x"])}
-
-    for at in range(count):
-        stream, luck, route = rng.choice("abcde"), rng.random(), rng.choice(routes)
-        if luck < 0.06:
-            events.append(rng.choice([Flush(at, stream), Forget(at, stream), Tick(at), Tick(at)]))
-            continue
-        payload = roll(stream)
-        if luck > 0.97 and lists:
-            payload = [payload, *(roll(rng.choice(stream + "ab")) for _ in range(3))]
-        topic = stream if luck < 0.5 else None
-        events.append(Message(at, topic, json.dumps(payload).encode(), route=route))
-    return [*events, Flush(count, None)]
-
-
 def in_pieces(configuration, events, sizes, form, evicting=False):
     shelf, output = Shelf(), []
     fleet = Fleet(configuration, shelf)
@@ -93,14 +61,11 @@ def in_pieces(configuration, events, sizes, form, evicting=False):
     return output
 
 
-WAITING = Options(lag=3, reorder=5)
 CONFIGURATIONS = {
     "folder": Configuration.of(MODELS, WAITING),
     "no-default": Configuration.of({"a": DIE, "b": LEVEL}, OPTIONS),
     "full": Configuration.of(MODELS, Options(lag=3, max_streams=3)),
-    "routes": Configuration(
-        (Route(MODELS, WAITING, "one"), Route({"a": LEVEL, "c": DIE}, Options(lag=1), "two"))
-    ),
+    "routes": ROUTES,
 }
 FORMS = {
     "lines": lambda records: records.jsonl().splitlines(),

@@ -8,7 +8,7 @@ import pytest
 from streamhmm import load
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.engine.configuration import Configuration
-from streamhmm.engine.events import Change, Flush, Forget, Message, State
+from streamhmm.engine.events import Change, Flush, Forget, Message, Resumed, SetAside, State, Tick
 from streamhmm.recording.format import Opening, RecordingError, read_recording
 from streamhmm.recording.recorder import Recorder
 from tests.support.cli import run
@@ -36,6 +36,8 @@ def test_every_event_and_any_payload_comes_back_unchanged(path):
     payloads = [b"6", b"", b"\xff\x00", b"a\r\nb\n", "é\u2028".encode(), b"\xed\xa0\x80", b'"\\']
     events = [Message(1.5, "a\nb", payload) for payload in payloads]
     events += [Message(2.0, None, b"1"), Flush(3.0, None), Flush(3.0, "a", False), Forget(4.0, "a")]
+    events += [Message(4.0, "a", b"1", "door", True, "home/+"), Tick(4.5), Resumed(4.6, 30.0)]
+    events.append(SetAside(4.7, "a", "it was too much"))
     recorder = started(path, [("a", b"\x00\xff")])
     recorder.write(1, [*events, Change(5.0, CASINO.to_bytes(), {"lag": 4})])
     opening, state, *read, change = events_in(path)
@@ -44,6 +46,24 @@ def test_every_event_and_any_payload_comes_back_unchanged(path):
     assert read == events
     assert type(CASINO).from_bytes(change.model).fingerprint == CASINO.fingerprint
     assert json.loads(path.read_bytes().splitlines()[2])["payload"] == "6"
+
+
+def test_every_part_is_for_its_owner_alone(tmp_path):
+    record(tmp_path / "logs" / "night.jsonl", messages(2), messages(2))
+    modes = [each.stat().st_mode & 0o777 for each in sorted(tmp_path.rglob("*"))]
+    assert modes == [0o700, 0o600, 0o600]
+
+
+def test_a_part_of_format_1_is_completed_and_then_left_for_a_new_one(path):
+    started(path).close()
+    path.write_text(path.read_text().replace('"format":2', '"format":1', 1))
+    recorder = Recorder(path, "store")
+    recorder.write(1, messages(2))
+    assert recorder.full
+    recorder.start_part(2, Configuration.of(CASINO), [])
+    assert not recorder.full
+    old, new = map(events_in, parts_of(path))
+    assert (old[0].format, old[1:], new[0].format) == (1, messages(2), 2)
 
 
 def test_a_crash_at_any_byte_is_completed_from_the_journal(path):

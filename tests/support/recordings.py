@@ -21,9 +21,9 @@ def messages(count, seed=0, start=0.0, interval=0.0):
     ]
 
 
-def record(path, *parts, model="casino", origin="store", **options):
+def record(path, *parts, model="casino", origin="store", configuration=None, **options):
     """Writes each list of events as a part, and returns each part's records as text."""
-    engine, texts = Fleet(Configuration.of(load(model), Options(**options))), []
+    engine, texts = Fleet(configuration or Configuration.of(load(model), Options(**options))), []
     recorder, position = Recorder(path, origin), 0
     for events in parts:
         states = [(name, engine.streams.export(name)) for name in engine.streams.names()]

@@ -17,6 +17,7 @@ from streamhmm.engine.fleet import Fleet
 from streamhmm.history.board import LONG_HISTORY, MAX_STREAMS, SHORT_HISTORY
 from streamhmm.history.lanes import FULL_SHARE, NO_SHARE
 from streamhmm.view.page import LivePage
+from tests.support.fleets import reading
 
 
 class Watched:
@@ -162,3 +163,20 @@ def test_the_routes_are_read_only_and_serve_nothing_else():
             return [(await call).status for call in calls]
 
     assert asyncio.run(statuses()) == [200, 400, 405, 404]
+
+
+def test_each_stream_is_drawn_by_its_own_model_and_a_change_keeps_the_others():
+    watched = Watched({"fridge": reading("power"), "default": load("casino")})
+    watched.feed([5, 6, 5, 6], ["fridge", "table"] * 2)
+
+    def drawn(stream):
+        detail = watched.page.view(stream=stream)["detail"]
+        return detail["layout"]["lanes"][0]["title"], detail["state"], detail["count"]
+
+    assert (drawn("fridge"), drawn("table")[::2]) == (("power", "on", 2), ("Observations", 2))
+    changed = Configuration.of({"fridge": reading("watts"), "default": load("casino")})
+    watched.show(watched.engine.reconfigure(changed))
+    watched.page.configured(changed)
+    watched.feed([0], "fridge")
+    assert drawn("fridge") == ("watts", "off", 1)
+    assert assert_matches_records(watched, "table") == 2

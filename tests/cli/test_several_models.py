@@ -1,0 +1,69 @@
+"""`replay` and `report` with a folder of models, and with a recording of routes."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from streamhmm.engine.configuration import Configuration
+from tests.support.browser import chromium, pointed_at, visit
+from tests.support.cli import run
+from tests.support.fleets import CASINO, LEVEL, MODELS, ROUTES, WAITING, folder_of, reading, traffic
+from tests.support.recordings import parts_of, record
+
+HOUSE = {"office": reading("heat", "damp"), "fridge": reading("power")}
+
+
+@pytest.fixture
+def night(tmp_path):
+    return tmp_path / "night.jsonl"
+
+
+def test_a_recording_of_routes_replays_byte_for_byte_and_each_part_alone(night):
+    events = traffic(0, routes=("one", "two"))
+    events.insert(200, ROUTES.with_models(lambda m: LEVEL if m is CASINO else m).change(200))
+    live = record(night, events[:100], events[100:], configuration=ROUTES)
+    for parts, expected in (parts_of(night), "".join(live)), ([night], live[1]):
+        assert run("replay", "recorded", *parts, "--no-flush", status=1).stdout == expected
+
+
+def test_a_recording_is_followed_with_its_own_folder_and_decoded_afresh_with_another(
+    night, tmp_path
+):
+    events = traffic(1)
+    _, live = record(
+        night, events[:50], events[50:], configuration=Configuration.of(MODELS, WAITING)
+    )
+    assert run("replay", folder_of(tmp_path / "same", MODELS), night, status=1).stdout == live
+    outcome = run("replay", folder_of(tmp_path / "other", MODELS | {"c": LEVEL}), night, status=1)
+    assert "afresh" in outcome.stderr
+    first = next(each for each in outcome.records("posterior") if each["stream"] == "c")
+    assert (first["t"], list(first["posterior"])) == (0, ["low", "high"])
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "stream,power,heat,damp\nfridge,5,,\noffice,,1,2\n",
+        '{"stream": "fridge", "power": 5}\n{"stream": "office", "damp": 2, "heat": 1}\n',
+        'streamhmm/in/fridge {"power": 5}\nstreamhmm/in/office [1, 2]\n',
+    ],
+    ids=["table", "json", "capture"],
+)
+def test_models_with_different_features_share_a_log(tmp_path, log):
+    (path := tmp_path / "log").write_text(log)
+    outcome = run("replay", folder_of(tmp_path / "models", HOUSE), path)
+    assert [each["obs"] for each in outcome.records("posterior")] == [5, [1, 2]]
+
+
+def test_a_report_draws_each_stream_with_its_own_states_and_features(tmp_path):
+    folder = folder_of(tmp_path / "models", HOUSE | {"default": CASINO})
+    messages = [{"stream": "fridge", "power": 5}, {"stream": "table", "obs": 6}] * 20
+    (log := tmp_path / "log").write_text("".join(f"{json.dumps(each)}\n" for each in messages))
+    run("report", folder, log, "-o", page := tmp_path / "report.html")
+    with chromium() as browser, visit(browser, page.as_uri()) as shown:
+        expect(shown.locator("#rows .state b")).to_have_text(["on", "loaded"])
+        assert "power: 5" in pointed_at(shown, 0.5)
+        shown.locator("#rows a").last.click()
+        expect(shown.locator("#name")).to_have_text("table")
+        assert "Observations: 6" in pointed_at(shown, 0.5)
