@@ -62,8 +62,8 @@ def test_a_report_draws_each_stream_with_its_own_states_and_features(tmp_path):
     (log := tmp_path / "log").write_text("".join(f"{json.dumps(each)}\n" for each in messages))
     run("report", folder, log, "-o", page := tmp_path / "report.html")
     with chromium() as browser, visit(browser, page.as_uri()) as shown:
-        expect(shown.locator("#rows .state b")).to_have_text(["on", "loaded"])
-        assert "power: 5" in pointed_at(shown, 0.5)
-        shown.locator("#rows a").last.click()
-        expect(shown.locator("#name")).to_have_text("table")
+        expect(shown.locator("#rows .state b")).to_have_text(["loaded", "on"])
         assert "Observations: 6" in pointed_at(shown, 0.5)
+        shown.locator("#rows a").last.click()
+        expect(shown.locator("#name")).to_have_text("fridge")
+        assert "power: 5" in pointed_at(shown, 0.5)
