@@ -12,6 +12,10 @@ from streamhmm.emissions.moments import ratio
 _SAMPLED_RUNS, _RUN_LENGTH = 128, 128
 _SAMPLED_TO_LOCATE = 1024
 _LLOYD_STEPS = 8
+_FLOOR_OF_SPREAD = 1e-6
+#: With only a few distinct values, the step between them says little about their rounding.
+_MOST_FLOOR_OF_SPREAD = 1e-2
+_LEAST_VARIANCE = 1e-300
 
 
 def sample_of(encoded: Encoded) -> Encoded:
@@ -41,6 +45,15 @@ def locate(values: Floats) -> tuple[Floats, Floats, Floats]:
             step = steps[steps > 0].min(initial=inner[-1] - inner[0])
             found[:, feature] = column[len(column) // 2], (inner[-1] - inner[0]) / 4, step
     return found[0], np.minimum(found[1], 1e140), np.minimum(found[2], 1e140)
+
+
+def default_floor(values: Floats) -> Floats:
+    """A millionth of each feature's variance, or the variance of its rounding if that is more."""
+    medians, spreads, steps = locate(values)
+    scales = np.where(spreads > 0, spreads, np.where(medians != 0, np.abs(medians), 1.0))
+    rounding = np.minimum(steps**2 / 12, _MOST_FLOOR_OF_SPREAD * spreads**2)
+    floors = np.maximum(_FLOOR_OF_SPREAD * np.minimum(scales, 1e140) ** 2, rounding)
+    return np.asarray(np.maximum(floors, _LEAST_VARIANCE))
 
 
 def standardised(values: Floats) -> Floats:

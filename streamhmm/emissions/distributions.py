@@ -78,6 +78,10 @@ def log_of(probabilities: Floats) -> Floats:
         return np.log(probabilities)
 
 
+def with_odds_times(probability: float, factors: Floats) -> Floats:
+    return probability * factors / (1 - probability + probability * factors)
+
+
 def draw_columns(cumulative: Floats, rows: Integers, rng: np.random.Generator) -> Integers:
     """A column for each of `rows`, from a table of running sums along each row."""
     rows = np.arange(len(cumulative)).take(rows)  # Checks bounds, which the kernel does not.

@@ -56,13 +56,21 @@ def read_width(top: Field, first: Field) -> int:
     return len(read_features(top) or first.vector(None, "feature"))
 
 
-def read_parameters(top: Field, states: list[Field], keys: Sequence[str]) -> list[Floats]:
-    """A (states, features) array for each of the `keys` of `emit`."""
+def read_parameters(
+    top: Field, states: list[Field], keys: Sequence[str], optional: Sequence[str] = ()
+) -> list[Floats]:
+    """A (states, features) array for each of the `keys` of `emit`. Those left out are 0."""
     emits = [state["emit"] for state in states]
     for emit in emits:
         emit.table(keys)
     width = read_width(top, emits[0][keys[0]])
-    return [np.array([emit[key].vector(width, "feature") for emit in emits]) for key in keys]
+
+    def row(emit: Field, key: str) -> list[float]:
+        if key in optional and key not in emit:
+            return [0.0] * width
+        return emit[key].vector(width, "feature")
+
+    return [np.array([row(emit, key) for emit in emits]) for key in keys]
 
 
 def lone_or_list(numbers: Floats) -> Any:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.fields import Document, Field
-from streamhmm.emissions.clustering import locate
+from streamhmm.emissions.clustering import default_floor, locate
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import Estimator, Outline, estimator_of
 from streamhmm.emissions.feature_rivals import reading_rivals
@@ -31,10 +31,6 @@ from streamhmm.kernels.densities import diagonal_gaussian, full_gaussian, pack_b
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 #: Below this eigenvalue of a correlation matrix, rounding would decide the density.
 _LEAST_EIGENVALUE = 1e-14
-_FLOOR_OF_SPREAD = 1e-6
-#: With only a few distinct values, the step between them says little about their rounding.
-_MOST_FLOOR_OF_SPREAD = 1e-2
-_LEAST_VARIANCE = 1e-300
 #: Keeps a covariance invertible when one wild reading dwarfs everything else.
 _LEAST_EIGENVALUE_SHARE = 1e-12
 
@@ -252,15 +248,6 @@ def _read_spread(part: Field, width: int, full: bool) -> Any:
     is_list = isinstance(field.value, list)
     variances = field.vector(width, "feature") if is_list else [field.number()] * width
     return np.diag(variances) if full else variances
-
-
-def default_floor(values: Floats) -> Floats:
-    """A millionth of each feature's variance, or the variance of its rounding if that is more."""
-    medians, spreads, steps = locate(values)
-    scales = np.where(spreads > 0, spreads, np.where(medians != 0, np.abs(medians), 1.0))
-    rounding = np.minimum(steps**2 / 12, _MOST_FLOOR_OF_SPREAD * spreads**2)
-    floors = np.maximum(_FLOOR_OF_SPREAD * np.minimum(scales, 1e140) ** 2, rounding)
-    return np.asarray(np.maximum(floors, _LEAST_VARIANCE))
 
 
 def spreads_of(gaussian: Gaussian) -> Floats:

@@ -12,6 +12,7 @@ from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.columns import as_given, codes_in, encode_columns, side_by_side
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained, strictly
+from streamhmm.emissions.vectors import ANGLES, Domain
 
 
 class Predictive:
@@ -70,11 +71,12 @@ class Predictive:
 
     def _bisect(self, levels: Floats) -> Floats:
         """Over the floats in order, so that 64 halvings find a value of any size exactly."""
-        ends = [(0, len(k) - 1) if isinstance(k, Alphabet) else k[:2] for k in self._kinds]
+        ends = list(map(_ends, self._kinds))
         whole = [isinstance(kind, Alphabet) or kind.whole for kind in self._kinds]
         low, high = (np.tile(_ranks(end), (len(levels), 1)) for end in np.array(ends, float).T)
+        low -= 1  # The least value may itself be the answer.
         for _ in range(64):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
+            middle = (low >> 1) + (high >> 1) + ((low | high) & 1)
             values = _floats(middle)
             rows = self._with(np.where(whole, np.floor(values), values))
             reached = self._weights @ self._emission.cumulative(rows)[1]
@@ -84,6 +86,12 @@ class Predictive:
 
     def __repr__(self) -> str:
         return f"<Predictive with mean {self.mean}>"
+
+
+def _ends(kind: Alphabet | Domain) -> tuple[float, float]:
+    if isinstance(kind, Alphabet):
+        return 0, len(kind) - 1
+    return (-np.pi, np.pi) if kind == ANGLES else (kind.low, kind.high)
 
 
 def _ranks(values: Floats) -> Integers:

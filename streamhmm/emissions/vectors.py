@@ -49,6 +49,7 @@ class Domain(NamedTuple):
 
 READINGS = Domain(-sys.float_info.max, sys.float_info.max, False, "a finite number")
 COUNTS = Domain(0.0, 2.0**53, True, "a count: a whole number from 0 to 2^53")
+ANGLES = READINGS._replace(name="a finite angle in radians")
 #: The largest mean of a count.
 LARGEST_RATE = 1e15
 

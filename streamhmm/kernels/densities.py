@@ -140,7 +140,7 @@ def full_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: Float
 
 
 @inline
-def _log_factorial(count: float) -> float:
+def log_factorial(count: float) -> float:
     if 0 <= count < len(_LOG_FACTORIALS):
         return float(_LOG_FACTORIALS[np.uint64(count)])
     return math.lgamma(count + 1)
@@ -156,10 +156,10 @@ def _counts(
         shared = total = 0.0
         for feature in range(width):
             if x[feature] == x[feature]:
-                shared -= _log_factorial(x[feature])
+                shared -= log_factorial(x[feature])
                 total += x[feature]
         if pooled:
-            shared += _log_factorial(total)
+            shared += log_factorial(total)
         for first in range(0, n, lanes):
             logs = splat(layout, shared)
             for feature in range(width):

@@ -21,9 +21,9 @@ from streamhmm.kernels.lanes import (
 from streamhmm.kernels.views import RowIndices
 
 # Products of smaller weights would be subnormal, which processors handle very slowly.
-_NEGLIGIBLE = 1e-150
+NEGLIGIBLE = 1e-150
 # Steps that stay in the first-level cache while every feature and state visits them.
-_BLOCK = 64
+BLOCK = 64
 
 
 @kernel
@@ -56,18 +56,18 @@ def add_moments(
     da is feature a less its row of `centres` (D, P). Steps that lack a or b are left out.
     """
     steps, padded = weights.shape
-    for begin in range(0, steps, _BLOCK):
+    for begin in range(0, steps, BLOCK):
         for k in range(len(pairs)):
             a, b = pairs[k, 0], pairs[k, 1]
             for first in range(0, padded, width(layout)):
                 centre_a = load(layout, centres, a * padded + first)
                 centre_b = load(layout, centres, b * padded + first)
                 count = linear = product = splat(layout, 0.0)
-                for t in range(begin, min(begin + _BLOCK, steps)):
+                for t in range(begin, min(begin + BLOCK, steps)):
                     x, y = values[t, a], values[t, b]
                     if x == x and y == y:
                         weight = load(layout, weights, t * padded + first)
-                        weight = where_above(weight, _NEGLIGIBLE, weight, 0.0)
+                        weight = where_above(weight, NEGLIGIBLE, weight, 0.0)
                         weighted = weight * (splat(layout, x) - centre_a)
                         count = count + weight
                         linear = linear + weighted
@@ -86,16 +86,16 @@ def add_wide_moments(
     """
     n, features = centres.shape[0], values.shape[1]
     padded = sums.shape[2]
-    for begin in range(0, len(weights), _BLOCK):
+    for begin in range(0, len(weights), BLOCK):
         for state in range(n):
             for first in range(0, padded, width(layout)):
                 place = state * padded + first
                 centre = load(layout, centres, place)
                 count = linear = square = splat(layout, 0.0)
-                for t in range(begin, min(begin + _BLOCK, len(weights))):
+                for t in range(begin, min(begin + BLOCK, len(weights))):
                     x = load(layout, values, t * features + first)
                     given = weights[t, state]
-                    weight = where_above(x, -1e308, given if given > _NEGLIGIBLE else 0.0, 0.0)
+                    weight = where_above(x, -1e308, given if given > NEGLIGIBLE else 0.0, 0.0)
                     offset = where_above(x, -1e308, x - centre, 0.0)
                     count = count + weight
                     linear = fma(weight, offset, linear)
@@ -123,7 +123,7 @@ def share_weights(
             peak = splat(layout, -1e308)
             for k in range(components):
                 peak = maximum(peak, load(layout, tile, k * lanes))
-            total = splat(layout, _NEGLIGIBLE)
+            total = splat(layout, NEGLIGIBLE)
             for k in range(components):
                 relative = load(layout, tile, k * lanes) - peak
                 factor, power = split_exp(maximum(relative, -300.0))

@@ -28,7 +28,11 @@ from tests.support.own_family import Wald
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-FAMILIES = models.FAMILIES | {
+FAMILIES = {
+    k: v
+    for k, v in models.EVERY_FAMILY.items()
+    if k not in ("ar", "var", "regression") and "composite" not in k
+} | {
     "wald": lambda rng, n: Wald(mean=rng.uniform(0.2, 5, n), shape=rng.uniform(5, 50, n)),
     "walds": lambda rng, n: Wald(
         mean=rng.uniform(0.2, 5, (n, 2)), shape=rng.uniform(5, 50, (n, 2)), features="ab"
@@ -118,6 +122,8 @@ def test_presented_values_are_strict_json_that_encodes_back(model):
     "bad", ["oops", float("inf"), True, {"a": 1}, [[1, 2]], [], 10**5000, b"1", "1_0", 1j], ids=type
 )
 def test_a_bad_value_is_rejected_alone_and_by_position(model, bad):
+    if bad is True and model.emission.kind == "bernoulli":
+        bad = 2
     xs = model.sample(5, seed=0)[0].tolist()
     width = model.emission.width
     for value in (bad, [bad] * width) if width > 1 else (bad,):
