@@ -13,7 +13,7 @@ from streamhmm.kernels.jit import inline, kernel
 
 Bytes = NDArray[np.uint8]
 
-_LINE_FEED, _MINUS, _ZERO = b"\n-0"
+_LINE_FEED, _MINUS, _ZERO, _QUOTE = b'\n-0"'
 _POWERS = np.array([float(10**power) for power in range(23)])
 _ROOM_FOR_A_DIGIT = 9 * 10**17
 _SPLITTER = 2.0**27 + 1
@@ -47,13 +47,16 @@ def scan_cells(
 ) -> int:
     """Finds where each cell ends, and reads column c into numbers[:, places[c]] unless that is -1.
 
-    `text` is as many whole lines as `numbers` has rows. An empty cell is NaN. Returns how many
-    wanted cells are no plain number, or -1 unless each line has a cell for each of `places`.
+    `text` is as many whole lines as `numbers` has rows. An empty cell is NaN, and one that is no
+    plain number is infinite. Returns how many are, or -1 unless each line has a cell for each of
+    `places`, with quotation marks only around whole cells.
     """
     at, unread, width = 0, 0, len(places)
     for row in range(len(numbers)):
         for column in range(width):
-            start, byte = at, text[np.uint64(at)]
+            quoted = text[np.uint64(at)] == _QUOTE
+            at += quoted
+            start, byte, value = at, text[np.uint64(at)], np.nan
             if places[column] >= 0:
                 at += byte == _MINUS
                 first, point, digits = at, -1, 0
@@ -61,24 +64,29 @@ def scan_cells(
                     byte = text[np.uint64(at)]
                     if np.uint8(byte - _ZERO) <= 9 and digits < _ROOM_FOR_A_DIGIT:
                         digits = 10 * digits + int(np.int64(byte) - _ZERO)
-                    elif byte == mark and point < 0 and mark != delimiter:
+                    elif byte == mark and point < 0 and (quoted or mark != delimiter):
                         point = at
                     else:
                         break
                     at += 1
                 whole, decimals = (at - first, 0) if point < 0 else (point - first, at - point - 1)
-                value = np.nan
                 # Leading zeros may make a code, which is no number.
                 if decimals < len(_POWERS) and (whole == 1 or (whole and text[first] != _ZERO)):
                     value = _quotient(digits, _POWERS[decimals])
-                numbers[row, places[column]] = -value if first > start else value
-                unread += (byte != delimiter and byte != _LINE_FEED) or (
-                    value != value and at > start
-                )
-            while byte != delimiter and byte != _LINE_FEED:
+                value = -value if first > start else value
+            read, stop = at, _QUOTE if quoted else delimiter
+            while byte != stop and byte != _LINE_FEED and byte != _QUOTE:
                 at += 1
                 byte = text[np.uint64(at)]
-            if (byte == _LINE_FEED) != (column == width - 1):
+            if places[column] >= 0:
+                is_unread = at > read or (value != value and at > start)
+                numbers[row, places[column]] = np.inf if is_unread else value
+                unread += is_unread
+            if quoted != (byte == _QUOTE):
+                return -1
+            at += quoted
+            byte = text[np.uint64(at)]
+            if byte != (_LINE_FEED if column == width - 1 else delimiter):
                 return -1
             ends[row, column] = at
             at += 1
@@ -87,11 +95,11 @@ def scan_cells(
 
 @kernel
 def gather_column(text: Bytes, ends: Integers, width: int, column: int, out: Bytes) -> int:
-    """Copies one column's cells as lines, and returns their length. `ends` has been flattened."""
+    """Copies a column as lines without quotes, and returns their length. `ends` is flat."""
     length = 0
     for cell in range(column, len(ends), width):
         for at in range(ends[cell - 1] + 1 if cell else 0, ends[cell] + 1):
             out[np.uint64(length)] = text[np.uint64(at)]
-            length += 1
+            length += int(text[np.uint64(at)] != _QUOTE)
         out[length - 1] = _LINE_FEED
     return length

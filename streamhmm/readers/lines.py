@@ -9,9 +9,9 @@ import numpy as np
 
 from streamhmm.engine import Batch, Parser
 from streamhmm.readers.layout import TextLayout
-from streamhmm.readers.numbers import NumberColumn, as_floats, decimal_mark, is_number
+from streamhmm.readers.numbers import NumberColumn, decimal_mark, is_number
 from streamhmm.readers.options import ReadOptions
-from streamhmm.readers.splitting import code_points, is_empty_row, unquote
+from streamhmm.readers.splitting import Grid, code_points, is_empty_row, unquote
 from streamhmm.readers.vocabulary import Vocabulary
 
 _SPECIAL = '\t,;|#"{['
@@ -95,6 +95,11 @@ class LineParser:
             text = text.replace(",", " ")
         if any(mark in text for mark in _SPECIAL) or (self._header and self._header in text):
             return None
+        if vocabulary.measured and self._mark != "," and text.endswith("\n"):
+            numbers = Grid(text, ",", 1, [0], ".").numbers
+            if numbers is not None and not np.isnan(numbers).any():
+                span = range(first, first + len(numbers))
+                return Batch(numbers[:, 0], lines=span, contents=text.split())
         points = code_points(text)
         ends = points == ord("\n")
         if len(points) % 2 == 0 and ends[1::2].all() and not vocabulary.modelless:
@@ -107,7 +112,7 @@ class LineParser:
         starts = np.flatnonzero(~gaps & np.append(True, gaps[:-1]))
         tokens = text.split()
         lines = first + np.searchsorted(np.flatnonzero(ends), starts)
-        return self._numbers(Batch(tokens, lines=lines), tokens, packed=True)
+        return self._numbers(tokens, lines)
 
     def _is_json(self, line: str) -> bool:
         text = line.lstrip()
@@ -131,7 +136,7 @@ class LineParser:
                     doubts |= {row: t for row, t in enumerate(found, len(tokens)) if "," in t}
             tokens += found
             counts.append(len(found))
-        rows = self._numbers(Batch(tokens, lines=np.repeat(numbers, counts)), tokens)
+        rows = self._numbers(tokens, np.repeat(numbers, counts))
         for row, token in doubts.items():
             rows.reject(row, token, f"{token} {_AMBIGUOUS_COMMA}")
         rows.breaks = breaks if self._options.split_on_blank else []
@@ -187,15 +192,11 @@ class LineParser:
         settled = self._whole_lines or self._options.decimal == "," or ";" in line or '"' in line
         return self._vocabulary.numeric and not settled
 
-    def _numbers(self, rows: Batch, tokens: list[str], packed: bool = False) -> Batch:
-        packed &= self._vocabulary.measured and self._mark != ","
-        if packed and (array := as_floats(tokens)) is not None:
-            rows.values, rows.contents = array, tokens
-            return rows
-        if self._vocabulary.numbered:
-            rows.values, reasons = self._column.plain(tokens)
-            for row, reason in reasons.items():
-                rows.reject(row, tokens[row], reason)
+    def _numbers(self, tokens: list[str], lines: Any) -> Batch:
+        values, reasons = self._column.plain(tokens) if self._vocabulary.numbered else (tokens, {})
+        rows = Batch(values, lines=lines)
+        for row, reason in reasons.items():
+            rows.reject(row, tokens[row], reason)
         return rows
 
 

@@ -7,10 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-import msgspec
-import numpy as np
-
-from streamhmm.base.arrays import Floats
 from streamhmm.base.numbers import float_in
 
 _PLAIN = re.compile(r"[+\-\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -25,7 +21,6 @@ _UNIT = re.compile(
 )
 _MAY_HAVE_UNIT = re.compile(r"[^0-9.,+-]")
 _OTHER_MARK = {".": ",", ",": "."}
-_decode_floats = msgspec.json.Decoder(list[float | None]).decode
 
 
 def is_number(cell: str) -> bool:
@@ -51,16 +46,6 @@ def is_quantity(cell: str) -> bool:
     return is_number(without_unit(cell)[0])
 
 
-def as_floats(cells: list[str]) -> Floats | None:
-    """At several times the speed of `float`, if every cell is empty or a number as in JSON."""
-    try:
-        text = ",".join([cell or "null" for cell in cells] if "" in cells else cells)
-        numbers = _decode_floats(f"[{text}]")
-    except ValueError:
-        return None
-    return np.fromiter(numbers, np.float64) if len(numbers) == len(cells) else None
-
-
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that these cells use, if those that leave no doubt agree. 1,234 leaves doubt."""
     marks = set()
@@ -84,14 +69,14 @@ class NumberColumn:
         if not (self._readings and _MAY_HAVE_UNIT.search("".join(cells))):
             return _standardise(cells, self._mark)
         usual = self._unit = _usual_unit(cells) if self._unit is None else self._unit
-        numbers, units = zip(*map(without_unit, cells), strict=True)
-        spelt, doubts = _standardise(list(numbers), self._mark)
-        expected = f"is in {usual}" if usual else "has no unit"
-        return spelt, doubts | {
-            row: f"{cells[row]} is in {unit}, but the column {expected}: export it in one unit"
-            for row, unit in enumerate(units)
-            if unit not in ("", usual)
-        }
+        numbers, doubts = cells[:], {}
+        for row in [row for row, cell in enumerate(cells) if cell.strip("0123456789.,-")]:
+            numbers[row], unit = without_unit(cells[row])
+            if unit not in ("", usual):
+                expected = f"is in {usual}" if usual else "has no unit"
+                doubts[row] = f"{cells[row]} is in {unit}, but the column {expected}: use one unit"
+        spelt, ambiguous = _standardise(numbers, self._mark)
+        return spelt, ambiguous | doubts
 
 
 def _usual_unit(cells: list[str]) -> str | None:

@@ -6,6 +6,8 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.missing import is_missing
+from streamhmm.base.numbers import number_in
 from streamhmm.kernels.cells import gather_column, scan_cells
 
 WHITESPACE = " "
@@ -18,7 +20,7 @@ def code_points(text: str) -> NDArray[np.uint32]:
 
 
 class Grid:
-    """Whole lines without quotation marks, whose columns are cut out only when asked for."""
+    """Whole lines of simple cells, whose columns are cut out only when asked for."""
 
     def __init__(
         self, text: str, delimiter: str, width: int, numeric: list[int], mark: str
@@ -31,9 +33,18 @@ class Grid:
         unread = scan_cells(self._text, ord(delimiter), ord(mark), places, self._ends, numbers)
         #: Whether each line is one full row. Nothing else here means anything otherwise.
         self.is_regular = unread >= 0
-        is_whole = not unread and numeric and len(set(numeric)) == len(numeric)
-        #: The `numeric` columns, if they hold only plain numbers and empty cells.
-        self.numbers = numbers if is_whole else None
+        is_read = numeric and len(set(numeric)) == len(numeric) and 0 <= unread <= numbers.size // 8
+        #: The `numeric` columns, unless a cell of them needs the whole grammar.
+        self.numbers = numbers if is_read else None
+        for row, place in np.argwhere(np.isinf(numbers)).tolist() if is_read and unread else ():
+            cell = row * width + numeric[place]
+            start = self._ends.flat[cell - 1] + 1 if cell else 0
+            given = self._text[start : self._ends.flat[cell]].tobytes().decode()
+            number = number_in(given) if mark == "." and "e" in given.lower() else None
+            numbers[row, place] = number
+            if number is None and not is_missing(given):
+                self.numbers = None
+                break
 
     def cells(self, index: int) -> list[str]:
         out = np.empty(len(self._text), np.uint8)
@@ -44,8 +55,9 @@ class Grid:
         return cells if is_tight else list(map(str.strip, cells))
 
     def is_lettered(self) -> bool:
-        """Whether any line may begin with a letter."""
-        return bool(self._text[np.append(0, self._ends[:-1, -1] + 1)].max() >= ord("A"))
+        """Whether any line may begin with a word."""
+        starts = np.append(0, self._ends[:-1, -1] + 1)
+        return bool(self._text[starts + (self._text[starts] == ord('"'))].max() >= ord("A"))
 
 
 def unquote(cell: str) -> str:

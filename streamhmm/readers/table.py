@@ -1,6 +1,5 @@
 """Reads the rows of CSV, TSV and their kin."""
 
-import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
@@ -12,7 +11,7 @@ from streamhmm.base.arrays import Floats
 from streamhmm.engine import Batch, Rejection
 from streamhmm.readers.columns import Columns
 from streamhmm.readers.layout import TextLayout, telling_names
-from streamhmm.readers.numbers import NumberColumn, as_floats, decimal_mark, is_number
+from streamhmm.readers.numbers import NumberColumn, decimal_mark, is_number
 from streamhmm.readers.options import InputError, ReadOptions
 from streamhmm.readers.splitting import WHITESPACE, Grid, is_empty_row, split_plainly, split_quoted
 from streamhmm.readers.vocabulary import Vocabulary
@@ -80,18 +79,15 @@ class TableParser:
             or self._places != self._chosen
         ):
             return None
-        numbers, observation = None, self._columns.observation
-        delimiter, numeric = self._delimiter, observation if self._vocabulary.measured else []
-        if '"' not in text and delimiter.isascii() and not delimiter.isalnum():
-            grid = Grid(text, delimiter, self._width, numeric, self._mark or ".")
-            if not grid.is_regular or (delimiter == WHITESPACE and _PADDING.search(text)):
-                return None
-            cells, lettered, numbers = cache(grid.cells), grid.is_lettered(), grid.numbers
-        elif rows := self._quoted_rows(text):
-            cells, lettered = cache(lambda index: [row[index].strip() for row in rows]), True
-        else:
+        delimiter, observation = self._delimiter, self._columns.observation
+        if delimiter not in "\t ,;|" or (delimiter in "\t " and '"' in text):
             return None
-        if self._may_have_summary and lettered and _SUMMARY.search("\n".join(cells(0))):
+        numeric = observation if self._vocabulary.measured else []
+        grid = Grid(text, delimiter, self._width, numeric, self._mark or ".")
+        if not grid.is_regular or (delimiter == WHITESPACE and _PADDING.search(text)):
+            return None
+        cells, numbers = cache(grid.cells), grid.numbers
+        if self._may_have_summary and grid.is_lettered() and _SUMMARY.search("\n".join(cells(0))):
             return None
         if numbers is None:
             if not all(self._telling_names.isdisjoint(cells(index)) for index in self._chosen):
@@ -102,17 +98,6 @@ class TableParser:
         if has_gap and any(map(is_empty_row, text.split("\n")[:-1])):
             return None
         return self._rows(cells, range(first, first + count), {}, numbers)
-
-    def _quoted_rows(self, text: str) -> list[list[str]] | None:
-        if self._delimiter in ("\t", WHITESPACE):
-            return None
-        lines = text.split("\n")
-        try:
-            *rows, last = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
-        except csv.Error:
-            return None
-        is_regular = not last and len(rows) == len(lines) - 1
-        return rows if is_regular and set(map(len, rows)) == {self._width} else None
 
     def _line_by_line(self, first: int, text: str, more: bool) -> Batch:
         lines, self._unclosed = text.split("\n")[:-1], None
@@ -153,8 +138,8 @@ class TableParser:
 
     def _follow_header(self, names: list[str], line: int) -> None:
         """Another table begins, and its columns are found by their names."""
-        if names == self._names or not self._names:
-            self._places, self._width = self._chosen, len(self._names) or self._width
+        if names == self._names:
+            self._places, self._width = self._chosen, len(names) or self._width
             return
         wanted = [self._names[index] for index in self._chosen]
         if lacking := [name for name in wanted if names.count(name) != 1]:
@@ -202,14 +187,11 @@ class TableParser:
         numbers: Floats | None = None,
     ) -> Batch:
         observation = self._columns.observation
-        features = [] if numbers is not None else list(map(cells, observation))
-        for place, given in enumerate(features if self._numbered else ()):
-            features[place], doubts = self._number_columns[place].plain(given)
-            rejected = {row: Rejection(given[row], why) for row, why in doubts.items()} | rejected
-        if features and self._vocabulary.measured and not rejected:
-            arrays = [array for array in map(as_floats, features) if array is not None]
-            numbers = np.stack(arrays, axis=1) if len(arrays) == len(features) else None
         if numbers is None:
+            features = list(map(cells, observation))
+            for place, given in enumerate(features if self._numbered else ()):
+                features[place], doubts = self._number_columns[place].plain(given)
+                rejected = {row: Rejection(given[row], doubts[row]) for row in doubts} | rejected
             rows = Batch(_gathered(features), lines=lines)
         else:
             values = numbers[:, 0] if len(observation) == 1 else numbers

@@ -25,10 +25,20 @@ def test_numbers_are_the_nearest_floats():
 
 
 @pytest.mark.parametrize(
-    "cell", ["9007199254740993", "1e3", "00", "-", ".", "1.2.3", "1 W", "1" * 30, "0." + "0" * 30]
+    "cell", ["9007199254740993", "00", "-", ".", "1.2.3", "1 W", "1" * 30, "0." + "0" * 30]
 )
 def test_ties_and_other_spellings_are_left_to_the_whole_grammar(cell):
     assert number(cell) is None
+
+
+def test_a_few_exponents_and_missing_cells_do_not_slow_the_rest():
+    numbers = Grid("1e-3\nNA\n" + '"2.5"\n' * 30, ",", 1, [0], ".").numbers
+    assert np.array_equal(numbers[:3, 0], [0.001, np.nan, 2.5], equal_nan=True)
+
+
+def test_quotation_marks_hold_a_cell_together():
+    grid = Grid('"a, b","1,5",""\n', ",", 3, [1], ",")
+    assert (grid.cells(0), grid.numbers.tolist(), grid.cells(2)) == (["a, b"], [[1.5]], [""])
 
 
 def test_columns_come_in_the_order_asked_for():
@@ -37,6 +47,8 @@ def test_columns_come_in_the_order_asked_for():
     assert (grid.cells(0), grid.cells(1)) == (["1,5", ""], ["é", "b"])
 
 
-@pytest.mark.parametrize("text", ["1\n", "1,2,3\n", "1,2\n\n", "1\n1,2,3\n"])
+@pytest.mark.parametrize(
+    "text", ["1\n", "1,2,3\n", "1,2\n\n", "1\n1,2,3\n", '1,"a\n', '1,a"\n', '1,"a""b"\n']
+)
 def test_a_line_of_another_width_is_noticed(text):
     assert not Grid(text, ",", 2, [0], ".").is_regular
