@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import compress, islice, pairwise
 
-from streamhmm.readers.numbers import is_number
+from streamhmm.readers.numbers import is_number, is_quantity
 from streamhmm.readers.options import InputError, ReadOptions, column_number
 from streamhmm.readers.source import FAULT
 from streamhmm.readers.splitting import WHITESPACE, is_empty_row, split
@@ -210,7 +210,8 @@ class Survey:
         if (first and len(self._rows[first - 1]) > 1) or (not first and options.format == "csv"):
             return False
         body = [line for _, line in self._sample[first:] if "," in line]
-        if 2 * sum(all(map(is_number, line.split())) for line in body) <= len(body):
+        whole = sum(is_quantity(line) or all(map(is_quantity, line.split())) for line in body)
+        if 2 * whole <= len(body):
             return False
         if first and not options.decimal and row_numbers([row[0] for row in self._rows[first:]]):
             raise InputError(
@@ -233,7 +234,7 @@ class Survey:
             elif self._delimiter in (None, WHITESPACE):
                 if self._observes(rows[position]) and not self._is_numbered_title(position):
                     break
-            elif filled[position] >= usual:
+            elif filled[position] >= usual and len(rows[position]) <= self._width + 1:
                 break
         else:
             above = above if above and (any(is_data[above[-1] :]) or self._width > 1) else []
@@ -301,8 +302,9 @@ class Survey:
         row, *below = self._rows[position:] or [[]]
         if len(row) < 2 or any(map(_FIGURE.match, row)) or not below:
             return False
-        known = self._vocabulary
-        return any(map(_FIGURE.match, below[-1])) and not any(
+        # A lone word in place of a figure may be a slip in a row of data.
+        known, figures = self._vocabulary, list(filter(_FIGURE.match, below[-1]))
+        return len(figures) > all(row) and not any(
             known.declares(cell)
             or known.is_missing(cell)
             or any(other[index : index + 1] == [cell] for other in below[len(below) // 2 :])

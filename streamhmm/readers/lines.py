@@ -9,7 +9,7 @@ import numpy as np
 
 from streamhmm.engine import Batch, Parser
 from streamhmm.readers.layout import TextLayout
-from streamhmm.readers.numbers import NumberColumn, decimal_mark, is_number
+from streamhmm.readers.numbers import NumberColumn, decimal_mark, is_number, is_quantity
 from streamhmm.readers.options import ReadOptions
 from streamhmm.readers.splitting import Grid, code_points, is_empty_row, unquote
 from streamhmm.readers.vocabulary import Vocabulary
@@ -180,7 +180,7 @@ class LineParser:
         if self._options.decimal == "," or (";" in line and all(map(is_number, words))):
             return list(map(unquote, words))
         if not (self._commas_separate or self._vectors):
-            if all(is_number(word) for word in words if "," in word):
+            if all(is_quantity(word) for word in words if "," in word):
                 return list(map(unquote, words))
             self._commas_separate = all(map(self._vocabulary.accepts, _SEPARATOR.split(line)))
         tokens = _SEPARATOR.split(line)

@@ -43,7 +43,8 @@ def without_unit(cell: str) -> tuple[str, str]:
 
 
 def is_quantity(cell: str) -> bool:
-    return is_number(without_unit(cell)[0])
+    """`2B` and `10m` are more often names."""
+    return is_number(cell if cell.isalnum() else without_unit(cell)[0])
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

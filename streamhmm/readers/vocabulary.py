@@ -81,7 +81,7 @@ class Vocabulary:
         if not any(map(str.isalpha, cell)) or SPREADSHEET_ERROR.match(cell):
             return cell != "#"
         if self.numeric:
-            return cell.lower().lstrip("+-") in ("inf", "infinity")
+            return is_quantity(cell) or cell.lower().lstrip("+-") in ("inf", "infinity")
         # A stray letter, or a run of symbols such as ACGT.
         return self.lettered and (len(cell) == 1 or all(map(self.declares, set(cell))))
 
