@@ -87,6 +87,21 @@ def test_what_may_be_a_repeat_is_kept_and_reported(broker, serve):
         assert daemon.logged("some messages may be repeats")
 
 
+def test_retained_input_counts_when_it_is_published_and_never_again(broker, serve):
+    client = broker.client(*OUTPUT)
+    send(client, [("table", b"5")], retain=True)  # From before the daemon's time.
+    daemon, messages = serve(broker, "--lag", "0"), rolls(15)
+    send(client, messages[:5], retain=True)
+    client.wait_for(5, "streamhmm/out/+/decision")
+    daemon.stop()
+    send(client, messages[5:10], retain=True)
+    daemon.start()
+    client.wait_for(10, "streamhmm/out/+/decision")
+    send(client, messages[10:])
+    client.wait_for(15, "streamhmm/out/+/decision")
+    assert finish(client) == uninterrupted(messages, lag=0)
+
+
 def test_any_name_has_a_topic_of_its_own(broker, serve):
     names = [
         "table 7",

@@ -3,22 +3,17 @@
 import hashlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from urllib.parse import quote
+from collections.abc import Sequence
 
 import msgspec
 
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.engine.events import Message
+from streamhmm.model.folder import UNPRINTABLE, escape
 
 DEFAULT_NAME = "streamhmm"
 
-# A broker disconnects a client that puts a control character or a non-character in a topic.
-_FORBIDDEN = "\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef" + "".join(
-    chr(plane << 16 | last) for plane in range(17) for last in (0xFFFE, 0xFFFF)
-)
-_ESCAPED = re.compile(f"[/%+#{_FORBIDDEN}]")
-_NOT_IN_TOPICS = re.compile(f"[+#{_FORBIDDEN}]")
+_NOT_IN_TOPICS = re.compile(f"[+#{UNPRINTABLE}]")
 _MAX_LEVELS = 100  # Mosquitto disconnects at 200.
 _MAX_LENGTH = 1024
 # NATS disconnects for a space or a dot, RabbitMQ reads a dot as a slash, and ActiveMQ cuts at a
@@ -27,11 +22,6 @@ _UNPORTABLE = re.compile("[ .,?*>]")
 _PORTABLE_BYTES = 255  # RabbitMQ's limit on a topic. AWS IoT's is 256.
 _LONGEST_KIND = 16
 _STREAM, _FEATURE = "{stream}", "{feature}"
-
-
-def escape(stream: str) -> str:
-    """One topic level for any name. `urllib.parse.unquote` reverses it."""
-    return _ESCAPED.sub(lambda found: quote(found[0], safe="", errors="surrogatepass"), stream)
 
 
 def _portable(level: str, room: int) -> str:
@@ -118,9 +108,6 @@ class Route(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     def message(self, at: float, payload: bytes) -> Message:
         return Message(at, self.stream, payload, self.feature, self.weak, self.name)
-
-    def __iter__(self) -> Iterator[str | None]:
-        return iter((self.pattern, self.stream, self.verb))
 
 
 class Topics:
