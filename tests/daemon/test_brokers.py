@@ -13,6 +13,7 @@ from streamhmm.daemon.mqtt import Connection
 from streamhmm.daemon.mqtt.link import Link
 from streamhmm.daemon.mqtt.negotiation import Offer
 from streamhmm.daemon.mqtt.session import back_off
+from tests.support.backlog import arrived_when_drained
 from tests.support.broker import Broker, wait_until
 from tests.support.daemon import ask, distinct, finish, rolls, send, uninterrupted
 from tests.support.relay import Relay
@@ -194,6 +195,12 @@ def test_the_brokers_receive_maximum_is_obeyed(start_broker, serve):
         assert finish(client) == uninterrupted(messages, lag=50, only=("decision",))
     assert b"\x21\x00\x05" in relay.delivered, "the broker announces its Receive Maximum"
     assert sent <= 5
+
+
+@pytest.mark.parametrize("window", [1, 20, 0])
+def test_a_backlog_is_called_drained_only_once_all_of_it_has_come(start_broker, window):
+    broker = start_broker(max_inflight_messages=window)
+    assert arrived_when_drained(broker, 2000, in_order=True) == 2000
 
 
 def test_a_silent_connection_is_given_up_and_made_again(broker, serve):

@@ -5,8 +5,8 @@ acknowledgement makes room. So when it answers a question that followed our ackn
 window is either full, or the broker has nothing more. The window's size is not announced: the most
 that has been unacknowledged at once stands for it, and is exact whenever there is a backlog.
 
-Mosquitto answers in the order in which it reads. Others fetch their queue on the side, so they get
-a moment to begin, and a window that is nearly full counts as full.
+Mosquitto answers in the order in which it reads. Others fetch their queue on the side, so an answer
+can overtake it. They get a moment to begin, and their window must not have been nearly full lately.
 """
 
 import time
@@ -14,7 +14,7 @@ import time
 from streamhmm.daemon.mqtt.link import Link
 
 _SECONDS_TO_BEGIN = 1.0
-_NEARLY_FULL = 0.75
+_SECONDS_TO_REFILL = 0.2
 
 
 class Backlog:
@@ -22,7 +22,7 @@ class Backlog:
 
     def __init__(self, link: Link, in_order: bool) -> None:
         self._link = link
-        self._full = 1.0 if in_order else _NEARLY_FULL
+        self._refill = 0.0 if in_order else _SECONDS_TO_REFILL
         self._earliest = time.monotonic() + (0.0 if in_order else _SECONDS_TO_BEGIN)
         self._asking = False
         self._empty_at = -float("inf")
@@ -32,13 +32,13 @@ class Backlog:
         link, now = self._link, time.monotonic()
         if self._empty_at >= since:
             return True
-        if not self._asking and now >= self._earliest:
+        if not self._asking and now >= max(self._earliest, link.crowded_at + self._refill):
             self._asking = True
             acknowledged = link.acknowledged
 
             def answered() -> None:
                 self._asking = False
-                if link.delivered - acknowledged < max(link.most_unacknowledged * self._full, 1):
+                if link.delivered - acknowledged < max(link.most_unacknowledged, 1):
                     self._empty_at = now
 
             link.round_trip(answered)

@@ -29,7 +29,8 @@ from streamhmm.daemon.mqtt.transport import mqtt_transport
 from streamhmm.daemon.service import serve
 from streamhmm.daemon.settings import Settings
 from streamhmm.engine import Options
-from streamhmm.model import HMM, load_hmm
+from streamhmm.engine.configuration import Configuration
+from streamhmm.model import load_hmm
 
 _LOOPBACK = "127.0.0.1"
 _TABLES = [f"table-{number}" for number in range(1, 13)]
@@ -98,11 +99,11 @@ class _Casino:
         self._alerted: dict[str, None] = {}
         self._loaded = False
 
-    def load(self) -> tuple[HMM, Options]:
+    def load(self) -> Configuration:
         if self._loaded:  # The daemon reloads on SIGHUP, which here means a closed terminal.
             self._stop_daemon()
         self._loaded = True
-        return load_hmm("casino"), Options()
+        return Configuration.of(load_hmm("casino"), Options())
 
     async def run(self) -> None:
         try:

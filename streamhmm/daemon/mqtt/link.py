@@ -1,6 +1,7 @@
 """One connection to the broker: paho's client, driven by the asyncio loop."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ NEVER_EXPIRES = 0xFFFFFFFF
 _RECEIVE_MAXIMUM = 1000
 _NEVER_SUBSCRIBED = "streamhmm-no-such-subscription"
 _PACKETS_A_TURN = 2000
+_SMALLEST_WINDOW = 8
 _MAX_PACKET_BYTES = (1 << 28) - 1
 
 
@@ -51,6 +53,8 @@ class Link:
 
         #: Counts of messages at QoS 1.
         self.delivered = self.acknowledged = self.most_unacknowledged = 0
+        #: When the broker's window last looked nearly full.
+        self.crowded_at = -float("inf")
         self.version = offer.version
         self.on_message = on_message
 
@@ -193,8 +197,11 @@ class Link:
         self._packets += 1
         if message.qos:
             self.delivered += 1
-            if self.delivered - self.acknowledged > self.most_unacknowledged:
-                self.most_unacknowledged += 1
+            waiting = self.delivered - self.acknowledged
+            if waiting > self.most_unacknowledged:
+                self.most_unacknowledged = waiting
+            if waiting >= _SMALLEST_WINDOW and 4 * waiting >= 3 * self.most_unacknowledged:
+                self.crowded_at = time.monotonic()
         self.on_message(message)
 
     def _published(self, _client: Any, _data: Any, packet: int, code: ReasonCode, _: Any) -> None:

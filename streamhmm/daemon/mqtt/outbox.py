@@ -34,7 +34,7 @@ from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.journal import KEPT_RECEIPTS
 from streamhmm.daemon.mqtt.link import Link
 from streamhmm.daemon.mqtt.results import Outgoing, Results
-from streamhmm.daemon.mqtt.set_aside import SetAside
+from streamhmm.daemon.mqtt.undelivered import Undelivered
 from streamhmm.daemon.store import Reply
 from streamhmm.engine import Records
 
@@ -59,10 +59,12 @@ class PublishRefused(StreamHMMError):
 class Outbox:
     """The transport's `Sink`."""
 
-    def __init__(self, results: Results, set_aside: SetAside, max_packet_bytes: int | None) -> None:
+    def __init__(
+        self, results: Results, undelivered: Undelivered, max_packet_bytes: int | None
+    ) -> None:
         self.confirmed_entry = 0
         self._results = results
-        self._set_aside = set_aside
+        self._undelivered = undelivered
         self._max_packet_bytes = max_packet_bytes
         self._link: Link | None = None
         self._waiting: deque[Outgoing] = deque()
@@ -196,7 +198,7 @@ class Outbox:
                 # A requester's own topic may be any, so its refusal must not stop the daemon.
                 if correlation is None and str(answer) not in _NEVER_TAKEN:
                     raise PublishRefused(topic, str(answer))
-                self._set_aside.add(topic, payload, "refused")
+                self._undelivered.add(topic, payload, "refused")
             del answers[awaited.popleft()[0]]
             self._acknowledgements_read = acknowledgements
             while self._confirmed < count:
@@ -224,7 +226,7 @@ class Outbox:
         if middle := len(records) // 2:
             halves = [msgspec.json.encode(half) for half in (records[middle:], records[:middle])]
         else:
-            self._set_aside.add(topic, payload, cause)
+            self._undelivered.add(topic, payload, cause)
         self._waiting.extendleft((topic, half, qos, retain, correlation) for half in halves)
         self._bytes += sum(map(len, halves)) - len(payload)
         place = self._confirmed + len(self._sent)

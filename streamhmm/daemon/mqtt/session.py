@@ -24,9 +24,9 @@ from streamhmm.daemon.mqtt.negotiation import (
 )
 from streamhmm.daemon.mqtt.outbox import Outbox, PublishRefused
 from streamhmm.daemon.mqtt.results import Results, retained
-from streamhmm.daemon.mqtt.set_aside import SetAside
 from streamhmm.daemon.mqtt.settings import MqttSettings
 from streamhmm.daemon.mqtt.subscriber import Subscriber
+from streamhmm.daemon.mqtt.undelivered import Undelivered
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 15.0
 _STEADY_SECONDS = 20.0
@@ -58,7 +58,7 @@ class Session:
         subscriber: Subscriber,
         results: Results,
         outbox: Outbox,
-        set_aside: SetAside,
+        undelivered: Undelivered,
         metrics: Metrics,
     ) -> None:
         #: From the broker's acceptance until the connection ends.
@@ -73,7 +73,7 @@ class Session:
         self._subscriber = subscriber
         self._results = results
         self._outbox = outbox
-        self._set_aside = set_aside
+        self._undelivered = undelivered
         self._metrics = metrics
         self._link_changed = asyncio.Event()
         self._refusal: PublishRefused | None = None
@@ -105,7 +105,7 @@ class Session:
             return "the broker keeps dropping the connection"
         if not self.online:
             return "not connected to the broker"
-        return "the broker refuses some results" if self._set_aside.recently else None
+        return "the broker refuses some results" if self._undelivered.recently else None
 
     def sign_off(self) -> None:
         self._outbox.put([retained(self._status, b"offline")])

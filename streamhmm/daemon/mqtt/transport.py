@@ -13,9 +13,9 @@ from streamhmm.daemon.mqtt.outbox import Outbox
 from streamhmm.daemon.mqtt.receipts import Doubts, Sifted, sift
 from streamhmm.daemon.mqtt.results import ReplyAddress, Results
 from streamhmm.daemon.mqtt.session import Session
-from streamhmm.daemon.mqtt.set_aside import SetAside
 from streamhmm.daemon.mqtt.settings import MqttSettings
 from streamhmm.daemon.mqtt.subscriber import Subscriber
+from streamhmm.daemon.mqtt.undelivered import Undelivered
 from streamhmm.daemon.store import Entry
 from streamhmm.daemon.transport import Intake, Question, Transport
 from streamhmm.engine.events import Event
@@ -33,10 +33,10 @@ def mqtt_transport(
         settings.posterior_qos,
         lambda name: journal.engine.streams.open_alert(name),
     )
-    set_aside = SetAside(journal.store.folder, metrics)
-    outbox = Outbox(results, set_aside, settings.max_packet_bytes)
+    undelivered = Undelivered(journal.store.folder, metrics)
+    outbox = Outbox(results, undelivered, settings.max_packet_bytes)
     subscriber = Subscriber(settings, journal, metrics)
-    session = Session(settings, subscriber, results, outbox, set_aside, metrics)
+    session = Session(settings, subscriber, results, outbox, undelivered, metrics)
     return Transport(session, _Source(session, subscriber, journal, outbox, metrics), outbox)
 
 

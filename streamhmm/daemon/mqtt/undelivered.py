@@ -17,7 +17,7 @@ _RECENT_SECONDS = 60.0
 log = structlog.get_logger()
 
 
-class SetAside:
+class Undelivered:
     def __init__(self, folder: Path, metrics: Metrics) -> None:
         self._path = folder / FILE_NAME
         self._lost = metrics.lost_messages
