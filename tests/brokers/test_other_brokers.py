@@ -10,6 +10,7 @@ import pytest
 from streamhmm.daemon.mqtt import Connection
 from streamhmm.daemon.mqtt.publisher import FeedMessage, Publisher
 from tests.brokers.servers import Nats, RabbitMq
+from tests.support.backlog import arrived_when_drained
 from tests.support.broker import wait_until
 from tests.support.crash import await_decisions, recorded
 from tests.support.daemon import ask, distinct, finish, heard, rolls, send, uninterrupted
@@ -100,6 +101,10 @@ def test_retained_input_counts_when_it_is_published_and_never_again(broker, serv
     send(client, messages[10:])
     client.wait_for(15, "streamhmm/out/+/decision")
     assert finish(client) == uninterrupted(messages, lag=0)
+
+
+def test_a_backlog_is_called_drained_only_once_all_of_it_has_come(broker):
+    assert arrived_when_drained(broker, 3000, in_order=False) == 3000
 
 
 def test_any_name_has_a_topic_of_its_own(broker, serve):

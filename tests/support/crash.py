@@ -12,7 +12,9 @@ from tests.support.cli import run
 from tests.support.daemon import Daemon, ask, distinct, heard, identity, rolls, send, uninterrupted
 
 LAG = 32
-FORMS = ("numbered", "wrapping", "bare")
+FORMS = ("numbered", "wrapping", "bare", "timed")
+#: Steps short enough that the clock ends many, before, between and after the blows.
+_TIMED = ("--every", "0.25s", "--hold", "3s")
 
 
 class Outcome(NamedTuple):
@@ -46,20 +48,24 @@ def crash_run(
     generator.shuffle(blows)
     share = observations // len(blows)
     recording = ["--record", folder / "input.jsonl", "--record-size", observations / 50_000]
+    flags = ["--mqtt-version", version, *recording, *(_TIMED if form == "timed" else ())]
     with Broker(folder / "broker") as broker:
         listener = broker.client(
             "streamhmm/out/+/decision", "streamhmm/response/#", session="listener"
         )
         publisher = broker.client(session="publisher")
-        with Daemon(broker.url, folder / "daemon", "--mqtt-version", version, *recording) as daemon:
+        with Daemon(broker.url, folder / "daemon", *flags) as daemon:
             for number, blow in enumerate(blows):
-                for stream, payload in messages[number * share : (number + 1) * share]:
-                    publisher.publish(f"streamhmm/in/{stream}", payload)
+                sending = messages[number * share : (number + 1) * share]
+                burst = [publisher.publish(f"streamhmm/in/{s}", text) for s, text in sending]
                 # A publisher's own retry would look like a new message, unless it has a `seq`.
                 if blow == "restart" and form == "bare":
                     publisher.drain()
                 moment = number * share + generator.randrange(share * 3 // 4)
-                await_decisions(listener, messages[:moment])
+                if form == "timed":
+                    wait_until(burst[moment - number * share].is_published)
+                else:
+                    await_decisions(listener, messages[:moment])
                 if blow == "kill":
                     daemon.kill()
                     daemon.start()
@@ -74,16 +80,16 @@ def crash_run(
             daemon.stop()
         published = heard(listener)
 
-    # Counters that wrap must give the decisions of counters that do not, but for `seq` itself.
-    straight = uninterrupted(rolls(observations, streams, seed, form != "bare"), only=("decision",))
-    expected = {identity(r): _wrapped(r) if form == "wrapping" else r for r in straight}
-    received = {identity(record): record for record in published}
     replayed = run(
         "replay", "casino", *_parts(folder), "--no-flush", "--only", "decision"
     ).records()
+    expected = {identity(r): r for r in _expected(messages, form, replayed)}
+    received = {identity(record): record for record in published}
+    # Where the clock makes the steps, only the recording can tell that a reading was lost.
+    unrecorded = Counter(messages) - recorded(folder)
     return Outcome(
         decisions=len(received),
-        lost=len(expected.keys() - received.keys()),
+        lost=len(expected.keys() - received.keys()) + unrecorded.total(),
         extra=len(received.keys() - expected.keys()),
         wrong=sum(record != expected.get(identity(record), record) for record in published),
         repeated=len(published) - len(received),
@@ -108,6 +114,16 @@ def _messages(observations, streams, seed, form):
     if form != "wrapping":
         return messages
     return [(stream, json.dumps(_wrapped(json.loads(text))).encode()) for stream, text in messages]
+
+
+def _expected(messages, form, replayed):
+    if form == "timed":
+        return distinct(replayed)
+    if form != "wrapping":
+        return uninterrupted(messages, only=("decision",))
+    # A counter that wraps must give the decisions of one that does not.
+    bare = [(stream, b"%d" % json.loads(text)["obs"]) for stream, text in messages]
+    return [_wrapped(r | {"seq": r["t"] + 1}) for r in uninterrupted(bare, only=("decision",))]
 
 
 def _wrapped(record):
