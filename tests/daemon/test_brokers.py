@@ -167,6 +167,17 @@ def test_of_two_daemons_with_one_client_id_one_exits(broker, serve, tmp_path):
     assert finish(client) == uninterrupted(rolls(20))
 
 
+def test_a_network_that_keeps_breaking_is_not_taken_for_an_eviction(broker, serve):
+    client = broker.client(*OUTPUT)
+    with Relay(broker) as relay:
+        daemon = serve(relay.url)
+        for cuts in range(1, 7):
+            relay.cut()
+            daemon.wait_for_log("online", cuts + 1)
+        send(client, rolls(20))
+        assert finish(client) == uninterrupted(rolls(20))
+
+
 def test_lists_are_split_to_the_brokers_packet_limit(start_broker, serve):
     broker = start_broker(max_packet_size=2000)
     client = broker.client(*OUTPUT)

@@ -1,6 +1,7 @@
 """One connection to the broker: paho's client, driven by the asyncio loop."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +35,7 @@ class Link:
         connection: Connection,
         offer: Offer,
         client_id: str,
-        will: tuple[str, bytes],
+        will: tuple[str, bytes] | None,
         on_message: Callable[[paho.MQTTMessage], None],
         on_traffic: Callable[[], None],
     ) -> None:
@@ -66,13 +67,15 @@ class Link:
         self._descriptor: int | None = None
         self._waits_to_write = False
         self._packets = 0
+        self._changed = asyncio.Event()
         self._round_trips: dict[int, Callable[[], None]] = {}
         self._subscription: int | None = None
 
         self._client = client = connection.client(
             offer.version, client_id, clean_session=None if self._is_v5 else False, manual_ack=True
         )
-        client.will_set(*will, qos=offer.will_qos, retain=offer.will_retained)
+        if will is not None:
+            client.will_set(*will, qos=offer.will_qos, retain=offer.will_retained)
         client.on_connect = self._connected
         client.on_disconnect = self._disconnected
         client.on_message = self._received
@@ -145,9 +148,22 @@ class Link:
             else:
                 self._loop.remove_writer(self._descriptor)
 
+    async def until(self, condition: Callable[[], bool]) -> None:
+        """Or until the link closes. After the subscription only `wake` makes it look at once."""
+        while self.closed is None and not condition():
+            self._changed.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.5):
+                    await self._changed.wait()
+            self.keep_alive()
+
+    def wake(self) -> None:
+        self._changed.set()
+
     def keep_alive(self) -> None:
-        self._client.loop_misc()
-        self.flush()
+        if self._descriptor is not None:
+            self._client.loop_misc()
+            self.flush()
 
     def disconnect(self) -> None:
         """Leaves politely, so that the broker does not publish the will."""
@@ -166,6 +182,8 @@ class Link:
             self._descriptor = None
 
     def _read(self) -> None:
+        if self.subscribed is None:
+            self.wake()
         limit, before = self._packets + _PACKETS_A_TURN, -1
         while self._descriptor is not None and before != self._packets < limit:
             before = self._packets
@@ -191,6 +209,7 @@ class Link:
     ) -> None:
         if self.closed is None:
             self.closed, self.closed_by_broker = code, flags.is_disconnect_packet_from_server
+        self.wake()
         self._loop.call_soon(self._on_traffic)
 
     def _received(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:

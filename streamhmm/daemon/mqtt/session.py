@@ -5,7 +5,6 @@ import contextlib
 import random
 import ssl
 import time
-from collections.abc import Callable
 
 import paho.mqtt.client as paho
 import structlog
@@ -27,11 +26,12 @@ from streamhmm.daemon.mqtt.results import Results, retained
 from streamhmm.daemon.mqtt.settings import MqttSettings
 from streamhmm.daemon.mqtt.subscriber import Subscriber
 from streamhmm.daemon.mqtt.undelivered import Undelivered
+from streamhmm.daemon.mqtt.witness import Witness
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 15.0
 _STEADY_SECONDS = 20.0
 # Connections in a row that the broker ends soon and for no reason, as it does on an eviction.
-_SUSPICIOUS_DROPS, _FATAL_DROPS = 3, 5
+_WITNESSED_AFTER, _SUSPICIOUS_DROPS, _FATAL_DROPS = 2, 3, 5
 # NATS redelivers after 30 s, behind newer messages. Mosquitto does so first.
 _REDELIVERY_SECONDS = 45.0
 # Refusals that may pass by themselves. Any other needs a person.
@@ -75,7 +75,7 @@ class Session:
         self._outbox = outbox
         self._undelivered = undelivered
         self._metrics = metrics
-        self._link_changed = asyncio.Event()
+        self._witness = Witness(settings.connection)
         self._refusal: PublishRefused | None = None
         self._has_been_online = False
         self._may_ask_version = True
@@ -87,7 +87,7 @@ class Session:
 
     async def run(self) -> None:
         """Reconnects until the daemon stops. Raises what only a person can put right."""
-        with contextlib.closing(self._subscriber):
+        with contextlib.closing(self._subscriber), contextlib.closing(self._witness):
             while self.listening:
                 reason = await self._connect(Offer.best(self._connection))
                 if self.leaving:
@@ -119,6 +119,9 @@ class Session:
     def tick(self) -> None:
         if self.online and time.monotonic() - self._link_started > _STEADY_SECONDS:
             self._failures = self._sudden_drops = 0
+        if not self._sudden_drops:
+            self._witness.close()
+        self._witness.keep_alive()
         self._subscriber.tick(self.online)
 
     async def _connect(self, offer: Offer) -> str:
@@ -152,7 +155,7 @@ class Session:
                     "host's name in --broker, and name your own authority with --ca-file"
                 )
             return str(error)
-        await self._until(link, lambda: link.accepted is not None)
+        await link.until(lambda: link.accepted is not None)
         if link.accepted is None or link.accepted.is_failure:
             self._sudden_drops = 0
             refusal = None if link.accepted is None else str(link.accepted)
@@ -165,20 +168,21 @@ class Session:
         await self._identify(link)
         if link.closed is None:
             self._begin(link)
-        await self._until(link, lambda: link.subscribed is not None)
+        await link.until(lambda: link.subscribed is not None)
         if link.subscribed is not None:
             self._go_online(link, link.subscribed)
-        await self._until(link, lambda: self._refusal is not None)
+        await link.until(lambda: self._refusal is not None)
         if self._refusal is not None:
             if self._refusal.reason not in _PASSING:
                 raise self._refusal
             log.error(str(self._refusal))
             return self._refusal.reason
-        if not self.leaving:
-            self._judge_ending(link)
+        if not self.leaving and self.link is link:
+            await self._judge_ending(link, offer)
         return str(link.closed) if link.closed_by_broker else "the connection was lost"
 
-    def _judge_ending(self, link: Link) -> None:
+    async def _judge_ending(self, link: Link, offer: Offer) -> None:
+        self.connected = self.online = False
         same_id = _SAME_ID.format(self._subscriber.client_id)
         if str(link.closed) == "Session taken over":
             raise StreamHMMError(same_id)
@@ -191,10 +195,14 @@ class Session:
         elif not link.closed_by_broker or str(link.closed) == "Normal disconnection":
             # MQTT 3.1.1 has no way to give the reason, and Mosquitto 2.0.11 gives none.
             self._sudden_drops += 1
-            if self._sudden_drops >= _FATAL_DROPS:
+            if self._sudden_drops == _WITNESSED_AFTER:
+                await self._witness.begin(offer)
+            elif self._sudden_drops > _WITNESSED_AFTER and await self._witness.dropped_too():
+                self._sudden_drops = 0
+            elif self._sudden_drops >= _FATAL_DROPS:
                 raise StreamHMMError(
-                    f"the broker has dropped {_FATAL_DROPS} connections in a row without a reason. "
-                    f"Unless a proxy cuts them, {same_id}"
+                    f"the broker has dropped {_FATAL_DROPS} connections in a row without a reason, "
+                    f"as it does when {same_id}"
                 )
 
     async def _identify(self, link: Link) -> None:
@@ -220,7 +228,7 @@ class Session:
         link.on_message = received
         link.fetch_retained(VERSION_TOPIC, answered.set)
         link.flush()
-        await self._until(link, answered.is_set)
+        await link.until(answered.is_set)
         link.on_message = self._received
         self._may_ask_version = answered.is_set()  # Some brokers disconnect whoever asks.
         return any(map(names_mosquitto, versions))
@@ -231,14 +239,6 @@ class Session:
             raise StreamHMMError(message)
         log.error(message)
         return "refused"
-
-    async def _until(self, link: Link, condition: Callable[[], bool]) -> None:
-        while link.closed is None and not condition():
-            self._link_changed.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0.5):
-                    await self._link_changed.wait()
-            link.keep_alive()
 
     def _begin(self, link: Link) -> None:
         self._subscriber.subscribe(link)
@@ -299,6 +299,5 @@ class Session:
                 self._outbox.send()
             except PublishRefused as refusal:
                 self._refusal = refusal
-        if link is None or not self.online or link.closed is not None or self._refusal:
-            self._link_changed.set()
+                link.wake()
         self.changed.set()
