@@ -62,7 +62,12 @@ class Gamma(CompiledEmission):
     def _differences(self, rows: Floats, feature: int, reference: int) -> Floats:
         inverse, shape, at_mean, at_zero = (term[:, feature] for term in self.packed_terms())
         terms = np.stack(
-            [at_mean + (shape - 1) * np.log(inverse) + shape, shape, shape * inverse, at_zero]
+            [
+                at_mean + (shape - 1) * np.log(inverse) + shape,
+                shape,
+                shape / self.mean[:, feature],
+                at_zero,
+            ]
         )
         (constant, shape, rate, at_zero), x = (
             terms - terms[:, reference, None],
@@ -100,7 +105,7 @@ class Gamma(CompiledEmission):
 
 
 def _shape(mean: Floats, variance: Floats) -> Floats:
-    return np.asarray((mean / np.sqrt(variance)).clip(1e-100, 1e100) ** 2)
+    return np.asarray(mean**2 / variance.clip(mean**2 * 1e-100, mean**2 * 1e100))
 
 
 def _log_peak(shape: Floats) -> Floats:

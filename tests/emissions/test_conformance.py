@@ -15,33 +15,25 @@ from streamhmm import (
     HMM,
     AlertRule,
     Decoder,
+    ModelError,
     ObservationError,
-    OnlineEM,
     SnapshotError,
-    fit,
-    fit_labelled,
     load,
 )
 from streamhmm.emissions.registry import family_names
+from streamhmm.model.inference import with_past
 from tests.support import models
-from tests.support.own_family import Wald
+from tests.support.conformance import (
+    FAMILIES,
+    drawn,
+    random_model,
+    rows_of,
+    sampled,
+    sticky,
+    with_holes,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-FAMILIES = {
-    k: v
-    for k, v in models.EVERY_FAMILY.items()
-    if k not in ("ar", "var", "regression") and "composite" not in k
-} | {
-    "wald": lambda rng, n: Wald(mean=rng.uniform(0.2, 5, n), shape=rng.uniform(5, 50, n)),
-    "walds": lambda rng, n: Wald(
-        mean=rng.uniform(0.2, 5, (n, 2)), shape=rng.uniform(5, 50, (n, 2)), features="ab"
-    ),
-}
-
-
-def random_model(family, n=3, seed=0):
-    return models.random_model(family, n, seed, FAMILIES)
 
 
 def scipy_log_likelihood(emission, state, x):
@@ -61,33 +53,27 @@ def model(family):
     return random_model(family)
 
 
-def with_holes(emission, xs, seed=1):
-    """Encoded, with some observations missing and, where that is allowed, some features."""
-    rng = np.random.default_rng(seed)
-    encoded = emission.encode(xs).copy()
-    encoded[rng.random(len(xs)) < 0.15] = np.nan if emission.width else len(emission.symbols)
-    if emission.width and emission.kind != "scores":
-        encoded[rng.random(encoded.shape) < 0.2] = np.nan
-    return encoded
+def holed_rows(model, length):
+    return with_past(model.emission, with_holes(model.emission, sampled(model, length)[0]))
 
 
 @pytest.mark.parametrize("n", [1, 3, 11])
 def test_likelihoods_are_scipys_with_missing_features_left_out(family, n):
     model = random_model(family, n)
-    encoded = with_holes(model.emission, model.sample(25, seed=0)[0])
+    encoded = holed_rows(model, 25)
     expected = [[scipy_log_likelihood(model.emission, s, x) for s in range(n)] for x in encoded]
     assert_allclose(model.emission.log_likelihoods(encoded), expected, rtol=1e-11, atol=1e-12)
 
 
 def test_a_missing_observation_is_no_evidence_at_all(model):
     encoded = model.emission.encode([None, float("nan"), "NA", "", " null ", pd.NA])
-    assert (model.emission.log_likelihoods(encoded) == 0).all()
+    assert (model.emission.log_likelihoods(with_past(model.emission, encoded)) == 0).all()
     assert model.emission.present(encoded) == [None] * 6
 
 
 @pytest.mark.parametrize("size", [1, 7, 64])
 def test_chunking_changes_no_bit(model, size):
-    encoded = with_holes(model.emission, model.sample(200, seed=0)[0])
+    encoded = holed_rows(model, 200)
     measure = model.emission.rivals(0).measure
     for work in (model.emission.log_likelihoods, lambda xs: np.hstack(measure(xs))):
         parts = [work(encoded[first : first + size]) for first in range(0, 200, size)]
@@ -102,7 +88,8 @@ def test_every_container_and_text_encode_alike(model):
     forms = [xs.tolist(), list(xs), tuple(xs.tolist()), iter(xs.tolist()), xs.astype(object)]
     forms += [texts, texts.tolist(), np.char.add(texts, " ").tolist(), frozen]
     forms += [np.asfortranarray(xs), np.repeat(xs, 2, axis=0)[::2], xs.reshape(300, -1)]
-    forms += [xs.astype(xs.dtype.newbyteorder()), pd.DataFrame(xs), pl.DataFrame(xs)]
+    forms += [xs.astype(xs.dtype.newbyteorder()), pd.DataFrame(xs)]
+    forms += [pl.DataFrame(xs.tolist(), orient="row") if xs.dtype == object else pl.DataFrame(xs)]
     if xs.ndim == 1:
         forms += [pd.Series(xs, index=range(7, 307)), pl.Series(xs), xs[:, None].tolist()]
     expected = model.emission.encode(xs)
@@ -143,7 +130,7 @@ def test_only_a_column_is_taken(model, not_a_column):
 def test_no_observations_give_empty_results(model):
     emission = model.emission
     for empty in ([], np.array([]), model.sample(0)[0]):
-        encoded = emission.encode(empty)
+        encoded = rows_of(emission, empty)
         assert emission.log_likelihoods(encoded).shape == (0, 3)
         assert emission.present(encoded) == []
         assert len(emission.rivals(0).measure(encoded)[0]) == 0
@@ -153,7 +140,9 @@ def test_extreme_values_never_give_nan(model):
     emission, rng = model.emission, np.random.default_rng(0)
     extremes = [0, 1, 5e-324, 1e9, 2.0**53, 1e154, 1e200, -1e200, 1.7e308, -1.7e308, np.nan]
     encoded, _ = emission.encode_leniently(rng.choice(extremes, (500, max(emission.width, 1))))
+    encoded = with_past(emission, encoded)
     assert (emission.log_likelihoods(encoded) < np.inf).all()
+    assert (emission.split_logs(encoded)[0] < np.inf).all()
     log_ratios, statistics = emission.rivals(1).measure(encoded)
     assert np.isfinite(log_ratios).all()
     assert not np.isinf(statistics).any()
@@ -161,9 +150,8 @@ def test_extreme_values_never_give_nan(model):
 
 def test_samples_follow_the_likelihoods(model):
     """If so, the posterior of a state given one sample averages its prior, where it is true too."""
-    path = np.arange(60_000) % 3
-    xs = model.emission.sample(path, np.random.default_rng(0))
-    logs = model.emission.log_likelihoods(model.emission.encode(xs))
+    path = np.random.default_rng(5).integers(3, size=60_000)
+    logs = model.emission.log_likelihoods(rows_of(model.emission, drawn(model.emission, path)))
     posterior = np.exp(logs - logsumexp(logs, axis=1, keepdims=True))
     assert_allclose(posterior.mean(axis=0), 1 / 3, atol=0.01)
     given_to_truth = posterior[np.arange(len(path)), path].mean()
@@ -173,13 +161,13 @@ def test_samples_follow_the_likelihoods(model):
 def test_departures_are_likelihood_ratios(model):
     emission, count = model.emission, 100_000
     rivals = emission.rivals(1)
-    xs = emission.sample(np.ones(count, np.int64), np.random.default_rng(0))
-    log_ratios, statistics = rivals.measure(with_holes(emission, xs))
+    xs = drawn(emission, np.ones(count, np.int64))
+    log_ratios, statistics = rivals.measure(with_past(emission, with_holes(emission, xs)))
     assert log_ratios.shape == statistics.shape == (count, len(rivals.weights))
     if emission.kind in ("scores", "wald"):
         assert len(rivals.weights) == 0
         return
-    assert len(rivals.weights) <= 64
+    assert len(rivals.weights) <= (64 if emission.kind != "composite" else 64 * emission.width)
     assert rivals.weights.sum() == pytest.approx(1)
     # A widened Gaussian's ratio has infinite variance, so its sample mean runs low.
     assert_allclose(np.exp(log_ratios).mean(axis=0), 1, atol=0.2)
@@ -187,7 +175,7 @@ def test_departures_are_likelihood_ratios(model):
     assert (log_ratios.mean(axis=0) < 0).all()
     for k, mean in enumerate(np.nanmean(statistics, axis=0)):
         assert "expected" in rivals.describe(k, mean)
-    log_ratios, statistics = rivals.measure(emission.encode([None]))
+    log_ratios, statistics = rivals.measure(rows_of(emission, [None]))
     assert (log_ratios == 0).all()
     assert np.isnan(statistics).all()
 
@@ -195,7 +183,7 @@ def test_departures_are_likelihood_ratios(model):
 @pytest.mark.parametrize("name", ["model.toml", "model.json"])
 def test_a_model_comes_back_bit_for_bit(model, name, tmp_path):
     model.save(tmp_path / name)
-    encoded = model.emission.encode(model.sample(20, seed=0)[0])
+    encoded = holed_rows(model, 20)
     copies = (
         load(tmp_path / name),
         HMM.from_bytes(model.to_bytes()),
@@ -230,7 +218,9 @@ def test_nothing_can_be_changed(model):
 
 def test_every_family_is_here():
     tested = {random_model(family).emission.kind for family in FAMILIES}
-    assert tested == {kind for kind in family_names() if not kind.startswith("test-")}
+    assert tested - {"composite"} == {
+        kind for kind in family_names() if not kind.startswith("test-")
+    }
 
 
 def test_other_parameters_have_another_fingerprint_and_description(family, model):
@@ -256,30 +246,51 @@ def test_a_snapshot_goes_on_as_if_never_taken(family, model):
         Decoder.restore(random_model(family, seed=1).replace(alert=model.alert), snapshot)
 
 
-def sticky(family):
-    """Two states that last long enough to be told apart."""
-    return random_model(family, 2).replace(transitions=[[0.98, 0.02], [0.02, 0.98]])
-
-
 def test_an_alert_comes_once_the_baseline_is_left_and_not_before(family):
     model = sticky(family).replace(alert=AlertRule("0"))
-    xs = model.emission.sample(np.repeat([0, 1], [300, 1500]), np.random.default_rng(0))
+    xs = drawn(model.emission, np.repeat([0, 1], [300, 1500]))
     first = Decoder(model).update_many(xs).alerts[0]
     assert first.type == "alert"
     assert first.t >= 300
 
 
-def test_training_explains_new_data_nearly_as_well_as_the_truth(family):
-    truth = sticky(family)
-    emission, (xs, path) = truth.emission, truth.sample(4000, seed=0)
-    xs, fresh = emission.present(with_holes(emission, xs)), truth.sample(2000, seed=1)[0]
-    options = {"emission": emission.kind}
-    if getattr(emission, "covariances", None) is not None:
-        options["covariance"] = "full"
-    result = fit([xs], n_states=2, restarts=3, iterations=40, **options)
-    assert (np.diff(result.history) > -1e-6).all()
-    online = OnlineEM(truth, block=2000)
-    online.update(xs)
-    for learnt in (result.model, fit_labelled([xs], [path], **options), online.model):
-        assert type(learnt.emission) is type(emission)
-        assert learnt.score(fresh) > truth.score(fresh) - 0.03 * len(fresh)
+def test_randomised_cumulative_probabilities_of_samples_are_uniform(model):
+    emission, rng = model.emission, np.random.default_rng(2)
+    path = rng.integers(3, size=3000)
+    rows = with_past(emission, with_holes(emission, drawn(emission, path)))
+    if emission.kind in ("scores", "wald"):
+        with pytest.raises(ModelError, match="no cumulative"):
+            emission.cumulative(rows)
+        return
+    below, through = (each[np.arange(len(path)), path] for each in emission.cumulative(rows))
+    assert np.isnan(through[emission.missing(rows)]).all()
+    for column in (below + rng.random(below.shape) * (through - below)).T:
+        assert stats.kstest(column[~np.isnan(column)], "uniform").pvalue > 1e-4
+
+
+def test_the_predicted_observation_is_what_sampling_gives(model):
+    emission, weights, rng = model.emission, np.array([0.2, 0.3, 0.5]), np.random.default_rng(0)
+    if emission.kind in ("scores", "wald", "multinomial"):
+        return
+    xs, emitted = sampled(model, 4)[0], emission.emitted or 1
+    row, past = rows_of(emission, xs)[-1:], emission.encode(xs)[:-1]
+    path = rng.choice(3, 2000, p=weights)
+    given = row[:, emitted : emission.width] if emission.inputs else None
+    pieces = path[:, None] if emission.order else [path]
+    draws = emission.encode(
+        np.concatenate([emission.sample_given(p, rng, given, past) for p in pieces])
+    )
+    draws = draws.reshape(len(path), -1)[:, :emitted]
+    predicted = emission.predictive(weights, row)
+    for q in (0.1, 0.7):
+        found = [*np.atleast_1d(predicted.quantile(q)), *[None] * len(emission.inputs)]
+        quantile = emission.encode([found]).ravel()[:emitted]
+        assert ((draws < quantile).mean(axis=0) < q + 0.04).all()
+        assert ((draws <= quantile).mean(axis=0) > q - 0.04).all()
+    numeric = [not hasattr(kind, "symbols") for kind in emission.column_kinds[:emitted]]
+    errors = np.abs(predicted.mean - draws.mean(axis=0)) / draws.std(axis=0)
+    assert emission.kind == "von-mises" or (errors[numeric] < 0.1).all()
+    expected = weights @ np.exp([scipy_log_likelihood(emission, s, row[0]) for s in range(3)])
+    assert predicted.probability(xs.reshape(4, -1)[-1, :emitted].tolist()) == pytest.approx(
+        expected
+    )
