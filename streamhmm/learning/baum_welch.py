@@ -1,9 +1,9 @@
 """Expectation-maximisation, from one starting model or from several side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import islice, product
+from itertools import compress, islice, product
 from operator import add
 from typing import NamedTuple
 
@@ -12,12 +12,13 @@ import numpy as np
 from streamhmm.base.arrays import Floats
 from streamhmm.emissions.estimator import estimator_of
 from streamhmm.emissions.rules import Rules
+from streamhmm.learning.collapse import CollapseTest
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.statistics import Statistics, expected
 from streamhmm.learning.update import log_prior, update
 from streamhmm.learning.workers import workers
 from streamhmm.model import HMM
-from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE
+from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE, Expectation
 
 #: Observations times states in a shard: it fits the cache, and outweighs Python's share.
 _SHARD_CELLS = 1 << 17
@@ -47,6 +48,8 @@ class EMRun:
     converged: bool = False
     #: That of `model`, unless an update has come since the last pass.
     log_likelihood: float | None = None
+    #: How many first guesses led to it.
+    starts: int = 1
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,11 @@ class BaumWelch:
     progress: Callable[[EMProgress], None] | None = None
     prior: Statistics | None = None
 
-    def best_of(self, models: Sequence[HMM]) -> EMRun:
-        runs = [EMRun(model) for model in models]
-        n, shards = models[0].n_states, self._shards(models[0])
+    def climb(self, runs: list[EMRun]) -> list[EMRun]:
+        """Takes the runs on until they converge. Returns those not given up, the best first."""
+        if not runs:
+            return runs
+        n, shards = runs[0].model.n_states, self._shards(runs[0].model)
         work = n * len(self.corpus.encoded) // len(shards)
         with workers(self.threads, len(runs) * len(shards), work) as mapper:
             for iteration in range(1, self.iterations + 1):
@@ -80,12 +85,31 @@ class BaumWelch:
                 if self.progress:
                     done = max(iteration / self.iterations, min(map(self._nearness, runs)))
                     self.progress(EMProgress(n, iteration, runs[0].history[-1], done))
-        return runs[0]
+        return runs
 
     def log_likelihood(self, model: HMM) -> float:
-        """By the forward pass alone."""
-        score, encoded = model.inference.score_encoded, self.corpus.encoded
-        return sum((score(encoded[span]) for span in self.corpus.spans()), 0.0)
+        return sum(
+            float(_pass(model, shard).log_likelihoods.sum()) for shard in self._shards(model)
+        )
+
+    def objective(self, model: HMM) -> float:
+        found, parts = zip(*map(_expect, product([model], self._shards(model))), strict=True)
+        terms = log_prior(model, reduce(add, parts), self.rules, self.prior)
+        return float(np.concatenate(found).sum()) + terms
+
+    def collapsed(self, model: HMM) -> tuple[str, ...]:
+        """The names of the states that have. Labels vouch for theirs."""
+        test = CollapseTest(model.emission, model.observed.inner(self.corpus.encoded))
+        if not test:
+            return ()
+        tallies = (
+            test.tally(model.observed.inner(shard.encoded), _pass(model, shard).padded_weights)
+            for shard in self._shards(model)
+        )
+        (found,) = test.collapsed(reduce(add, tallies), model.transitions.diagonal()[None])
+        if self.corpus.known is not None:
+            found &= ~np.isin(np.arange(model.n_states), self.corpus.known)
+        return tuple(compress(model.states, found))
 
     def _nearness(self, run: EMRun) -> float:
         """Gains shrink about geometrically, so their logarithm shows the way to the tolerance."""
@@ -104,7 +128,9 @@ class BaumWelch:
         log_likelihood = float(log_likelihoods.sum())
         if log_likelihood == -np.inf:
             raise _impossible(run.model, self.corpus, int(log_likelihoods.argmin()))
-        run.history.append(log_likelihood + log_prior(run.model, self.rules, self.prior))
+        run.history.append(
+            log_likelihood + log_prior(run.model, statistics, self.rules, self.prior)
+        )
         gain = run.history[-1] - run.history[-2] if len(run.history) > 1 else np.inf
         if abs(gain) < self.tolerance * len(self.corpus.encoded):
             run.converged, run.log_likelihood = True, log_likelihood
@@ -114,9 +140,13 @@ class BaumWelch:
         run.model = update(run.model, statistics, self.rules)
 
 
+def _pass(model: HMM, shard: Corpus) -> Expectation:
+    return model.inference.expect(shard.encoded, shard.bounds, known=shard.known)
+
+
 def _expect(task: tuple[HMM, Corpus]) -> tuple[Floats, Statistics]:
     model, shard = task
-    expectation = model.inference.expect(*shard)
+    expectation = _pass(model, shard)
     return expectation.log_likelihoods, expected(model, shard, expectation)
 
 
@@ -124,5 +154,7 @@ def _impossible(model: HMM, corpus: Corpus, index: int) -> Exception:
     first, last = corpus.bounds[index : index + 2].tolist()
     possible, _ = model.inference.advance(corpus.encoded[first:last], *model.inference.new_belief())
     reason = IMPOSSIBLE if first + possible < last else CANNOT_END
+    if corpus.known is not None and first + possible == last:
+        reason = "the model cannot follow the labels of the sequence that ends here"
     remedy = "; zeros in the initial model stay zero, so give it a small probability there"
     return corpus.error(min(first + possible, last - 1), reason + remedy)

@@ -20,6 +20,8 @@ class Corpus(NamedTuple):
 
     encoded: Encoded
     bounds: Integers
+    #: For training, the state of each step, or `UNLABELLED`.
+    known: Integers | None = None
 
     @classmethod
     def of(cls, pieces: Sequence[Encoded]) -> "Corpus":
@@ -27,6 +29,11 @@ class Corpus(NamedTuple):
         if not bounds[-1]:
             raise ModelError("there are no observations: the input is empty")
         return cls(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), bounds)
+
+    @property
+    def firsts(self) -> Integers:
+        """Where each sequence that is not empty begins."""
+        return self.bounds[:-1][self.bounds[:-1] < self.bounds[1:]]
 
     def spans(self) -> Iterator[slice]:
         """Where each sequence that is not empty lies."""
@@ -36,8 +43,12 @@ class Corpus(NamedTuple):
         """Runs of whole sequences, each of about `size` observations."""
         marks = np.searchsorted(self.bounds, np.arange(size, len(self.encoded), size))
         cuts = dict.fromkeys([0, *marks.tolist(), len(self.bounds) - 1])
-        parts = (self.bounds[a : b + 1] for a, b in pairwise(cuts))
-        return [Corpus(self.encoded[part[0] : part[-1]], part - part[0]) for part in parts]
+        return [self._part(self.bounds[a : b + 1]) for a, b in pairwise(cuts)]
+
+    def _part(self, bounds: Integers) -> "Corpus":
+        steps = slice(bounds[0], bounds[-1])
+        known = None if self.known is None else self.known[steps]
+        return Corpus(self.encoded[steps], bounds - bounds[0], known)
 
     def only(self, kept: Any) -> "Corpus":
         """The same sequences without the observations that the mask leaves out."""
@@ -87,12 +98,13 @@ def sequences_for(data: Any, emission: Emission) -> tuple[list[Any], bool]:
 
 
 def as_sequences(
-    data: Any, vectors: bool | None, alphabet: Alphabet | None = None
+    data: Any, vectors: bool | None, alphabet: Alphabet | None = None, settled: bool = False
 ) -> tuple[list[Any], bool]:
     """A list of sequences, and whether `data` was a single one.
 
     `vectors` says whether an observation is several numbers. If that is not known, the rows of an
-    array are observations, and the items of a list of lists are sequences.
+    array are observations, and the items of a list of lists are sequences, unless they look
+    like rows and nothing else has `settled` it.
     """
     if isinstance(data, str) or hasattr(data, "columns"):
         return [data], True
@@ -107,10 +119,25 @@ def as_sequences(
             nested = (isinstance(value, Mapping) or is_listed(value) for value in first)
             single = bool(len(first)) and not any(nested)
         else:
-            single = not is_listed(first)
+            single = not is_listed(first) or hasattr(first, "_fields")
+            if vectors is None and not (single or settled):
+                _refuse_table(items)
     if single:
         return [items], True
     return [_reusable(item, index) for index, item in enumerate(items)], False
+
+
+def _refuse_table(items: Any) -> None:
+    """Many short lists of one length are what `tolist` makes of an array of rows."""
+    if all(type(item) in (list, tuple) for item in items):
+        length, *others = set(map(len, items))
+        cell = first_present(items[0])
+        if not others and 0 < length < len(items) and not isinstance(cell, list | tuple | Mapping):
+            raise ModelError(
+                f"these {len(items):,} lists could be one sequence of rows with {length} features "
+                f"each, or {len(items):,} sequences of {length} steps: give numpy.array(data) for "
+                "the first, or a list of arrays for the second"
+            )
 
 
 def column_of(values: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.rules import whole_number
-from streamhmm.learning.corpus import Corpus, encode_leniently, sequences_for
+from streamhmm.learning.corpus import Corpus, sequences_for
 from streamhmm.learning.labels import (
     UNLABELLED,
     find_states,
@@ -17,11 +17,12 @@ from streamhmm.learning.labels import (
     joined_labels,
     renumbered,
 )
-from streamhmm.learning.lags import LagScore, LagSweep, checked_lags
-from streamhmm.model import HMM, Unexplained
+from streamhmm.learning.lags import LagScore, LagSweep, checked_lags, decoded_parts, explained
+from streamhmm.model import HMM
 from streamhmm.model.sampling import Seed, generator
 
 DEFAULT_LENGTH = 100_000
+_MOST_NUMBERS = 8_000_000
 #: Simulation starts afresh this often, or a model with a final state would be judged on that.
 _LONGEST_SIMULATED = 5_000
 #: A shorter lag is recommended if it costs no more accuracy than this.
@@ -82,7 +83,7 @@ def evaluate(
     lag: int = 32,
     lags: Iterable[int] | None = None,
     match: bool | None = None,
-    length: int = DEFAULT_LENGTH,
+    length: int | None = None,
     seed: Seed = 0,
     threads: int | None = None,
 ) -> Evaluation:
@@ -96,11 +97,17 @@ def evaluate(
     if (sequences is None) != (labels is None):
         raise ModelError("give sequences and their labels, or neither, to evaluate by simulation")
     if sequences is None:
+        length = default_length(model) if length is None else length
         corpus, path = _simulate(model, whole_number(length, "length", 1), seed)
         return assess(LagSweep(model, corpus), path, lag, lags, False, threads, simulated=True)
-    listed, single = sequences_for(sequences, model.emission)
+    listed, single = sequences_for(sequences, model.observed)
     given = joined_labels(labels, listed, single)
-    return assess(_lag_sweep(model, listed), given, lag, lags, match, threads)
+    return assess(LagSweep(model, *explained(model, listed)), given, lag, lags, match, threads)
+
+
+def default_length(model: HMM) -> int:
+    """How many observations are simulated: fewer of those with many features."""
+    return min(DEFAULT_LENGTH, _MOST_NUMBERS // max(model.observed.width, 1))
 
 
 def assess(
@@ -148,22 +155,15 @@ def assess(
 
 
 def _simulate(model: HMM, length: int, seed: Seed) -> tuple[Corpus, Integers]:
-    if not model.emission.generative:
+    if not model.observed.generative:
         raise ModelError("only your classifier can make scores, so evaluate on a labelled log")
     rng, pieces, paths = generator(seed), [], []
     while length:
         observations, path = model.sample(min(length, _LONGEST_SIMULATED), rng)
-        pieces.append(model.emission.encode(observations))
+        pieces.append(model.observed.encode(observations))
         paths.append(path)
         length -= len(path)
     return Corpus.of(pieces), np.concatenate(paths)
-
-
-def _lag_sweep(model: HMM, sequences: list[Any]) -> LagSweep:
-    """As in scoring, what the model cannot explain counts against it, and is not an error."""
-    corpus, reasons = encode_leniently(sequences, model.emission)
-    corpus.refuse({t: why for t, why in reasons.items() if not isinstance(why, Unexplained)})
-    return LagSweep(model, corpus, ~np.isin(np.arange(len(corpus.encoded)), list(reasons)))
 
 
 def _classes(
@@ -201,7 +201,7 @@ def _calibration(decoded: LagSweep, truth: Integers, classes: Integers) -> list[
     order = np.argsort(classes, kind="stable")
     present, firsts = np.unique(classes[order], return_index=True)
     confidence, guess = np.empty(len(truth)), np.empty(len(truth), np.int64)
-    for _, part, updates in decoded.decoded(decoded.corpus, 0):
+    for _, part, updates in decoded_parts(decoded.model, decoded.corpus, 0):
         by_class = np.add.reduceat(updates.posteriors[:, order], firsts, axis=1)
         confidence[part], guess[part] = by_class.max(axis=1), present[by_class.argmax(axis=1)]
     known = truth != UNLABELLED

@@ -1,89 +1,29 @@
-"""`fit`: training without labels, and choosing the number of states."""
+"""`fit`: training by EM, and choosing the number of states."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import count, islice
+from typing import Any
 
 import numpy as np
 
+from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.alphabet import Symbol
+from streamhmm.emissions.columns import input_names
 from streamhmm.emissions.estimator import estimator_of
-from streamhmm.emissions.registry import DEFAULT_FAMILY
-from streamhmm.emissions.rules import Smoothing, number, one_of, whole_number
+from streamhmm.emissions.parameters import distinct_names
+from streamhmm.emissions.rules import Rules, Smoothing, number, one_of, whole_number
 from streamhmm.learning.baum_welch import BaumWelch, EMProgress, EMRun
 from streamhmm.learning.corpus import encode_sequences, sequences_for
-from streamhmm.learning.guesses import first_guess
-from streamhmm.learning.initial import (
-    MAX_DENSE_STATES,
-    EmissionSpec,
-    pooled,
-    require_evidence,
-    uniform_model,
-)
+from streamhmm.learning.frames import split_frame
+from streamhmm.learning.initial import MAX_DENSE_STATES, ChainForm, EmissionSpec, pooled
+from streamhmm.learning.labels import find_states, index_labels, joined_labels, path_of
+from streamhmm.learning.result import FitResult
+from streamhmm.learning.search import Search
+from streamhmm.learning.training_set import TrainingSet
 from streamhmm.learning.update import constrained, prior_statistics, rules_for
-from streamhmm.model import HMM, Emission
+from streamhmm.model import HMM
 from streamhmm.model.sampling import Seed, generator
-
-
-class Candidate(NamedTuple):
-    """How well one number of states did. For AIC and BIC, less is better."""
-
-    n_states: int
-    log_likelihood: float
-    n_parameters: int
-    aic: float
-    bic: float
-    converged: bool
-
-
-class FitResult:
-    """What `fit` returns: the trained `model`, and how training went.
-
-    `history` has EM's objective before each update, and `converged` says whether that stopped
-    rising. `log_likelihood`, `n_parameters`, `aic` and `bic` compare it with other models.
-    """
-
-    def __init__(self, trainer: BaumWelch, run: EMRun, n_parameters: int) -> None:
-        self._trainer, self._run = trainer, run
-        self.model = run.model
-        #: The objective before each update: the log-likelihood, plus the terms of smoothing and
-        #: of the prior. It never falls.
-        self.history = run.history
-        #: True only if the objective stopped rising, and not if the iterations ran out.
-        self.converged = run.converged
-        #: Counted before training, since a probability that fell to zero was still estimated.
-        self.n_parameters = n_parameters
-        self._others: list[Candidate] = []
-
-    @cached_property
-    def log_likelihood(self) -> float:
-        """Of the training data under `model`. Unless EM converged, it takes one more pass."""
-        known = self._run.log_likelihood
-        return self._trainer.log_likelihood(self.model) if known is None else known
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion. Less is better."""
-        return 2 * self.n_parameters - 2 * self.log_likelihood
-
-    @cached_property
-    def bic(self) -> float:
-        """The Bayesian information criterion, over the steps that are not missing."""
-        missing = self.model.emission.missing(self._trainer.corpus.encoded)
-        return math.log((~missing).sum()) * self.n_parameters - 2 * self.log_likelihood
-
-    @property
-    def candidates(self) -> list[Candidate]:
-        """Each number of states that was tried."""
-        sizes = self.model.n_states, self.log_likelihood, self.n_parameters
-        return sorted([*self._others, Candidate(*sizes, self.aic, self.bic, self.converged)])
-
-    def __repr__(self) -> str:
-        outcome = "converged" if self.converged else "not converged"
-        return f"<FitResult: {self.model!r}, {outcome} after {len(self.history)} iterations>"
 
 
 def fit(
@@ -91,10 +31,18 @@ def fit(
     initial: HMM | None = None,
     *,
     n_states: int | Iterable[int] | None = None,
-    emission: str | None = None,
+    emission: str | Mapping[str, str] | None = None,
+    by: str | Sequence[str] | None = None,
+    labels: Any = None,
+    states: Iterable[Any] | None = None,
+    order: int = 0,
+    inputs: Iterable[str] | None = None,
+    transition_inputs: Iterable[str] | None = None,
+    start: str | None = None,
     iterations: int = 1000,
     tolerance: float = 1e-8,
     smoothing: float | Mapping[str, float] | Smoothing = 0.01,
+    keep_wild: bool = False,
     restarts: int | None = None,
     seed: Seed = 0,
     criterion: str = "bic",
@@ -111,46 +59,57 @@ def fit(
     threads: int | None = None,
     progress: Callable[[EMProgress], None] | None = None,
 ) -> FitResult:
-    """Baum-Welch on one sequence or a list of them.
+    """Baum-Welch on one sequence, a list of them, or a data frame split `by` a column.
 
     It refines `initial`, whose zeros stay zero, or else finds a model of `n_states` with the
-    `emission` family (categorical by default) as the best of some `restarts`. Given several
-    numbers of states, the `criterion` chooses. It has converged once an iteration gains less than
-    `tolerance` for each observation. The result is the same on any number of `threads`.
-    docs/training.md describes every option.
+    `emission` family (categorical by default), or a family for each feature, as the best of many
+    `restarts`. Given several numbers of states, the `criterion` chooses. `labels` are the states
+    that are known, with None elsewhere. Wild readings are left out, unless `smoothing` is 0.
+    The result is the same on any number of `threads`. docs/training.md describes every option.
     """
     limits = whole_number(iterations, "iterations", 1), number(tolerance, "tolerance", 0)
     one_of(criterion, ("aic", "bic"), "a criterion")
-    if initial is None:
-        if frozen or prior is not None:
-            raise ModelError("frozen parts and a prior need an initial model to refer to")
-        sizes = _checked_sizes(n_states)
-        restarts = whole_number(10 if restarts is None else restarts, "restarts", 1, 1000)
-        spec = EmissionSpec(emission or DEFAULT_FAMILY, symbols, unknown, features, components)
-        family, corpus = spec.read(spec.sequences(sequences)[0])
-        if unknown is not None and symbols is None:
-            family, encoded = estimator_of(family).without_rare(family, corpus.encoded)
-            corpus = corpus._replace(encoded=encoded)
-    else:
+    sequences, labels = split_frame(sequences, by, labels)
+    if initial is not None:
         given = {"symbols": symbols, "unknown": unknown, "features": features, "end": end or None}
-        _check_initial(initial, n_states, emission, given | {"components": components})
+        given |= {"components": components, "order": order or None, "inputs": inputs}
+        given |= {"transition_inputs": transition_inputs, "states": states}
+        model = _checked_initial(initial, n_states, emission, start, given)
         if restarts not in (None, 1):
             raise ModelError("every restart from one initial model would be the same; drop either")
-        family = initial.emission
-        corpus = encode_sequences(sequences_for(sequences, family)[0], family)
-        require_evidence(family, corpus.encoded)
-    rules = rules_for(family, smoothing, frozen, covariance, variance_floor)
-    rules = estimator_of(family).scaled(rules, corpus.encoded)
-    trainer = BaumWelch(corpus, rules, *limits, threads, progress)
-    if initial is None:
-        tried = list(_search(trainer, family, sizes, end, restarts or 1, seed))
-        best = min(tried, key=lambda result: getattr(result, criterion)) if tried[1:] else tried[0]
-        best._others = [result.candidates[0] for result in tried if result is not best]
-        return best
-    model = constrained(initial, rules)
-    if prior is not None:
-        trainer = replace(trainer, prior=prior_statistics(prior, prior_weight, model, rules))
-    return FitResult(trainer, trainer.best_of([model]), _free_parameters(model, trainer))
+        rules = rules_for(model.emission, smoothing, frozen, covariance, variance_floor)
+        data, rules = _read_for(model, sequences, labels, rules, keep_wild)
+        model = constrained(model.replace(range=None) if model.range else model, rules)
+        pseudo = None if prior is None else prior_statistics(prior, prior_weight, model, rules)
+        trainer = BaumWelch(data.corpus, rules, *limits, threads, progress, pseudo)
+        return FitResult(trainer, data, trainer.climb([EMRun(model)])[0], model)
+
+    if frozen or prior is not None:
+        raise ModelError("frozen parts and a prior need an initial model to refer to")
+    if restarts is not None:
+        whole_number(restarts, "restarts", 1, 1000)
+    form = ChainForm(end, start, input_names(transition_inputs))
+    regressors = input_names(inputs)
+    spec = EmissionSpec(emission, symbols, unknown, features, components, order, regressors)
+    named = states is not None or labels is not None
+    sizes = None if named and n_states is None else _checked_sizes(n_states)
+    listed, single = spec.sequences(sequences, form, labels)
+    data, names = spec.read(listed, form), None
+    if named:
+        given_labels = None if labels is None else joined_labels(labels, listed, single)
+        names, known = _named_states(given_labels, states, sizes)
+        data, sizes = data.labelled(known), [len(names)]
+    if unknown is not None and symbols is None and data.observed is data.emission:
+        family, encoded = estimator_of(data.emission).without_rare(
+            data.emission, data.corpus.encoded
+        )
+        data = TrainingSet(family, family, data.corpus._replace(encoded=encoded))
+    rules = rules_for(data.emission, smoothing, (), covariance, variance_floor)
+    data, rules = data.tame(rules, keep_wild)
+    search = Search(BaumWelch(data.corpus, rules, *limits, threads, progress), data, form, names)
+    return FitResult.best(
+        list(_each_size(search, _checked_sizes(sizes), restarts, seed)), criterion
+    )
 
 
 def _checked_sizes(n_states: int | Iterable[int] | None) -> list[int]:
@@ -163,7 +122,9 @@ def _checked_sizes(n_states: int | Iterable[int] | None) -> list[int]:
     return sizes
 
 
-def _check_initial(initial: Any, n_states: Any, kind: str | None, given: dict[str, Any]) -> None:
+def _checked_initial(
+    initial: Any, n_states: Any, kind: Any, start: str | None, given: dict[str, Any]
+) -> HMM:
     if not isinstance(initial, HMM):
         raise ModelError("initial must be an HMM, such as load('casino'); or give n_states")
     if n_states is not None and not np.array_equal(n_states, initial.n_states):
@@ -173,42 +134,59 @@ def _check_initial(initial: Any, n_states: Any, kind: str | None, given: dict[st
     for name, value in given.items():
         if value is not None:
             raise ModelError(f"the initial model settles {name}; leave out one or the other")
+    return initial.replace(start=start) if ChainForm(start=start).stationary else initial
 
 
-def _search(
-    trainer: BaumWelch, template: Emission, sizes: list[int], end: bool, restarts: int, seed: Seed
+def _read_for(
+    model: HMM, sequences: Any, labels: Any, rules: Rules, keep_wild: bool
+) -> tuple[TrainingSet, Rules]:
+    """A range that the model has is kept, and otherwise one is learnt along with the emission."""
+    bare = model.replace(range=None) if model.range else model
+    listed, single = sequences_for(sequences, bare.observed)
+    data = TrainingSet(bare.emission, bare.observed, encode_sequences(listed, bare.observed))
+    if labels is not None:
+        given = joined_labels(labels, listed, single)
+        by_name = None not in find_states(index_labels(given)[0], model.states)
+        by_index = not by_name and None not in find_states(
+            index_labels(given)[0], range(model.n_states)
+        )
+        data = data.labelled(path_of(given, range(model.n_states) if by_index else model.states)[1])
+    ranges = None if keep_wild or not model.range else dict(model.range)
+    if not (keep_wild or ranges or "emission" in rules.frozen) and any(rules.smoothing):
+        ranges = data.learnt_ranges()
+    return data.prepared(ranges, rules)
+
+
+def _named_states(
+    labels: Any, states: Iterable[Any] | None, sizes: list[int] | None
+) -> tuple[tuple[str, ...], Integers | None]:
+    """Those beyond the labels are numbered."""
+    if states is not None:
+        listed = list(states) if isinstance(states, Iterable) else [states]
+        states = distinct_names(listed, len(listed), "states")
+    elif sizes:
+        seen = index_labels(labels)[0]
+        numbers = (name for name in map(str, count()) if name not in seen)
+        states = [*seen, *islice(numbers, max(sizes[0] - len(seen), 0))]
+        states = sorted(states, key=int) if all(map(str.isdecimal, seen)) else states
+    names, known = (tuple(states or ()), None) if labels is None else path_of(labels, states)
+    if sizes not in (None, [len(names)]):
+        raise ModelError(
+            f"{len(names)} states are named, so n_states must be one number, and no fewer"
+        )
+    return names, known
+
+
+def _each_size(
+    search: Search, sizes: list[int], restarts: int | None, seed: Seed
 ) -> Iterable[FitResult]:
-    corpus, rules = trainer.corpus, trainer.rules
-    emission = pooled(template, corpus.encoded, rules)
-    if (points := int((~template.missing(corpus.encoded)).sum())) < sizes[-1]:
+    data = search.data
+    emission = pooled(data, search.trainer.rules)
+    if (points := int((~data.emission.missing(data.own.encoded)).sum())) < sizes[-1]:
         raise ModelError(
             f"{sizes[-1]} states need at least as many observations, and there are {points}"
         )
     entropy = int(generator(seed).integers(2**63))
     for n in sizes:
-        uniform = uniform_model(emission, n, end)
-        alike = not estimator_of(emission).starts_differ(n)
-        rngs = (np.random.default_rng([entropy, n, i]) for i in range(1 if alike else restarts))
-        run = trainer.best_of(
-            [first_guess(uniform, corpus, rules, *each) for each in enumerate(rngs)]
-        )
-        run.model = _in_order(run.model)
-        yield FitResult(trainer, run, _free_parameters(uniform, trainer))
-
-
-def _in_order(model: HMM) -> HMM:
-    """Sorts the states by what they emit, so that fits from any seed name them alike."""
-    estimator = estimator_of(model.emission)
-    order = np.lexsort(estimator.centres(model.emission).T[::-1])
-    emission = estimator.reordered(model.emission, order)
-    end = None if model.end is None else model.end[order]
-    return HMM(model.start[order], model.transitions[np.ix_(order, order)], emission, end=end)
-
-
-def _free_parameters(model: HMM, trainer: BaumWelch) -> int:
-    """`model.n_parameters`, less those that are frozen or shared."""
-    frozen, emission = trainer.rules.frozen, model.emission
-    counts = {"start": int(np.count_nonzero(model.start)) - 1, "emission": emission.n_parameters}
-    counts["transitions"] = model.n_parameters - sum(counts.values())
-    counts["emission"] = estimator_of(emission).free_parameters(emission, trainer.rules)
-    return int(sum(count for part, count in counts.items() if part not in frozen))
+        alike = estimator_of(emission).reordered(emission, np.zeros(n, np.int64))
+        yield search.best(alike, restarts, np.random.default_rng([entropy, n]))

@@ -1,6 +1,6 @@
 """True states, as users give them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from itertools import chain
 from typing import Any
 
@@ -10,7 +10,7 @@ from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief, listing
 from streamhmm.emissions.estimator import UNLABELLED as UNLABELLED
-from streamhmm.learning.corpus import are_alike_arrays, column_of, is_listed
+from streamhmm.learning.corpus import are_alike_arrays, column_of, first_present, is_listed
 from streamhmm.model import Alphabet
 
 # They mean no reading, but as a label they name a state, such as that of having no fault.
@@ -35,6 +35,22 @@ def joined_labels(labels: Any, sequences: Sequence[Any], single: bool) -> Any:
                 f"but {len(columns[-1]):,} labels; use None where the state is not known"
             )
     return joined(columns)
+
+
+def spell_out(labels: Any, data: Any) -> bool:
+    """Whether each of a list's items has as many labels as it is long."""
+    if not (isinstance(data, list | tuple) and isinstance(labels, list | tuple)):
+        return False
+    pairs = zip(data, labels, strict=False)
+    return all(isinstance(a, Sized) and isinstance(b, Sized) and len(a) == len(b) for a, b in pairs)
+
+
+def label_each_item(labels: Any, data: Any) -> bool:
+    """Whether `data` is a list whose items have one label each, and so are observations."""
+    if not (isinstance(data, list | tuple) and isinstance(labels, Sized)):
+        return False
+    is_flat = not is_listed(first_present(column_of(labels)))
+    return is_flat and len(labels) == len(data) and not spell_out(labels, data)
 
 
 def joined(columns: Sequence[Any]) -> Any:

@@ -1,6 +1,6 @@
 """What each lag would have decided on the same data, and how well."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +9,10 @@ from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.decoding import MAX_LAG, DecoderPool, Updates
 from streamhmm.emissions.rules import whole_number
-from streamhmm.learning.corpus import Corpus
+from streamhmm.learning.corpus import Corpus, encode_leniently
 from streamhmm.learning.labels import UNLABELLED
 from streamhmm.learning.workers import workers
-from streamhmm.model import HMM
+from streamhmm.model import HMM, Unexplained
 
 _USUAL_LAGS = (0, 1, 2, 4, 8, 16, 32, 64)
 #: Tried in turn for as long as the decisions still differ from offline Viterbi's.
@@ -41,6 +41,32 @@ def checked_lags(lags: Iterable[int]) -> list[int]:
     return sorted({whole_number(lag, "a lag", 0, MAX_LAG) for lag in lags})
 
 
+def explained(model: HMM, sequences: Sequence[Any]) -> tuple[Corpus, Any]:
+    """As in scoring, what the model cannot explain is no error: a mask leaves it out."""
+    corpus, reasons = encode_leniently(sequences, model.observed)
+    corpus.refuse({t: why for t, why in reasons.items() if not isinstance(why, Unexplained)})
+    return corpus, ~np.isin(np.arange(len(corpus.encoded)), list(reasons))
+
+
+def possible_steps(model: HMM, corpus: Corpus) -> Any:
+    """A mask of the observations that a decoder takes."""
+    possible = np.ones(len(corpus.encoded), bool)
+    for _, part, updates in decoded_parts(model, corpus, 0):
+        possible[part] = updates.t >= 0
+    return possible
+
+
+def decoded_parts(model: HMM, corpus: Corpus, lag: int) -> Iterator[tuple[int, slice, Updates]]:
+    """Stretches of the sequences that outlast `lag`, each with where its sequence begins."""
+    pool, size = DecoderPool(model, lag=lag, alerts=False), _POSTERIORS_AT_ONCE // model.n_states
+    for span in corpus.spans():
+        for first in range(span.start, span.stop, size) if span.stop > span.start + lag else ():
+            part = slice(first, min(first + size, span.stop))
+            slots = np.full(part.stop - first, pool.slot(""))
+            yield span.start, part, pool.advance(slots, corpus.encoded[part])
+        pool.forget("")
+
+
 class LagSweep:
     """Decodes, at any lag, those observations of a corpus that the model accepts."""
 
@@ -49,30 +75,16 @@ class LagSweep:
         #: Which of the observations given are in `corpus`.
         self.accepted = np.ones(len(corpus.encoded), bool) if accepted is None else accepted.copy()
         corpus = corpus.only(self.accepted)
-        possible = np.ones(len(corpus.encoded), bool)
-        for _, part, updates in self.decoded(corpus, 0):
-            possible[part] = updates.t >= 0
-        self.accepted[self.accepted] = possible
+        self.accepted[self.accepted] = possible = possible_steps(model, corpus)
         self.corpus = corpus.only(possible)
         if not possible.any():
             raise ModelError("the model cannot explain any of the observations")
         sequences = (self.corpus.encoded[span] for span in self.corpus.spans())
         self.offline = np.concatenate([model.inference.best_path(xs)[0] for xs in sequences])
 
-    def decoded(self, corpus: Corpus, lag: int) -> Iterator[tuple[int, slice, Updates]]:
-        """Stretches of the sequences that outlast `lag`, each with where its sequence begins."""
-        pool = DecoderPool(self.model, lag=lag, alerts=False)
-        size = _POSTERIORS_AT_ONCE // self.model.n_states
-        for span in corpus.spans():
-            for first in range(span.start, span.stop, size) if span.stop > span.start + lag else ():
-                part = slice(first, min(first + size, span.stop))
-                slots = np.full(part.stop - first, pool.slot(""))
-                yield span.start, part, pool.advance(slots, corpus.encoded[part])
-            pool.forget("")
-
     def decisions(self, lag: int) -> Integers:
         states = self.offline.copy()  # What a flush commits is the best path's tail.
-        for first, _, updates in self.decoded(self.corpus, lag):
+        for first, _, updates in decoded_parts(self.model, self.corpus, lag):
             states[first + updates.decisions["t"]] = updates.decisions["state_index"]
         return states
 

@@ -20,7 +20,9 @@ from streamhmm.emissions.rules import Rules, Smoothing, number, whole_number
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.statistics import Statistics, expected
 from streamhmm.learning.update import constrained, prior_statistics, rules_for, update
+from streamhmm.learning.wild import widened
 from streamhmm.model import HMM
+from streamhmm.model.inference import with_past
 
 #: Until a state has been seen this often it stays as it is, or it would leap to others' data.
 _LEAST_COUNT = 5.0
@@ -44,6 +46,8 @@ class _Stream:
     waiting: list[Encoded] = field(default_factory=list)
     size: int = 0
     before: Floats | None = None
+    #: The latest observations, for an emission that looks back.
+    past: Encoded | None = None
 
     def piece(self, ended: bool = False) -> _Piece:
         return _Piece(np.concatenate(self.waiting), self.before, ended)
@@ -85,6 +89,11 @@ class OnlineEM:
         self._block = whole_number(default if block is None else block, "block", 1, _MOST_WAITING)
         self._longest_block = int(min(_LONGEST_BLOCK, memory / _BLOCKS)) if block is None else 0
         self._learnt = 0
+        if initial.input_transitions is not None:
+            raise ModelError(
+                "transitions that depend on inputs cannot be learnt online, "
+                "since no sums can stand for their steps; use fit"
+            )
         estimator_of(initial.emission)  # Refused now, and not in the middle of a feed.
         rules = rules_for(initial.emission, smoothing, frozen, covariance, variance_floor)
         self._progress = _Progress(initial, replace(rules, least_count=_LEAST_COUNT))
@@ -116,9 +125,14 @@ class OnlineEM:
 
     def update(self, observations: Any, stream: Hashable = "") -> None:
         """Continues the sequence of `stream`. If an observation is malformed, none is taken."""
-        emission = self._progress.model.emission
-        encoded = emission.encode(observations)
-        strictly(encoded, emission.untrainable(encoded))
+        model = self._progress.model
+        encoded = model.observed.encode(observations)
+        strictly(encoded, model.emission.untrainable(model.observed.tamed(encoded)))
+        if (order := model.emission.order) and len(encoded):
+            state = self._streams.setdefault(stream, _Stream())
+            rows = encoded if state.past is None else np.vstack([state.past, encoded])
+            state.past = rows[-order:].copy()
+            encoded = with_past(model.emission, rows)[-len(encoded) :]
         self._latest = None
         self.count += len(encoded)
         while len(encoded):
@@ -175,7 +189,13 @@ class OnlineEM:
         """One EM step on pieces of sequences and on whole ones, and each piece's last posterior."""
         model, rules, earlier, log_likelihood, skipped = self._progress
         encoded = np.concatenate([*(piece.encoded for piece in pieces), *whole])
-        scaled = estimator_of(model.emission).scaled(rules, encoded)
+        if (tame := model.observed.tamed(encoded)) is not encoded:
+            model = _following(model, encoded)
+            tame = model.observed.tamed(encoded)
+            pieces = [p._replace(encoded=model.observed.tamed(p.encoded)) for p in pieces]
+            whole = list(map(model.observed.tamed, whole))
+        encoded = tame
+        scaled = estimator_of(model.emission).scaled(rules, encoded, model.emission)
         if earlier is None or scaled is not rules:
             model = constrained(model, scaled)
         # The floor is settled by the first data in which every feature varies.
@@ -196,6 +216,13 @@ class OnlineEM:
         return progress, [outcome.posterior for outcome in outcomes]
 
 
+def _following(model: HMM, encoded: Encoded) -> HMM:
+    """With a wider range for any feature that has drifted out of its own."""
+    ranges = model.range or {}
+    columns = zip(ranges, encoded.T[model.observed.positions(ranges)], strict=True)
+    return model.replace(range={name: widened(ranges[name], column) for name, column in columns})
+
+
 class _Outcome(NamedTuple):
     statistics: Statistics
     log_likelihood: float
@@ -207,7 +234,7 @@ def _expect_whole(model: HMM, sequences: list[Encoded]) -> list[_Outcome]:
     if not sequences:
         return []
     corpus = Corpus.of(sequences)
-    expectation = model.inference.expect(*corpus)
+    expectation = model.inference.expect(corpus.encoded, corpus.bounds)
     possible = expectation.log_likelihoods > -np.inf
     log_likelihood = float(expectation.log_likelihoods[possible].sum())
     mended = (_expect_piece(model, _Piece(xs, None, True)) for xs in compress(sequences, ~possible))
@@ -222,12 +249,13 @@ def _expect_piece(model: HMM, piece: _Piece) -> _Outcome:
         flows = moving / moving.sum()
         start = np.bincount(targets, flows, model.n_states).astype(np.float64)
     corpus = Corpus(encoded, np.array([0, len(encoded)]))
-    expectation = model.inference.expect(*corpus, start, ended)
+    expectation = model.inference.expect(corpus.encoded, corpus.bounds, start, ended)
     if expectation.log_likelihoods[0] == -np.inf:
         pool = DecoderPool(model.replace(start=start), lag=0, alerts=False)
-        corpus = corpus.only(pool.advance(np.full(len(encoded), pool.slot("")), encoded).t >= 0)
+        rows = encoded[:, : model.emission.width].copy() if model.emission.order else encoded
+        corpus = corpus.only(pool.advance(np.full(len(rows), pool.slot("")), rows).t >= 0)
         ended = ended and pool.log_likelihood("") > -np.inf
-        expectation = model.inference.expect(*corpus, start, ended)
+        expectation = model.inference.expect(corpus.encoded, corpus.bounds, start, ended)
     # The step into this piece is a transition, unless the piece starts its sequence.
     crossing = flows * ratio(expectation.start, start)[targets]
     found = expected(model, corpus, expectation)

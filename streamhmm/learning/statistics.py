@@ -8,6 +8,7 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.emissions.estimator import Tally, estimator_of
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.labels import UNLABELLED
+from streamhmm.learning.logits import DrivenMoves
 from streamhmm.model import HMM, Edges
 from streamhmm.model.inference import Expectation
 
@@ -22,6 +23,8 @@ class Statistics:
     moves: Floats
     end: Floats
     tally: Tally
+    #: For transitions that depend on inputs, which no sum can stand for: the moves step by step.
+    driven: tuple[DrivenMoves, ...] = ()
 
     def __add__(self, other: "Statistics") -> "Statistics":
         """The sum has the edges of the left operand."""
@@ -31,6 +34,7 @@ class Statistics:
             self.moves + other.counts_on(self.edges),
             self.end + other.end,
             self.tally + other.tally,
+            self.driven + other.driven,
         )
 
     def __mul__(self, factor: float) -> "Statistics":
@@ -48,9 +52,15 @@ class Statistics:
 
 
 def expected(model: HMM, corpus: Corpus, expectation: Expectation) -> Statistics:
-    emission = model.emission
-    tally = estimator_of(emission).gather(emission, corpus.encoded, expectation.padded_weights)
-    return Statistics(expectation.start, model.edges, expectation.edges, expectation.end, tally)
+    emission, rows = model.emission, model.observed.inner(corpus.encoded)
+    tally = estimator_of(emission).gather(emission, rows, expectation.padded_weights)
+    found = Statistics(expectation.start, model.edges, expectation.edges, expectation.end, tally)
+    if (driven := model.input_transitions) is None:
+        return found
+    inputs = corpus.encoded.T[model.observed.positions(driven.inputs)]
+    stand_ins = [[value] for value in driven.missing.values()]
+    part = DrivenMoves(np.where(np.isnan(inputs), stand_ins, inputs), expectation.moves.T)
+    return replace(found, driven=(part,))
 
 
 def counted(model: HMM, corpus: Corpus, path: Integers) -> Statistics:

@@ -11,6 +11,8 @@ from streamhmm.base.wording import brief
 from streamhmm.emissions.estimator import Estimator, estimator_of, updated_rows, weighted_logs
 from streamhmm.emissions.registry import family_named, family_names
 from streamhmm.emissions.rules import Rules, Smoothing, number, one_of
+from streamhmm.learning.logits import likelier_logits, mean_log_probabilities
+from streamhmm.learning.stationary import likeliest_transitions
 from streamhmm.learning.statistics import Statistics, pseudo_statistics
 from streamhmm.model import HMM, Emission
 
@@ -21,7 +23,8 @@ _PARTS = ("start", "transitions", "emission")
 def require_option(family: Emission | type[Emission], name: str) -> None:
     """Refuses an option, or a part to freeze, that belongs to other families."""
     estimator = estimator_of(family)
-    if name not in (*estimator.options, *estimator.freezable):
+    named = (*estimator.options, *estimator.freezable)
+    if name not in (estimator.options_of(family) if isinstance(family, Emission) else named):
         kinds = [kind for kind, e in _estimators().items() if name in (*e.options, *e.freezable)]
         what = name if name not in _freezable() else f"freezing {name}"
         raise ModelError(f"{what} is for {' or '.join(kinds)} emissions, not {family.kind}")
@@ -65,7 +68,7 @@ def rules_for(
         require_option(emission, "variance_floor")
     if covariance is not None and parts & {"emission", "variances"}:
         raise ModelError("frozen variances keep their form: leave out covariance")
-    floor = None if variance_floor is None else _checked_floor(variance_floor, emission.width)
+    floor = None if variance_floor is None else _checked_floor(variance_floor, emission.emitted)
     return Rules(Smoothing.of(smoothing), parts, covariance, floor)
 
 
@@ -90,6 +93,8 @@ def prior_statistics(prior: HMM, weight: float, model: HMM, rules: Rules) -> Sta
             "the prior must be an HMM like the one being trained: "
             "the same number of states, family, symbols and form of covariance"
         )
+    if model.input_transitions is not None or prior.input_transitions is not None:
+        raise ModelError("transitions that depend on inputs take no prior; leave it out")
     return pseudo_statistics(prior) * number(weight, "prior_weight", 0)
 
 
@@ -109,31 +114,45 @@ def leaving(model: HMM, statistics: Statistics) -> tuple[Integers, Floats, Float
 def update(model: HMM, statistics: Statistics, rules: Rules) -> HMM:
     """The model that best explains the statistics, with the zeros that `model` has."""
     changes: dict[str, Any] = {}
-    if "start" not in rules.frozen:
+    if "start" not in rules.frozen and not model.stationary_start:
         changes["start"] = updated_rows(model.start, statistics.start, rules.smoothing.start, rules)
     if "transitions" not in rules.frozen:
-        rows, current, counts = leaving(model, statistics)
-        ways = updated_rows(current, counts, rules.smoothing.transitions, rules, rows)
-        moves, end = np.split(ways, [len(model.edges.sources)])
-        changes["transitions"] = model.edges._replace(probabilities=moves)
-        changes["end"] = end if end.any() else None
+        changes |= _updated_transitions(model, statistics, rules)
     if "emission" not in rules.frozen:
         estimator = estimator_of(model.emission)
         changes["emission"] = estimator.estimate(model.emission, statistics.tally, rules)
     return model.replace(**changes)
 
 
-def log_prior(model: HMM, rules: Rules, prior: Statistics | None) -> float:
+def _updated_transitions(model: HMM, statistics: Statistics, rules: Rules) -> dict[str, Any]:
+    smoothing = rules.smoothing.transitions
+    if model.input_transitions is not None:
+        return {"transitions": likelier_logits(model, statistics.driven, smoothing)}
+    rows, current, counts = leaving(model, statistics)
+    if model.stationary_start:
+        table = np.zeros((model.n_states, model.n_states))
+        table[model.edges[:2]] = counts + smoothing
+        table[np.bincount(rows, counts) <= rules.least_count] = 0.0
+        return {"transitions": likeliest_transitions(model.transitions, table, statistics.start)}
+    ways, count = updated_rows(current, counts, smoothing, rules, rows), len(model.edges.sources)
+    edges = model.edges._replace(probabilities=ways[:count])
+    return {"transitions": edges, "end": ways[count:] if ways[count:].any() else None}
+
+
+def log_prior(model: HMM, statistics: Statistics, rules: Rules, prior: Statistics | None) -> float:
     """What smoothing and the prior add to the log-likelihood to make EM's objective."""
-    estimator, amounts = estimator_of(model.emission), rules.smoothing._asdict()
-    ways = np.append(model.edges.probabilities, [] if model.end is None else model.end)
-    parts = {
-        "start": model.start,
-        "transitions": ways,
-        "emission": estimator.smoothed(model.emission),
-    }
-    smoothed = (part for part in parts if amounts[part] and part not in rules.frozen)
-    total = sum(weighted_logs(amounts[part], parts[part]) for part in smoothed)
+    estimator, total = estimator_of(model.emission), 0.0
+    start, transitions, emission = (
+        amount * (part not in rules.frozen) for part, amount in rules.smoothing._asdict().items()
+    )
+    if start and not model.stationary_start:
+        total += weighted_logs(start, model.start)
+    if transitions and model.input_transitions is not None:
+        total += transitions * mean_log_probabilities(model, statistics.driven)
+    elif transitions:
+        total += weighted_logs(transitions, leaving(model, statistics)[1])
+    if emission:
+        total += weighted_logs(emission, estimator.smoothed(model.emission))
     if prior is not None:
         _, probabilities, counts = leaving(model, prior)
         total += weighted_logs(prior.start, model.start) + weighted_logs(counts, probabilities)

@@ -61,7 +61,11 @@ def test_nothing_to_train_on(kind, data):
         ("ab", {"initial": M, "prior": load("casino")}, "the prior must be"),
         ([None], {"initial": M}, "every observation is missing"),
         ([0.0, 1e200], {"initial": random_model("gaussian")}, "too large"),
-        ([*range(50), 1e200], {"initial": random_model("gaussian")}, "50: it is impossible"),
+        (
+            [*range(50), 1e200],
+            {"initial": random_model("gaussian"), "keep_wild": True},
+            "50: it is impossible",
+        ),
         (["a", "b"], {"initial": M.replace(emission=ONLY_A)}, "position 1: it is impossible"),
         (
             ["ab", "a"],

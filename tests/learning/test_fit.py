@@ -6,13 +6,8 @@ import pytest
 from streamhmm import HMM, Categorical, Gaussian, GaussianMixture, Poisson, fit, load
 from streamhmm.learning import baum_welch, workers
 from streamhmm.model.inference import Inference
-from tests.support.learning import STICKY, M, assert_alike, draws, parameters
+from tests.support.learning import STICKY, M, assert_alike, assert_never_falls, draws, parameters
 from tests.support.models import FAMILIES, random_model
-
-
-def assert_never_falls(history):
-    assert np.isfinite(history).all()
-    assert np.diff(history).min(initial=0) >= -1e-10 * np.abs(history).max()
 
 
 def with_ends(model):
@@ -141,7 +136,9 @@ def test_one_iteration_is_one_pass(monkeypatch):
     passes = []
     for name in ("expect", "advance"):
         original = getattr(Inference, name)
-        monkeypatch.setattr(Inference, name, lambda *a, f=original: passes.append(f) or f(*a))
+        monkeypatch.setattr(
+            Inference, name, lambda *a, f=original, **k: passes.append(f) or f(*a, **k)
+        )
     assert fit("abba", M, iterations=1).model is not M
     assert len(passes) == 1
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from streamhmm import HMM, Categorical, ModelError, evaluate, fit_labelled
-from streamhmm.learning.initial import EmissionSpec
-from streamhmm.learning.labelled import LabelledData
+from streamhmm.learning.labelled import train_labelled
 from tests.support.learning import STICKY, assert_alike, draws
 from tests.support.models import FAMILIES, random_model
 
@@ -28,9 +27,9 @@ def test_each_part_may_have_its_own_smoothing():
     assert model.emission.table[0] == pytest.approx([5 / 6, 1 / 6])
 
 
-def test_steps_without_a_label_or_a_value_count_for_what_they_have():
-    model = fit_labelled(["a", None, "b", "b", "a"], ["x", "x", None, "y", "y"], smoothing=0)
-    assert model.transitions.tolist() == [[1, 0], [0, 1]]
+def test_a_step_without_a_value_counts_for_its_label():
+    model = fit_labelled(["a", None, "b", "a"], "xxyy", smoothing=0)
+    assert model.transitions.tolist() == [[0.5, 0.5], [0, 1]]
     assert model.emission.table.tolist() == [[1, 0], [0.5, 0.5]]
 
 
@@ -85,6 +84,8 @@ def test_the_unknown_symbol_is_as_common_as_the_words_seen_once():
     assert model.emission.symbols[-1] == "?"
     assert model.emission.table[:, -1] == pytest.approx([0, 2 / 6])
     assert model.viterbi(["the", "gnu"])[0].tolist() == [0, 1]
+    gapped = fit_labelled([words], [[*"DNDN", None, *"NDN"]], smoothing=0, unknown="?")
+    assert_alike(gapped, model, 1e-6)
 
 
 def language():
@@ -108,8 +109,5 @@ def test_held_out_smoothing_is_small_for_sharp_data_and_large_for_flat():
     rng = np.random.default_rng(0)
     labels = rng.integers(4, size=600)
     sharp, flat = labels * 10 + rng.integers(10, size=600), rng.integers(40, size=600)
-    chosen = [
-        LabelledData(xs, labels, EmissionSpec("categorical")).held_out_smoothing()
-        for xs in (sharp, flat)
-    ]
+    chosen = [train_labelled(xs, labels, smoothing="auto").smoothing for xs in (sharp, flat)]
     assert chosen[0].emission < 0.01 < 1 < chosen[1].emission

@@ -34,6 +34,11 @@ def parameters(model):
     return {name: values for name, values in found.items() if values is not None}
 
 
+def assert_never_falls(history):
+    assert np.isfinite(history).all()
+    assert np.diff(history).min(initial=0) >= -1e-10 * np.abs(history).max()
+
+
 def assert_alike(model, other, tolerance=1e-9, ignore=()):
     ours, theirs = parameters(model), parameters(other)
     assert ours.keys() == theirs.keys()
