@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from streamhmm.cli.main import main as main
     from streamhmm.decoding import *  # noqa: F403
     from streamhmm.learning import *  # noqa: F403
+    from streamhmm.learning.diagnosis import *  # noqa: F403
+    from streamhmm.learning.plots import *  # noqa: F403
     from streamhmm.model import *  # noqa: F403
 
 _EXPORTS = {
@@ -18,6 +20,8 @@ _EXPORTS = {
     "Domain InputTransitions Multinomial Poisson Scores UnivariateEmission load register_family",
     "cli.main": "main",
     "decoding": "Alert Decision Decoder DecoderPool Update Updates",
-    "learning": "OnlineEM evaluate fit fit_labelled",
+    "learning": "FitResult OnlineEM evaluate fit fit_labelled",
+    "learning.diagnosis": "diagnose",
+    "learning.plots": "plot_residuals plot_states",
 }
 export_lazily(__name__, _EXPORTS)

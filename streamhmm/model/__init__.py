@@ -19,13 +19,21 @@ from streamhmm.model.loading import load, load_hmm, model_path
 from streamhmm.model.sampling import Sampler
 
 if TYPE_CHECKING:
+    from streamhmm.emissions.autoregressive import Autoregressive
+    from streamhmm.emissions.bernoulli import Bernoulli
     from streamhmm.emissions.categorical import Categorical
+    from streamhmm.emissions.composite import Composite
+    from streamhmm.emissions.gamma import Gamma
     from streamhmm.emissions.gaussian import Gaussian
+    from streamhmm.emissions.log_normal import LogNormal
     from streamhmm.emissions.mixture import GaussianMixture
     from streamhmm.emissions.multinomial import Multinomial
+    from streamhmm.emissions.negative_binomial import NegativeBinomial
     from streamhmm.emissions.poisson import Poisson
     from streamhmm.emissions.scores import Scores
+    from streamhmm.emissions.student_t import StudentT
     from streamhmm.emissions.univariate import UnivariateEmission
+    from streamhmm.emissions.von_mises import VonMises
     from streamhmm.model.behaviour import LongRun, long_run
     from streamhmm.model.chains.chain import ChainCounter, ChainScorer, MarkovChain
 else:
@@ -46,24 +54,32 @@ __all__ = [
     "HMM",
     "AlertRule",
     "Alphabet",
+    "Autoregressive",
+    "Bernoulli",
     "Categorical",
     "ChainCounter",
     "ChainScorer",
+    "Composite",
     "Domain",
     "Edges",
     "Emission",
+    "Gamma",
     "Gaussian",
     "GaussianMixture",
     "InputTransitions",
+    "LogNormal",
     "LongRun",
     "MarkovChain",
     "Multinomial",
+    "NegativeBinomial",
     "Poisson",
     "Rivals",
     "Sampler",
     "Scores",
+    "StudentT",
     "Unexplained",
     "UnivariateEmission",
+    "VonMises",
     "load",
     "load_hmm",
     "long_run",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.base.arrays import Integers
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.model.chains.chain import MarkovChain
 from streamhmm.model.hmm import HMM
 from streamhmm.model.sampling import Sampler, Seed, generator
@@ -41,16 +41,23 @@ class _ChainSampler:
     def __init__(self, chain: MarkovChain, rng: np.random.Generator) -> None:
         self._chain, self._rng, self._last = chain, rng, None
 
-    def draw(self, length: int) -> tuple[NDArray[Any], Integers]:
+    def draw(self, length: int, inputs: Any) -> tuple[NDArray[Any], Integers]:
         symbols = self._chain.sample(length, self._rng, after=self._last)
         self._last = symbols[-1]
         return symbols, np.zeros(length, np.int64)
 
 
 def simulate(
-    model: HMM | MarkovChain, streams: Sequence[str], length: int | None, seed: Seed = None
+    model: HMM | MarkovChain,
+    streams: Sequence[str],
+    length: int | None,
+    seed: Seed = None,
+    inputs: Floats | None = None,
 ) -> Iterator[Simulated]:
-    """Each stream runs until the model ends it, or for `length` observations if that is given."""
+    """Each stream runs until the model ends it, or for `length` observations if that is given.
+
+    `inputs` has a row for each step, which every stream gets, and a column for each of the model's.
+    """
     live = {
         stream: Sampler(model, rng) if isinstance(model, HMM) else _ChainSampler(model, rng)
         for stream, rng in zip(streams, generator(seed).spawn(len(streams)), strict=True)
@@ -61,7 +68,10 @@ def simulate(
         steps = stride if length is None else min(stride, length - first)
         if steps <= 0 or not live:
             return
-        values, paths = zip(*(sampler.draw(steps) for sampler in live.values()), strict=True)
+        given = None
+        if inputs is not None and isinstance(model, HMM):
+            given = dict(zip(model.observed.inputs, inputs[first : first + steps].T, strict=True))
+        values, paths = zip(*(sampler.draw(steps, given) for sampler in live.values()), strict=True)
         sizes = list(map(len, paths))
         t = np.concatenate([np.arange(first, first + size) for size in sizes])
         order = np.argsort(t, kind="stable")
