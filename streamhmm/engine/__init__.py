@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING
 from streamhmm.base.lazy import export_lazily
 
 if TYPE_CHECKING:
+    from streamhmm.engine.archive import *  # noqa: F403
     from streamhmm.engine.batch import *  # noqa: F403
     from streamhmm.engine.block import *  # noqa: F403
     from streamhmm.engine.checked import *  # noqa: F403
+    from streamhmm.engine.configuration import *  # noqa: F403
     from streamhmm.engine.engine import *  # noqa: F403
+    from streamhmm.engine.fleet import *  # noqa: F403
     from streamhmm.engine.limits import *  # noqa: F403
     from streamhmm.engine.options import *  # noqa: F403
     from streamhmm.engine.parser import *  # noqa: F403
@@ -21,10 +24,13 @@ if TYPE_CHECKING:
 export_lazily(
     __name__,
     {
+        "archive": "Archive",
         "batch": "Batch NoReading Rejection mask_missing",
         "block": "Block Record",
         "checked": "stream_of",
-        "engine": "Engine",
+        "configuration": "Configuration Route",
+        "engine": "PASSED_OVER Engine",
+        "fleet": "Fleet",
         "limits": "MAX_DEPTH MAX_NAME_LENGTH MAX_PAYLOAD_BYTES "
         "MAX_PAYLOAD_OBSERVATIONS MAX_TIME_LENGTH",
         "options": "DEFAULT_STREAM USUAL_REORDER Fields Options",
@@ -33,6 +39,6 @@ export_lazily(
         "records": "Answer Records",
         "saved": "with_open_alert",
         "sequencer": "Sequencer",
-        "streams": "Archive StreamTable",
+        "streams": "StreamTable",
     },
 )

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.numbers import float_in
-from streamhmm.engine.limits import MAX_QUOTE
+from streamhmm.engine.limits import MAX_QUOTE, MAX_REASON
 
 Column = Sequence[Any] | NDArray[Any]
-_COLUMNS = "values streams times seqs runs lines contents lists labels features arrivals"
+_COLUMNS = "values streams times seqs runs lines contents lists labels features arrivals files"
+_ABSENT = {"lines": 0, "lists": -1, "arrivals": np.nan}
 
 
 class Rejection(NamedTuple):
@@ -28,6 +29,10 @@ class NoReading(str):
 
 class Refusal(Exception):
     """A message's field is unusable. It never leaves the engine, which makes a record of it."""
+
+
+class NoRoom(Refusal):
+    """There are as many streams as the limit allows."""
 
 
 @dataclass
@@ -53,8 +58,10 @@ class Batch:
     breaks: list[int] = field(default_factory=list)
     #: A row that names a feature holds one reading of it. A row with None is a whole observation.
     features: list[str | None] | None = None
-    #: When each row arrived, in seconds since 1970. A file has no such times.
+    #: When each row arrived, in seconds since 1970. A file has no such times, or NaN.
     arrivals: NDArray[np.float64] | None = None
+    #: In place of `file`, where rows were held over from other batches.
+    files: list[str | None] | None = None
 
     @classmethod
     def refusing(cls, line: int, content: str, reason: str) -> "Batch":
@@ -67,7 +74,7 @@ class Batch:
         self.rejected.setdefault(row, Rejection(content, reason))
 
     def take(self, rows: range | list[int]) -> "Batch":
-        """Some rows, in rising order, as a batch of their own and without `breaks`."""
+        """Some rows, as a batch of their own and without `breaks`."""
         span = slice(rows.start, rows.stop) if isinstance(rows, range) else None
         columns: dict[str, Any] = {}
         for name in _COLUMNS.split():
@@ -79,6 +86,32 @@ class Batch:
         places = enumerate(rows if self.rejected else ())
         rejected = {place: self.rejected[row] for place, row in places if row in self.rejected}
         return replace(self, **columns, rejected=rejected, breaks=[])
+
+    def joined(self, other: "Batch") -> "Batch":
+        """The rows of both. Each must name its streams in a list. A line of 0 is not known."""
+        columns: dict[str, Any] = {}
+        for name in _COLUMNS.split():
+            first, second = self._column(name), other._column(name)
+            if first is not None or second is not None:
+                absent = [_ABSENT.get(name)]
+                cells = [*(first or absent * len(self)), *(second or absent * len(other))]
+                columns[name] = np.array(cells) if name in ("lists", "arrivals") else cells
+        later = {row + len(self): rejection for row, rejection in other.rejected.items()}
+        return Batch(**columns, file=self.file, rejected=self.rejected | later)
+
+    def _column(self, name: str) -> Sequence[Any] | None:
+        column = getattr(self, name)
+        if column is None and name in ("contents", "files"):
+            column = self.values if name == "contents" else [self.file] * len(self)
+        return column.tolist() if isinstance(column, np.ndarray) else column  # type: ignore[no-any-return]
+
+    def place(self, row: int) -> dict[str, Any]:
+        """Where the row was read, as an error record says it."""
+        file = self.file if self.files is None else self.files[row]
+        line = 0 if self.lines is None else int(self.lines[row])
+        return ({"file": quote(file, MAX_REASON)} if file else {}) | (
+            {"line": line} if line else {}
+        )
 
     def __len__(self) -> int:
         return len(self.values)
@@ -100,9 +133,8 @@ def quote(value: object, limit: int = MAX_QUOTE) -> str:
         text = value
     else:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
-    if len(text) > limit:
-        text = text[:limit] + "..."
-    return text.encode(errors="backslashreplace").decode()
+    text = text[: limit + 1].encode(errors="backslashreplace").decode()
+    return text[:limit] + "..." * (len(text) > limit)
 
 
 def mask_missing(values: Column, codes: Sequence[str]) -> Column:

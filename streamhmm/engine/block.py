@@ -3,27 +3,35 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.decoding.results import Alert
+from streamhmm.engine.record_types import N_TYPES
 from streamhmm.engine.stamps import Stamps
 
 Record = dict[str, Any]
 
 
-def alert_record(stream: str, epoch: int, stamp: Record, alert: Alert) -> Record:
+def alert_record(stream: str, epoch: int, stamp: Record, alert: Alert, kind: str) -> Record:
+    """Without its `id`, which an `alert_end` takes from its `alert`."""
     head = {"type": alert.type, "stream": stream, "epoch": epoch, "t": alert.t, **stamp}
     evidence = min(alert.evidence, sys.float_info.max)  # JSON has no infinity.
-    return head | {"since": alert.since, "evidence": evidence, "reason": alert.reason}
+    return head | {"kind": kind, "since": alert.since, "evidence": evidence, "reason": alert.reason}
+
+
+def identified(alert: Record) -> Record:
+    """An `alert` record with its `kind` and `id`, even if it is from before those existed."""
+    kind = alert.get("kind", "departure")
+    return alert | {"kind": kind, "id": f"{alert['stream']}:{alert['epoch']}:{alert['t']}:{kind}"}
 
 
 @dataclass(slots=True)
 class Block:
-    """A row is an input, a missed number, or the end of a stream's sequence."""
+    """A row is an observation, a rejected input, or something that happened between two."""
 
     streams: list[str]
     slots: NDArray[np.int64]
@@ -49,7 +57,30 @@ class Block:
     causes: NDArray[np.int64] | None = None
     #: As in `Batch`. A step has that of its latest reading.
     labels: list[Any] | None = None
+    #: For each row and feature, whether it is outside the model's range, if that has one.
+    wild: NDArray[np.bool_] | None = None
     #: As in `Batch`.
     lists: NDArray[np.int64] | None = None
-    #: Whether the last row completes the answer to a payload.
-    complete: bool = True
+
+    def part(self, start: int, stop: int) -> "Block":
+        """Some rows, with their decisions and events. The counts go with the first part."""
+        first, last = self.decisions["position"].searchsorted([start, stop])
+        columns = {name: _cut(getattr(self, name), start, stop) for name in _BY_ROW.split()}
+        columns |= {name: getattr(self, name)[first:last].copy() for name in _BY_DECISION}
+        part = replace(self, **columns, observations=int((columns["t"] >= 0).sum()))
+        part.decisions["position"] -= start
+        tags = range(N_TYPES * start, N_TYPES * stop)
+        part.events = [(tag - tags.start, event) for tag, event in self.events if tag in tags]
+        if start:
+            part.counts, part.expired = Counter(), ()
+        return part
+
+
+_BY_ROW = (
+    "streams slots epochs t encoded posteriors log_likelihoods stamps causes labels lists wild"
+)
+_BY_DECISION = ("decisions", "decision_stamps", "changes")
+
+
+def _cut(column: Any, start: int, stop: int) -> Any:
+    return None if column is None else column[start:stop]

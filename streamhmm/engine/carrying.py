@@ -47,6 +47,29 @@ def carry_stamps(
 
 
 @brief_kernel
+def keep_onsets(
+    slots: Integers,
+    ts: Integers,
+    stamps: Integers,
+    lines: Integers,
+    onsets: Integers,
+    kept: Integers,
+) -> None:
+    """Keeps the stamp of each row whose `t` is in its line of `onsets`, behind `t` + 1."""
+    for row in range(ts.size):
+        line, t = onsets[lines[row]], ts[row]
+        found = 0
+        for lane in range(line.size):
+            found += line[lane] == t
+        for lane in range(line.size if found and t >= 0 else 0):
+            if line[lane] == t:
+                stamp = kept[slots[row], lane]
+                stamp[0] = t + 1
+                for word in range(1, stamp.size):
+                    stamp[word] = stamps[row, word] if word < stamps.shape[1] else 0
+
+
+@brief_kernel
 def digest_rows(observations: Integers, stamps: Integers, digests: NDArray[np.uint32]) -> None:
     """32 bits for each row's observation and time. Saved streams depend on these values."""
     width = observations.shape[1]

@@ -1,138 +1,226 @@
-"""A batch with its streams settled, and every column but the observations checked."""
+"""A batch with its streams settled, and every column checked."""
 
 import contextlib
 import zlib
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Integers
 from streamhmm.base.missing import is_missing
 from streamhmm.base.numbers import number_in
-from streamhmm.engine import stamps
-from streamhmm.engine.batch import Batch, Refusal, quote
+from streamhmm.engine.batch import Batch, NoRoom, Refusal, Rejection, quote
 from streamhmm.engine.carrying import digest_rows
 from streamhmm.engine.limits import MAX_NAME_LENGTH, MAX_REASON, MAX_SEQ, MAX_TIME_LENGTH
 from streamhmm.engine.options import DEFAULT_STREAM
+from streamhmm.engine.stamps import Stamps, pack
 
 _encoder = msgspec.json.Encoder()
 _NONE = type(None)
 _TIME_TYPES = {str, int, float, _NONE}
 
 
+class Placed(Protocol):
+    cause: int
+    payload: int
+
+
+Marked = TypeVar("Marked", bound=Placed)
+#: A batch's values as an array, and by row why each bad one is bad.
+Reading = Callable[[Batch], tuple[NDArray[Any], dict[int, str]]]
+
+
 class Slots(Protocol):
-    def touch(self, names: list[str]) -> NDArray[np.int64] | None: ...
+    def touch(self, names: list[str]) -> Integers | None: ...
 
     def admit(self, name: str) -> None: ...
 
+    def spelling(self, name: str) -> str: ...
 
-class CheckedBatch:
-    """`reasons` says why each rejected row was; such a row may still use up its `seq`."""
 
-    #: The observations, once a model has read them.
+@dataclass(slots=True)
+class Rows:
+    """A batch that is checked. Nothing changes it: each stage makes its own."""
+
+    batch: Batch
+    streams: list[str]
+    slots: Integers
+    stamps: Stamps
+    #: The observations, as they were read.
     encoded: NDArray[Any]
+    #: Why each rejected row was. Such a row may still use up its `seq`.
+    reasons: dict[int, str]
+    #: For each row, the row of the batch that was fed whose arrival brought it here.
+    causes: Integers
+    seqs: list[int | None] | None = None
+    runs: list[str | None] | None = None
+    #: Rows whose streams were refused, and how many of those for want of room.
+    disowned: Sequence[int] = ()
+    no_room: int = 0
+    #: Whether `encoded` was put together from readings, and so is not the batch's `values`.
+    from_cells: bool = False
 
-    def __init__(self, batch: Batch, table: Slots) -> None:
-        self.batch = batch
-        self.count = len(batch)
-        for column in batch.times, batch.seqs, batch.runs:
-            if column is not None and len(column) != self.count:  # Kernels check no bounds.
-                raise ValueError("a batch's columns differ in length")
-        self.reasons = {row: rejection.reason for row, rejection in batch.rejected.items()}
-        self.seqs = None if batch.seqs is None else self._seqs(batch.seqs)
-        self.runs = None if batch.runs is None else self._checked(batch.runs, _run_name, memo=True)
-        self.stamps = self._stamps(batch.times)
-        streams = batch.streams or DEFAULT_STREAM
-        self.streams: list[Any] = streams if type(streams) is list else [streams] * self.count
-        slots = table.touch(self.streams)
-        if slots is None:
-            self._name_streams(table.admit)
-            slots = table.touch(self.streams)
-            assert slots is not None
-        self.slots = slots
-        self.repeats: set[int] = set()
-        self.skipped = np.zeros(self.count, np.bool_)
+    @staticmethod
+    def naming(names: list[str], table: Slots, like: Placed | None = None) -> "Rows":
+        """A row without an observation for each of some admitted streams."""
+        slots, count = table.touch(names), len(names)
+        assert slots is not None
+        batch, empty = Batch([None] * count, names), np.zeros((count, 0), np.int64)
+        if like is not None and like.payload >= 0:
+            batch.lists = np.full(count, like.payload)
+        return Rows(
+            batch, names, slots, empty, empty, {}, np.full(count, like.cause if like else 0)
+        )
 
-    def settle(self) -> None:
-        """Fixes which rows are not decoded, once their numbers have been reviewed."""
-        self.skipped[[*self.reasons, *self.repeats]] = True
+    def __len__(self) -> int:
+        return len(self.slots)
 
     def reason(self, row: int) -> str | None:
         return quote(self.reasons[row], MAX_REASON) if row in self.reasons else None
 
-    def digests(self, observations: NDArray[np.int64]) -> list[bytes]:
+    def digests(self, observations: Integers) -> list[bytes]:
         """32 bits for each row's time and observation, which is given as words."""
-        hashed = np.empty(self.count, np.uint32)
+        hashed = np.empty(len(self), np.uint32)
         digest_rows(observations, self.stamps, hashed)
         for row in self.reasons:
             hashed[row] = zlib.crc32(self.batch.content(row).encode())
         return list(hashed.view("V4").tolist())
 
-    def end_of_payload(self, row: int) -> int:
-        """The row after the last that came in the same payload."""
-        lists = self.batch.lists
-        if lists is None or lists[row] < 0:
-            return row + 1
-        return int(self._payload_ends[self._payload_ends.searchsorted(row, "right")])
+    def as_batch(self) -> Batch:
+        """A batch that checks to the same rows, but for their `run`."""
+        batch = replace(self.batch, streams=self.streams, seqs=self.seqs, runs=None)
+        batch.rejected = {
+            row: Rejection(self.batch.content(row), reason) for row, reason in self.reasons.items()
+        }
+        if self.disowned and batch.times is not None:
+            batch.times = list(batch.times)
+            for row in self.disowned:
+                batch.times[row] = None
+        return batch
 
-    @cached_property
-    def _payload_ends(self) -> NDArray[np.intp]:
-        assert self.batch.lists is not None
-        return np.flatnonzero(np.diff(self.batch.lists, append=-1)) + 1
+    def part(self, start: int, stop: int) -> "Rows":
+        """Some rows, without their numbers and runs."""
+        span = slice(start, stop)
+        return Rows(
+            self.batch.take(range(start, stop)),
+            self.streams[span],
+            self.slots[span],
+            self.stamps[span],
+            self.encoded[span],
+            {row - start: self.reasons[row] for row in self.rejected(start, stop)},
+            self.causes[span],
+            from_cells=self.from_cells,
+        )
 
-    def _name_streams(self, admit: Callable[[str], None]) -> None:
-        """Settles each row's stream. One that is refused sends its rows to the default one."""
-        settled: dict[Any, str | Refusal] = {}
-        given = self.streams if type(self.batch.streams) is list else self.streams[:1]
-        if not set(map(type, given)) <= {str, int, _NONE}:
-            # Lists are no keys, and True would pass for 1. A float stands in: it is refused too.
-            given = [name if type(name) in (str, int, _NONE) else 0.5 for name in given]
-        for name in dict.fromkeys(given):
-            try:
-                settled[name] = _stream_name(name)
-                admit(str(settled[name]))
-            except Refusal as refusal:
-                settled[name] = refusal
-                admit(DEFAULT_STREAM)
-        self.streams = list(map(settled.__getitem__, given)) * (self.count // len(given))
-        if Refusal in map(type, settled.values()):
-            for row, name in enumerate(self.streams):
-                if type(name) is Refusal:
-                    self._disown(row, str(name))
+    def rejected(self, start: int, stop: int) -> list[int]:
+        """Those among these rows, in order."""
+        if len(self.reasons) < stop - start:
+            return sorted(row for row in self.reasons if start <= row < stop)
+        return [row for row in range(start, stop) if row in self.reasons]
 
-    def _disown(self, row: int, reason: str) -> None:
-        self.streams[row] = DEFAULT_STREAM
-        self.reasons[row] = reason
-        self.stamps[row] = 0
-        for column in self.seqs, self.runs:
-            if column is not None:
-                column[row] = None
+    def placed(self, marker: Marked, row: int) -> Marked:
+        """A new marker, as one that this row brought about."""
+        marker.cause = self.causes.item(row)
+        marker.payload = -1 if self.batch.lists is None else self.batch.lists.item(row)
+        return marker
 
-    def _seqs(self, seqs: list[Any]) -> list[int | None]:
+
+def check(batch: Batch, table: Slots, read: Reading, causes: list[int] | None = None) -> Rows:
+    """Gives each row's stream a slot in `table`, and reads its columns."""
+    for column in batch.times, batch.seqs, batch.runs, batch.arrivals, batch.labels:
+        if column is not None and len(column) != len(batch):  # Kernels check no bounds.
+            raise ValueError("a batch's columns differ in length")
+    checks = _Checks(batch)
+    seqs = None if batch.seqs is None else checks.seqs(batch.seqs)
+    runs = None if batch.runs is None else checks.checked(batch.runs, _run_name, memo=True)
+    stamped = checks.stamps(seqs, batch.times)
+
+    given = batch.streams or DEFAULT_STREAM
+    streams: list[Any] = given if type(given) is list else [given] * len(batch)
+    refusals: dict[int, Refusal] = {}
+    if (slots := table.touch(streams)) is None:
+        streams, refusals = _admitted(
+            streams if given is streams else streams[:1], len(batch), table
+        )
+        slots = table.touch(streams)
+        assert slots is not None
+    for row, refusal in refusals.items():
+        checks.reasons[row], stamped[row] = str(refusal), 0
+        for numbers in filter(None, (seqs, runs)):
+            numbers[row] = None
+    no_room = sum(type(refusal) is NoRoom for refusal in refusals.values())
+
+    encoded, unreadable = read(batch)
+    origins = np.arange(len(batch)) if causes is None else np.array(causes, np.int64)
+    reasons = unreadable | checks.reasons
+    return Rows(
+        batch,
+        streams,
+        slots,
+        stamped,
+        encoded,
+        reasons,
+        origins,
+        seqs,
+        runs,
+        list(refusals),
+        no_room,
+    )
+
+
+def _admitted(given: list[Any], count: int, table: Slots) -> tuple[list[Any], dict[int, Refusal]]:
+    """The stream of each of `count` rows. One that is refused sends its rows to the default one."""
+    settled: dict[Any, str | Refusal] = {}
+    if not set(map(type, given)) <= {str, int, _NONE}:
+        # Lists are no keys, and True would pass for 1. A float stands in: it is refused too.
+        given = [name if type(name) in (str, int, _NONE) else 0.5 for name in given]
+    for name in dict.fromkeys(given):
+        try:
+            settled[name] = spelling = table.spelling(_stream_name(name))
+            table.admit(spelling)
+        except Refusal as refusal:
+            settled[name] = refusal
+            table.admit(DEFAULT_STREAM)
+    streams = list(map(settled.__getitem__, given)) * (count // len(given))
+    if all(type(name) is str for name in settled.values()):
+        return streams, {}
+    refusals = {row: name for row, name in enumerate(streams) if isinstance(name, Refusal)}
+    return [
+        DEFAULT_STREAM if row in refusals else name for row, name in enumerate(streams)
+    ], refusals
+
+
+class _Checks:
+    """Checks columns, and gathers the reasons for the rows that they reject."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._count = len(batch)
+        self.reasons = {row: rejection.reason for row, rejection in batch.rejected.items()}
+
+    def seqs(self, seqs: list[Any]) -> list[int | None]:
         kinds = set(map(type, seqs))
         if kinds == {str} and "".join(seqs).encode(errors="replace").isdigit():
             with contextlib.suppress(ValueError):
                 seqs, kinds = list(map(int, seqs)), {int}
         if kinds == {int} and min(seqs) >= 0 and max(seqs) <= MAX_SEQ:
             return list(seqs)
-        return self._checked(seqs, _seq)
+        return self.checked(seqs, _seq)
 
-    def _stamps(self, times: list[Any] | None) -> stamps.Stamps:
+    def stamps(self, seqs: list[int | None] | None, times: list[Any] | None) -> Stamps:
         if times is None:
-            return stamps.pack(self.count, self.seqs, None)
+            return pack(self._count, seqs, None)
         if set(map(type, times)) <= _TIME_TYPES:
             try:
-                return stamps.pack(self.count, self.seqs, _encoder.encode_lines(times))
+                return pack(self._count, seqs, _encoder.encode_lines(times))
             except ValueError:  # Too long, or not Unicode.
                 pass
-        return stamps.pack(
-            self.count, self.seqs, _encoder.encode_lines(self._checked(times, _time))
-        )
+        return pack(self._count, seqs, _encoder.encode_lines(self.checked(times, _time)))
 
-    def _checked(
+    def checked(
         self, column: list[Any], check: Callable[[Any], Any], memo: bool = False
     ) -> list[Any]:
         """The column through `check`, with None in the rows that it rejects."""

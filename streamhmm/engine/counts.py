@@ -6,7 +6,7 @@ from collections import Counter
 NO_COUNTER = "the numbers in this stream do not count up"
 
 #: Input that gives no record. The other keys are `readings` (rows that were accepted), `no_room`
-#: (refused at the limit on streams), `reordered` and `restarts`.
+#: (refused at the limit on streams), `reordered`, `restarts` and `revived`.
 _UNRECORDED = {
     "repeats": "dropped as repeats (the same seq, observation and time)",
     "no_reading": "passed over, with none of the model's fields",

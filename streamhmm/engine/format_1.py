@@ -14,8 +14,11 @@ def migrate(contents: bytes) -> dict[str, Any]:
     stream = _named(_STREAM, msgspec.msgpack.decode(contents))
     if stream["numbering"] is not None:
         numbering = stream["numbering"] = _named(_NUMBERING, stream["numbering"])
-        if numbering["held"] is not None:
-            numbering["held"] = [_named(_HELD, each) for each in numbering["held"]]
+        numbering["last"] = (numbering["next"] or 0) - 1
+        held = [_named(_HELD, each) for each in numbering.pop("held") or ()]
+        for each in held:
+            each.update(digest=each["digest"].to_bytes(4, "little"), place=each["seq"], repeat=True)
+        numbering["suspects"] = {each["seq"]: each for each in held}
     return stream
 
 

@@ -15,6 +15,12 @@ MAX_PAYLOAD_GAPS = 100_000
 #: How many messages a stream remembers, with the gaps among them, and the least number of gaps.
 SEQ_WINDOW = 1_024
 GAPS_KEPT = 32
+#: While a broker may yet redeliver: how many messages a stream remembers, and how many may wait.
+MAX_WAITING = 100_000
+#: Numbers this close to each other may belong to one count, with some lost or out of order.
+NEAR = 16
+#: The most steps without a reading that are made in a row, for a model without `hold`.
+MAX_EMPTY_STEPS = 100_000
 
 #: An error record quotes this many characters of its input, and of its reason.
 MAX_QUOTE = 200

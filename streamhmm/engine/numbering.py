@@ -1,108 +1,200 @@
-"""Sequence numbers: which messages are new, repeated, late, or from a restarted publisher.
+"""What a stream remembers of its publisher's counter. `ordering` has the rules that use it.
 
-A stream remembers the `next` number that it expects, a digest of each of its latest messages, and
-the gaps among them. Against that, a message's number is:
-
-    next          accepted
-    higher        accepted after a gap, whose numbers become missing observations
-    lower         a repeat if that number had the same digest: dropped, but held
-                  late if the number lies in a gap: rejected, since the gap was already decoded
-                  otherwise a restart: a new epoch
-
-A restarted publisher's first messages may equal its old ones by chance. So consecutive repeats are
-held, and if the next number proves a restart, they open the new epoch. `review` only marks rows and
-lists breaks, and depends on nothing but the order of messages, so batching changes no outcome.
+A counter may wrap, so each `seq` is first given a *place*, which does not. The stream remembers the
+`next` place that it expects, a digest of each of its latest messages, the gaps among them, and the
+messages that it cannot pass on yet.
 """
 
 import json
-from collections.abc import Callable
-from itertools import repeat
-from typing import Annotated, Any, NamedTuple
+import math
+from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
-from streamhmm.engine.batch import Batch
-from streamhmm.engine.checked import CheckedBatch
-from streamhmm.engine.limits import GAPS_KEPT, MAX_GAP, MAX_PAYLOAD_GAPS, MAX_SEQ, SEQ_WINDOW
-from streamhmm.engine.stamps import unpack
+from streamhmm.engine.batch import Batch, NoReading
+from streamhmm.engine.limits import GAPS_KEPT, MAX_GAP, NEAR
 
 #: How many bytes a digest has.
-_DIGEST = 4
-_Seq = Annotated[int, msgspec.Meta(ge=0, le=MAX_SEQ + 1)]
+DIGEST = 4
+#: Where counters wrap, and how many numbers may be missing at the first wrap.
+_WRAPS = ((2**8, NEAR), (2**16, MAX_GAP), (2**32, MAX_GAP))
+_Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Held(msgspec.Struct):
-    """A dropped repeat, kept in case it turns out to have been the start of a new run."""
+class Held(msgspec.Struct, omit_defaults=True, gc=False):
+    """A numbered message whose fate is open."""
 
-    seq: int
-    digest: int
-    #: Its observation and its time, as a JSON list.
-    message: str
-    content: str
-    reason: str | None
+    seq: _Count
+    digest: bytes
+    place: int = 0
+    #: Its row in the batch at hand. When that batch is done, `keep` fills in the next five.
+    row: int | None = None
+    #: Its observation, time, feature and label, as a JSON list.
+    message: str = "[null]"
+    content: str = ""
+    file: str | None = None
+    line: int = 0
+    no_reading: bool = False
+    #: Why it cannot be decoded in any case.
+    reason: str | None = None
+    arrival: float | None = None
+    timed: bool = False
+    #: How far it lies from the place after the message before it. A wild number leaps.
+    leap: int = 0
+    #: It was dropped as a repeat; it lies in a gap; it has had its error record.
+    repeat: bool = False
+    late: bool = False
+    reported: bool = False
 
-    @classmethod
-    def of(cls, rows: CheckedBatch, row: int, digest: bytes, value: Any) -> "Held":
-        stamp = unpack(rows.stamps[row])
-        message = json.dumps([value, stamp.get("time")])
-        number = int.from_bytes(digest, "little")
-        return cls(stamp["seq"], number, message, rows.batch.content(row), rows.reason(row))
-
-
-class Break(NamedTuple):
-    """What must happen to a stream before the message in `row` is decoded."""
-
-    row: int
-    missed: int = 0
-    new_epoch: bool = False
-    #: Messages that open the new epoch.
-    held: tuple[Held, ...] = ()
-
-    def inserted(self, rows: CheckedBatch) -> Batch | None:
-        """The observations that come before the message: missed ones, or held ones."""
-        name, held = rows.streams[self.row], self.held
-        if not self.new_epoch:
-            seq = unpack(rows.stamps[self.row])["seq"]
-            return Batch([None] * self.missed, name, seqs=list(range(seq - self.missed, seq)))
-        if not held:
-            return None
-        values, times = zip(*(json.loads(each.message) for each in held), strict=True)
-        batch = Batch(list(values), name, list(times), [each.seq for each in held])
-        batch.contents = [each.content for each in held]
-        for row, each in enumerate(held):
-            if each.reason is not None:
-                batch.reject(row, each.content, each.reason)
-        return batch
+    def keep(self, batch: Batch) -> None:
+        row, self.row = self.row, None
+        assert row is not None
+        columns = batch.values, batch.times, batch.features, batch.labels
+        if self.reason is None:
+            parts = [None if column is None else column[row] for column in columns]
+            self.message = json.dumps(parts, default=_plain)
+        elif self.timed and batch.times is not None:
+            self.message = json.dumps([None, batch.times[row]])
+        self.content, self.file = batch.content(row), batch.file
+        self.line = 0 if batch.lines is None else int(batch.lines[row])
+        self.no_reading = row in batch.rejected and type(batch.rejected[row].reason) is NoReading
 
 
-class Numbering(msgspec.Struct, gc=False):
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def batch_of(messages: list[Held], streams: list[str]) -> Batch:
+    """Messages that were kept, as they once came."""
+    parts = [[*json.loads(each.message), None, None, None][:4] for each in messages]
+    values, times, features, labels = map(list, zip(*parts, strict=True))
+    batch = Batch(values, streams, times, [each.seq for each in messages])
+    batch.features = features if any(features) else None
+    batch.labels = labels if any(label is not None for label in labels) else None
+    batch.contents = [each.content for each in messages]
+    batch.files = [each.file for each in messages]
+    if any(each.line for each in messages):
+        batch.lines = [each.line for each in messages]
+    batch.arrivals = np.array([each.arrival for each in messages], np.float64)
+    for row, each in enumerate(messages):
+        if each.reason is not None:
+            batch.reject(row, each.content, (NoReading if each.no_reading else str)(each.reason))
+    return batch
+
+
+class Numbering(msgspec.Struct, omit_defaults=True, gc=False):
     """One stream's memory of its publisher, as it is also saved."""
 
-    next: _Seq | None = None
+    next: _Count | None = None
+    #: The `seq` at `next`, or -1 while even that number needs a closer look.
+    expected: int = -1
+    #: The place of the latest message that was accepted or made to wait, unless `expected` is set.
+    last: int = 0
+    #: A place is `seq` plus `base`, plus some multiple of `modulus` once the counter has wrapped.
+    base: _Count = 0
+    modulus: _Count = 0
+    #: Nothing is accepted yet, so `next` is only the least place that may still come.
+    opening: bool = False
     run: str | None = None
-    #: Of the latest messages received, oldest first.
+    #: Of the latest messages accepted, oldest first.
     digests: bytearray = bytearray()
-    #: (first number missed, first number received again), oldest first.
-    gaps: tuple[tuple[_Seq, _Seq], ...] = ()
-    #: Consecutive repeats, dropped since the last message that was accepted.
-    held: list[Held] | None = None
+    #: (first place missed, first place received again), oldest first.
+    gaps: tuple[tuple[_Count, _Count], ...] = ()
+    #: The latest places whose messages were rejected, and may come again mended.
+    rejected: tuple[int, ...] = ()
+    #: Messages ahead of `next`, by place, in the order of arrival.
+    waiting: dict[int, Held] = {}
+    #: Messages since the last good one that do not fit, and may be the start of another count.
+    suspects: dict[int, Held] = {}
+    #: How many of those are neither repeats nor late.
+    misfits: int = 0
+    #: Rises with each misfit and falls with each good message. Too much makes it `ignored`.
+    trouble: int = 0
+    ignored: bool = False
+    #: The latest `seq` of any kind, the one that was to follow when the numbers last leapt, and
+    #: whether that leap was itself a return. Two publishers make such returns in turn.
+    latest: int = 0
+    left: int = 0
+    returned: bool = False
+    former_run: str | None = None
 
-    def restart(self, held: tuple[Held, ...] = ()) -> None:
-        self.next = self.held = None
-        self.digests = bytearray().join(each.digest.to_bytes(_DIGEST, "little") for each in held)
-        self.gaps = ()
+    def restart(self) -> None:
+        """Forgets the count. Nothing may be waiting."""
+        self.next, self.expected, self.base, self.modulus = None, -1, 0, 0
+        self.digests, self.gaps, self.rejected = bytearray(), (), ()
 
-    def accept(self, seq: int, digest: bytes) -> int:
-        """Returns how many numbers were missed."""
-        missed = 0
-        if self.next is not None and seq > self.next:
-            missed = seq - self.next
-            self._add_gap(self.next, seq)
-        self.next = seq + 1
-        self.held = None
-        self.digests += digest
-        del self.digests[: -_DIGEST * SEQ_WINDOW]
-        return missed
+    @property
+    def unreported(self) -> list[Held]:
+        suspects = self.suspects.values() if self.misfits else ()
+        return [each for each in suspects if not (each.repeat or each.reported)]
+
+    @property
+    def pending(self) -> bool:
+        """Whether some message has had neither its place nor its error."""
+        return bool(self.waiting or self.unreported)
+
+    @property
+    def waiting_since(self) -> float:
+        """When the oldest such message arrived. Infinity if there is none, or no clock."""
+        oldest = [*self.unreported[:1], next(iter(self.waiting.values()), None)]
+        arrivals = [each.arrival for each in oldest if each and each.arrival is not None]
+        return min(arrivals, default=math.inf)
+
+    def seq_at(self, place: int) -> int:
+        return (place - self.base) % self.modulus if self.modulus else place - self.base
+
+    def place_of(self, message: Held) -> int:
+        """Also learns where the counter wraps, or that it does not wrap there after all."""
+        assert self.next is not None
+        seq, modulus = message.seq, self.modulus
+        if not modulus:
+            if not (message.timed and self.recall(seq + self.base) == message.digest):
+                self.modulus = self._wrap_before(seq)
+            return seq + self.base + self.modulus
+        if seq >= modulus:
+            base = self.last - self.seq_at(self.last)
+            if seq + base - self.last > NEAR:
+                return self.last + MAX_GAP + seq
+            self.base, self.modulus = base, 0
+            return seq + base
+
+        ahead = (seq - self.seq_at(self.next)) % modulus
+        step = (seq - self.seq_at(self.last + 1) + modulus // 2) % modulus - modulus // 2
+        place = self.next + ahead if ahead <= NEAR else self.last + 1 + step
+        earlier = place - modulus
+        same = self.recall(earlier) == message.digest
+        begins_again = earlier - 1 in self.suspects or (seq == 0 and not same)
+        goes_back = (same and message.timed) or (min(ahead, step) > NEAR and begins_again)
+        return earlier if goes_back else place
+
+    def _wrap_before(self, seq: int) -> int:
+        assert self.next is not None
+        for front in self.next - self.base, self.last + 1 - self.base:
+            for modulus, slack in _WRAPS:
+                if front <= modulus and seq + modulus - front <= slack:
+                    return modulus
+        return 0
+
+    def takes_turns(self, seq: int) -> bool:
+        """Whether the numbers leap back to where they left off, and did so last time too."""
+        turns = False
+        step = abs(seq - self.latest - 1)
+        if min(step, abs(self.modulus - step)) > NEAR:
+            turns, self.returned = self.returned and seq == self.left, seq == self.left
+            self.left = self.latest + 1
+        self.latest = seq
+        return turns
+
+    def accept(self, message: Held, window: int) -> None:
+        """Moves on to just after the message, and remembers `window` messages."""
+        if self.next is not None and message.place > self.next and not self.opening:
+            self._add_gap(self.next, message.place)
+        self.next, self.opening = message.place + 1, False
+        self.digests += message.digest
+        del self.digests[: -DIGEST * window]
+        if message.reason is not None:
+            self.rejected = (*self.rejected[1 - GAPS_KEPT :], message.place)
 
     def _add_gap(self, start: int, stop: int) -> None:
         """Keeps every gap among the remembered messages, and the latest few however old."""
@@ -110,74 +202,39 @@ class Numbering(msgspec.Struct, gc=False):
         received = 0
         for gap in reversed(self.gaps):
             received += kept[-1][0] - gap[1]
-            if received >= SEQ_WINDOW and len(kept) >= GAPS_KEPT:
+            if DIGEST * received >= len(self.digests) and len(kept) >= GAPS_KEPT:
                 break
             kept.append(gap)
         self.gaps = tuple(reversed(kept))
 
-    def recall(self, seq: int) -> bytes | None:
-        """An earlier number's digest: None if it was missed, and empty if it is too old."""
-        assert self.next is not None
-        age = self.next - seq
+    def lone_gap(self) -> range:
+        """The latest gap, if just one message has come after it, whose number may be wild."""
+        lone = self.gaps and self.gaps[-1][1] + 1 == self.next and not self.waiting
+        return range(*self.gaps[-1]) if lone else range(0)
+
+    def rewind(self) -> None:
+        """To where the lone gap began."""
+        self.next, self.gaps = self.gaps[-1][0], self.gaps[:-1]
+        del self.digests[-DIGEST:]
+
+    def gap_at(self, place: int) -> range:
+        gaps = (range(start, stop) for start, stop in reversed(self.gaps) if start <= place < stop)
+        return next(gaps, range(0))
+
+    def recall(self, place: int) -> bytes:
+        """An accepted message's digest. Empty if there was none, or it is too old."""
+        return bytes(self.digests[self._digest_at(place)])
+
+    def mend(self, message: Held) -> None:
+        self.rejected = tuple(place for place in self.rejected if place != message.place)
+        if self.recall(message.place):
+            self.digests[self._digest_at(message.place)] = message.digest
+
+    def _digest_at(self, place: int) -> slice:
+        age = (self.next or 0) - place
         for start, stop in reversed(self.gaps):
-            if stop <= seq:
+            if stop <= place:
                 break
-            if start <= seq:
-                return None
-            age -= stop - start
-        end = max(len(self.digests) - _DIGEST * (age - 1), 0)
-        return bytes(self.digests[max(end - _DIGEST, 0) : end])
-
-    def hold(self, message: Held) -> None:
-        if self.held and message.seq == self.held[-1].seq + 1:
-            self.held.append(message)
-        elif not (self.held and self.held[0].seq <= message.seq <= self.held[-1].seq):
-            self.held = [message]
-
-    def held_before(self, seq: int) -> tuple[Held, ...]:
-        if self.held and self.held[0].seq < seq <= self.held[-1].seq + 1:
-            return tuple(self.held[: seq - self.held[0].seq])
-        return ()
-
-
-def review(
-    rows: CheckedBatch,
-    numberings: list[Numbering],
-    digests: list[bytes],
-    value_of: Callable[[int], Any],
-) -> list[Break]:
-    """Follows each row's stream. Marks repeated and late rows, and returns the breaks."""
-    breaks: list[Break] = []
-    filled: dict[int, int] = {}
-    lists = rows.batch.lists
-    columns = range(rows.count), numberings, rows.seqs or repeat(None), rows.runs or repeat(None)
-    for row, numbering, seq, run in zip(*columns, strict=False):
-        new_epoch = False
-        if run is not None and run != numbering.run:
-            new_epoch = numbering.run is not None
-            numbering.run = run
-            if new_epoch:
-                numbering.restart()
-        missed = 0
-        held: tuple[Held, ...] = ()
-        if seq is not None:
-            if numbering.next is not None and seq < numbering.next:
-                earlier = numbering.recall(seq)
-                if earlier == digests[row]:
-                    numbering.hold(Held.of(rows, row, digests[row], value_of(row)))
-                    rows.repeats.add(row)
-                    continue
-                if earlier is None:
-                    rows.reasons[row] = f"seq {seq} came late: its gap was already reported"
-                    continue
-                new_epoch, held = True, numbering.held_before(seq)
-                numbering.restart(held)
-            missed = numbering.accept(seq, digests[row])
-        if missed > MAX_GAP:
-            new_epoch = True
-        elif missed and lists is not None and (payload := int(lists[row])) >= 0:
-            filled[payload] = filled.get(payload, 0) + missed
-            new_epoch = filled[payload] > MAX_PAYLOAD_GAPS
-        if missed or new_epoch:
-            breaks.append(Break(row, missed, new_epoch, held))
-    return breaks
+            age = 0 if start <= place else age - (stop - start)
+        start = len(self.digests) - DIGEST * age
+        return slice(start, start + DIGEST) if start >= 0 else slice(0)

@@ -61,7 +61,7 @@ class Records(msgspec.Struct, eq=False):
         return _decoder.decode_lines(self.jsonl())
 
     def messages(self) -> list[Answer]:
-        """One for each record, but one list on each topic for a payload that was a list."""
+        """One for each record, but lists on each topic for a payload that was a list."""
         if any(block.lists is not None for block in self.blocks):
             return self._answers()
         messages: list[Answer] = []
@@ -119,14 +119,37 @@ def _groups(keys: NDArray[np.int64], order: NDArray[np.intp]) -> Iterator[tuple[
     return zip(starts.tolist(), stops.tolist(), order[starts].tolist(), strict=True)
 
 
-def gather(blocks: Iterable[Block], limit: int) -> Iterator[list[Block]]:
-    """Groups of about `limit` rows and decisions, which never split a payload's answer."""
+def gather(blocks: Iterable[Block], limit: int, list_limit: int) -> Iterator[list[Block]]:
+    """Groups of about `limit` rows and decisions. Each gives its own answer to a list.
+
+    A list's answer is cut only at every `list_limit` of its own, so batching moves no cut.
+    """
     group: list[Block] = []
-    size = 0
+    size, open_list, used = 0, -1, 0
     for block in blocks:
-        group.append(block)
-        size += len(block.t) + len(block.decisions)
-        if size >= limit and block.complete:
+        cuts: list[int] = []
+        if block.lists is not None and len(block.t):
+            weights = 1 + np.bincount(block.decisions["position"], minlength=len(block.t))
+            begins = (np.diff(block.lists, prepend=open_list) != 0) | (block.lists < 0)
+            before = np.cumsum(weights) - weights
+            within = before - np.maximum.accumulate(np.where(begins, before, -used))
+            pieces = (within + weights) // list_limit
+            ends_piece = np.diff(pieces, prepend=used // list_limit) > 0
+            cuts = np.flatnonzero(np.where(begins, False, ends_piece)).tolist()
+            if size >= limit:
+                cuts = sorted(cuts + np.flatnonzero(begins)[:1].tolist())
+            open_list, used = block.lists.item(-1), within.item(-1) + weights.item(-1)
+        elif len(block.t):
+            open_list = -1
+        start = 0
+        for cut in cuts:
+            group += [block.part(start, cut)] if cut else []
+            if group:
+                yield group
+            group, size, start = [], 0, cut
+        group.append(block.part(start, len(block.t)) if start else block)
+        size += len(group[-1].t) + len(group[-1].decisions)
+        if size >= limit and open_list < 0:
             yield group
             group, size = [], 0
     if group:

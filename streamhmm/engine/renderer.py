@@ -1,6 +1,6 @@
 """A block as JSON Lines: the one source of every form of output."""
 
-from itertools import accumulate
+from itertools import accumulate, compress
 
 import msgspec
 import numpy as np
@@ -65,11 +65,21 @@ class Renderer:
         if wanted >> POSTERIOR & 1 and block.observations:
             kept = block.t >= 0 if block.observations < len(block.t) else slice(None)
             sections[1] = _encoder.encode_lines(self._present(block.encoded[kept]))
+            if block.wild is not None and block.wild.any():
+                sections[1] = self._with_wild(sections[1], block.wild[kept])
             sections[2] = _encoder.encode_lines(block.posteriors[kept].ravel().tolist())
             sections[3] = _encoder.encode_lines(block.log_likelihoods[kept].tolist())
         if self._confidence:
             sections[4] = _encoder.encode_lines(block.decisions["confidence"].tolist())
         return sections
+
+    def _with_wild(self, observations: bytes, wild: NDArray[np.bool_]) -> bytes:
+        """After each observation that has wild features, their names."""
+        lines = observations.split(b"\n")
+        names = self.model.observed.features or ["obs"] * wild.shape[1]
+        for row in np.flatnonzero(wild.any(axis=1)).tolist():
+            lines[row] += b',"wild":' + _encoder.encode(list(compress(names, wild[row])))
+        return b"\n".join(lines)
 
 
 def _with_events(block: Block, wanted: int, out: memoryview, lines: NDArray[np.int64]) -> Lines:

@@ -12,6 +12,7 @@ import msgspec
 from streamhmm.base.errors import SnapshotError
 from streamhmm.engine import format_1
 from streamhmm.engine.block import Record
+from streamhmm.engine.clocks import SavedClock
 from streamhmm.engine.limits import MAX_TIME_LENGTH
 from streamhmm.engine.numbering import Numbering
 
@@ -21,7 +22,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
 class SavedStream(msgspec.Struct, omit_defaults=True):
-    """Between sequences, `decoder` is empty and the state suits any model."""
+    """Between sequences, the state suits any model."""
 
     epoch: _Count = 0
     # Short keys, because these are kept for ever, for every stream that was ever forgotten.
@@ -35,14 +36,30 @@ class SavedStream(msgspec.Struct, omit_defaults=True):
     #: Those of the latest observations, oldest first, each of `stamp_words` words: see `stamps`.
     stamps: bytes = b""
     stamp_words: Annotated[int, msgspec.Meta(ge=0, le=1 + MAX_TIME_LENGTH // 8)] = 0
+    #: The time, as JSON, of each `t` at which a later alert may be said to have begun.
+    onsets: dict[int, Annotated[bytes, msgspec.Meta(max_length=MAX_TIME_LENGTH)]] = {}
     #: The record that opened the episode which the stream is in.
     alert: Record | None = None
+    clock: SavedClock | None = None
+    #: By the clock: when `clock` is next due, and when the latest message arrived.
+    due: float | None = None
+    seen: float | None = None
     #: Which of several routes it belongs to. One engine ignores it.
     route: str = ""
 
     def __post_init__(self) -> None:
         if self.stamps and (not self.stamp_words or len(self.stamps) % (8 * self.stamp_words)):
             raise ValueError("a time is cut off")
+
+    @property
+    def silent(self) -> bool:
+        return self.alert is not None and self.alert.get("kind") == "silence"
+
+    @property
+    def mid_sequence(self) -> bool:
+        """Whether a flush would do anything."""
+        running = self.clock is not None and self.clock.running
+        return bool(self.decoder or running or (self.numbering and self.numbering.pending))
 
     def to_bytes(self) -> bytes:
         data = _MAGIC + bytes([_FORMAT]) + _encoder.encode(self)
@@ -63,7 +80,7 @@ class SavedStream(msgspec.Struct, omit_defaults=True):
             if data[3] == 1:
                 return msgspec.convert(format_1.migrate(data[4:-4]), SavedStream)
             return _decoder.decode(data[4:-4])
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise SnapshotError(f"the stream's saved state is damaged: {error}") from None
 
 

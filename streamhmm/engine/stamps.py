@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.engine.limits import MAX_TIME_LENGTH
-from streamhmm.engine.splicing import stamp_times
+from streamhmm.engine.splicing import SEQ_BYTES, stamp_times
 
 Stamps = NDArray[np.int64]
 
@@ -34,6 +34,16 @@ def pack(count: int, seqs: list[int | None] | None, times: bytes | None) -> Stam
     if seqs is not None:
         stamps[:, 0] = [0 if seq is None else seq + 1 for seq in seqs]
     return stamps
+
+
+def of_texts(texts: NDArray[np.bytes_]) -> Stamps:
+    """Stamps without `seq`, from times as ASCII that needs no escaping."""
+    size = texts.itemsize
+    stamped = np.zeros((len(texts), SEQ_BYTES + -(-(size + 2) // 8) * 8), np.uint8)
+    stamped[:, SEQ_BYTES + 1 :][:, :size] = texts.view(np.uint8).reshape(-1, size)
+    stamped[:, SEQ_BYTES] = ord('"')
+    stamped[np.arange(len(texts)), SEQ_BYTES + 1 + np.strings.str_len(texts)] = ord('"')
+    return stamped.view(np.int64)
 
 
 def unpack(stamp: Stamps) -> dict[str, Any]:

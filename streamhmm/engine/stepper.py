@@ -1,16 +1,18 @@
-"""The two things that happen to streams, each giving blocks: rows arrive, or sequences end."""
+"""Carries out the intake's moves on the streams' decoders, each giving blocks."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.decoding import Alert
+from streamhmm.decoding import Alert, Decision
 from streamhmm.engine.batch import quote
-from streamhmm.engine.block import Block, Record, alert_record
-from streamhmm.engine.checked import CheckedBatch
-from streamhmm.engine.limits import MAX_REASON
+from streamhmm.engine.block import Block, Record
+from streamhmm.engine.checked import Rows
+from streamhmm.engine.episodes import Episodes
+from streamhmm.engine.moves import Commit, Gap, Marker, Move, Run, Silence, Waking
 from streamhmm.engine.offline import Sequences
 from streamhmm.engine.options import Options
 from streamhmm.engine.record_types import ALERT, ERROR, GAP, N_TYPES
@@ -25,21 +27,111 @@ _NO_DECISIONS = np.zeros(0, DECISION)
 
 class Stepper:
     def __init__(self, model: HMM, options: Options, streams: StreamTable) -> None:
-        self._streams = streams
+        self._model, self._streams = model, streams
+        self._episodes = Episodes(streams, model.timing)
         self._offline = Sequences(model, options.confidence) if options.offline else None
         self._missing = model.observed.encode([None])
-        self._n_states = model.n_states
+        size = model.n_states + model.observed.width + 2
         #: Enough to hide the cost of a call, while a block's text stays in the cache.
-        self.block_rows = max(64, 16_384 // (model.n_states + model.observed.width + 2))
+        self.block_rows = max(64, 16_384 // size)
+        #: The rows and decisions of one answer to a list: some tens of megabytes at most.
+        self.list_rows = max(64, 2**20 // (size + 1))
 
-    def advance(self, rows: CheckedBatch, start: int, stop: int) -> Block:
-        """Decodes a range of rows in which no stream changes its epoch."""
+    def perform(self, moves: Iterable[Move]) -> Iterator[Block]:
+        """What is counted goes with the next block, or with an empty one at the end."""
+        counts: Counter[str] = Counter()
+        for move in moves:
+            if isinstance(move, Counter):
+                counts.update(move)
+                continue
+            for block in self._run(move) if isinstance(move, Run) else self._marked(move):
+                block.counts, counts = counts, Counter()
+                yield block
+        if any(counts.values()):
+            block = self.without_observations([])
+            block.counts = counts
+            yield block
+
+    def close(self, names: Iterable[str], ended: bool) -> Iterator[Block]:
+        """Commits the pending decisions of streams that are mid-sequence, and starts new epochs.
+
+        `names` is read lazily, and a block's streams need their slots only until it is yielded.
+        """
         streams = self._streams
+        closed: list[tuple[str, Alert | None, NDArray[Any]]] = []
+        size = 0
+        for name in names:
+            if not streams.is_live(name, mid_sequence=True):
+                continue
+            streams.admit(name)
+            if not streams.pool.count(name):
+                continue
+            alert = streams.pool.closing_alert(name)
+            decisions, stamps = _as_columns(streams.pool.flush(name, ended)), None
+            if self._offline is not None:
+                decisions, stamps = self._offline.decide(streams.pool.slot(name), ended)
+            if stamps is not None or len(decisions) > self.block_rows:
+                blocks = [self._finish(closed)] if closed else []
+                blocks += self._in_pieces(name, decisions, stamps)
+                self._end_epochs(blocks[-1], [alert])
+            else:
+                closed.append((name, alert, decisions))
+                size += 1 + len(decisions)
+                if size < self.block_rows:
+                    continue
+                blocks = [self._finish(closed)]
+            yield from blocks
+            closed, size = [], 0
+        if closed:
+            yield self._finish(closed)
+
+    def end_silence(self, name: str, time: float | None, reason: str) -> Iterator[Block]:
+        if self._streams.open_alert(name) is not None:
+            block = self.without_observations([name])
+            record = self._episodes.waking(name, block.slots.item(0), time, reason)
+            block.events.append((ALERT, record))
+            yield block
+
+    def without_observations(
+        self,
+        names: list[str],
+        decisions: NDArray[Any] = _NO_DECISIONS,
+        stamps: Stamps | None = None,
+    ) -> Block:
+        streams, count = self._streams, len(names)
+        slots = streams.touch(names)
+        assert slots is not None
+        t, unstamped = np.full(count, -1), np.zeros((count, 0), np.int64)
+        return Block(
+            names,
+            slots,
+            streams.epochs[slots],
+            t,
+            self._missing.repeat(count, axis=0),
+            np.full((count, self._model.n_states), np.nan),
+            np.full(count, np.nan),
+            unstamped,
+            0,
+            decisions,
+            streams.past.follow(slots, t, unstamped, decisions) if stamps is None else stamps,
+            streams.changes(slots, decisions),
+            causes=np.zeros(count, np.int64),
+        )
+
+    def _run(self, run: Run) -> Iterator[Block]:
+        for start in range(run.start, run.stop, self.block_rows):
+            yield self._advance(run.rows, start, min(start + self.block_rows, run.stop))
+
+    def _advance(self, rows: Rows, start: int, stop: int) -> Block:
+        streams, batch = self._streams, rows.batch
         slots, encoded = rows.slots[start:stop], rows.encoded[start:stop]
-        stamps = rows.stamps[start:stop]
-        kept = np.flatnonzero(~rows.skipped[start:stop])
-        updates = streams.pool.advance(slots[kept], encoded[kept])
-        updates.decisions["position"] = kept[updates.decisions["position"]]
+        stamps, kept = rows.stamps[start:stop], np.arange(stop - start)
+        if rejected := rows.rejected(start, stop):
+            kept = np.delete(kept, np.array(rejected) - start)
+            updates = streams.pool.advance(slots[kept], encoded[kept])
+            updates.decisions["position"] = kept[updates.decisions["position"]]
+        else:
+            updates = streams.pool.advance(slots, encoded)
         decisions = updates.decisions if self._offline is None else _NO_DECISIONS
         t = _spread(updates.t, kept, len(slots), -1)
         unused = (t < 0).nonzero()[0]
@@ -54,118 +146,98 @@ class Stepper:
             stamps,
             len(t) - len(unused),
             decisions,
-            streams.follow(slots, t, stamps, decisions),
+            streams.past.follow(slots, t, stamps, decisions),
             streams.changes(slots, decisions),
+            causes=rows.causes[start:stop],
+            wild=None if updates.wild is None else _spread(updates.wild, kept, len(slots), False),
+            labels=None if batch.labels is None else batch.labels[start:stop],
+            lists=None if batch.lists is None else batch.lists[start:stop],
         )
         for alert in updates.alerts:
-            self._add_alert(block, kept.item(alert.position), alert)
+            row = kept.item(alert.position)
+            block.events.append(
+                (N_TYPES * row + ALERT, self._episodes.departure(block, row, alert))
+            )
+        streams.past.follow_onsets(slots, t, stamps)
         for row in unused.tolist():
-            if start + row in rows.repeats:
-                block.counts["repeats"] += 1
-            else:
-                block.events.append((N_TYPES * row + ERROR, self._error(rows, start + row)))
+            block.events.append((N_TYPES * row + ERROR, self._error(rows, start + row)))
         block.events.sort(key=lambda event: event[0])
         if self._offline is not None:
             self._offline.add(block)
         return block
 
-    def gap(self, name: str, missed: int) -> Block:
-        block = self._without_observations([name], _NO_DECISIONS)
-        place = {"epoch": block.epochs.item(0), "t": self._streams.pool.count(name)}
-        block.events.append((GAP, {"type": "gap", "stream": name, **place, "missed": missed}))
+    def _error(self, rows: Rows, row: int) -> Record:
+        count = self._streams.count_error(rows.slots.item(row))
+        head = {"type": "error", "stream": rows.streams[row], "n": count, **rows.batch.place(row)}
+        content = rows.batch.content(row)
+        if rows.from_cells and row not in rows.reasons:
+            content = quote(self._model.observed.present(rows.encoded[row : row + 1])[0])
+        reason = rows.reason(row) or IMPOSSIBLE
+        return head | unpack(rows.stamps[row]) | {"input": content, "reason": reason}
+
+    def _marked(self, marker: Marker) -> Iterator[Block]:
+        for block in self._blocks_of(marker):
+            block.causes = np.full(len(block.t), marker.cause)
+            if marker.payload >= 0:
+                block.lists = np.full(len(block.t), marker.payload)
+            yield block
+
+    def _blocks_of(self, marker: Marker) -> Iterator[Block]:
+        name, streams = marker.stream, self._streams
+        if isinstance(marker, Waking):
+            yield from self.end_silence(name, marker.time, "readings have come again")
+            return
+        count = streams.pool.count(name)
+        if isinstance(marker, Commit):
+            if decisions := streams.pool.commit(name, count - 1 - marker.spared):
+                yield from self._in_pieces(name, _as_columns(decisions), None)
+            return
+        notice = self.without_observations([name])
+        slot, epoch = notice.slots.item(0), notice.epochs.item(0)
+        if isinstance(marker, Gap):
+            record = {"type": "gap", "stream": name, "epoch": epoch, "t": count}
+            if self._model.timing.every and marker.first is not None:
+                record["seq"] = marker.first  # One step may have several gaps.
+            notice.events.append((GAP, record | {"missed": marker.missed}))
+            yield notice
+            if marker.filled:
+                return
+        yield from self.close([name], ended=False)
+        if not count and isinstance(marker, Gap | Silence):  # Its record has used this epoch.
+            streams.next_epoch(notice.slots)
+        if isinstance(marker, Silence):
+            notice.events.append((ALERT, self._episodes.silence(marker, slot, epoch, count)))
+            yield notice
+
+    def _in_pieces(self, name: str, decisions: NDArray[Any], stamps: Stamps | None) -> list[Block]:
+        size = self.block_rows
+        pieces = [slice(start, start + size) for start in range(0, len(decisions), size)]
+        return [
+            self.without_observations(
+                [name], decisions[each], None if stamps is None else stamps[each]
+            )
+            for each in pieces
+        ]
+
+    def _finish(self, closed: list[tuple[str, Alert | None, NDArray[Any]]]) -> Block:
+        names, alerts, parts = zip(*closed, strict=True)
+        decisions = np.frombuffer(bytearray().join(part.tobytes() for part in parts), DECISION)
+        decisions["position"] = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        block = self.without_observations(list(names), decisions)
+        self._end_epochs(block, alerts)
         return block
 
-    def close(self, names: Iterable[str], ended: bool) -> Iterator[Block]:
-        """Commits the pending decisions of streams that are mid-sequence, and starts new epochs.
-
-        `names` is read lazily, and a block's streams need their slots only until it is yielded.
-        """
-        pool = self._streams.pool
-        closed: list[str] = []
-        alerts: list[Alert | None] = []
-        pending: list[tuple[Any, ...]] = []
-        for name in names:
-            if not self._streams.is_live(name, mid_sequence=True):
-                continue
-            self._streams.admit(name)
-            alerts.append(pool.closing_alert(name))
-            pending += [
-                (len(closed), d.t, d.confidence, d.state_index, d.certain, d.revises)
-                for d in pool.flush(name, ended)
-            ]
-            closed.append(name)
-            if self._offline is not None:
-                yield from self._close_offline(self._offline, closed.pop(), alerts.pop(), ended)
-            elif len(closed) + len(pending) >= self.block_rows:
-                yield self._finish(closed, alerts, np.array(pending, DECISION))
-                closed, alerts, pending = [], [], []
-        if closed:
-            yield self._finish(closed, alerts, np.array(pending, DECISION))
-
-    def _close_offline(
-        self, sequences: Sequences, name: str, alert: Alert | None, ended: bool
-    ) -> Iterator[Block]:
-        decisions, stamps = sequences.decide(self._streams.pool.slot(name), ended)
-        while len(decisions) > (size := self.block_rows):
-            yield self._without_observations([name], decisions[:size], stamps[:size])
-            decisions, stamps = decisions[size:], stamps[size:]
-        yield self._finish([name], [alert], decisions, stamps)
-
-    def _finish(
-        self,
-        names: list[str],
-        alerts: list[Alert | None],
-        decisions: NDArray[Any],
-        stamps: Stamps | None = None,
-    ) -> Block:
-        block = self._without_observations(names, decisions, stamps)
+    def _end_epochs(self, block: Block, alerts: Iterable[Alert | None]) -> None:
         for row, alert in enumerate(alerts):
             if alert is not None:
-                self._add_alert(block, row, alert)
+                record = self._episodes.departure(block, row, alert)
+                block.events.append((N_TYPES * row + ALERT, record))
         self._streams.next_epoch(block.slots)
-        return block
 
-    def _without_observations(
-        self, names: list[str], decisions: NDArray[Any], stamps: Stamps | None = None
-    ) -> Block:
-        streams, count = self._streams, len(names)
-        slots = streams.touch(names)
-        assert slots is not None
-        t, unstamped = np.full(count, -1), np.zeros((count, 0), np.int64)
-        return Block(
-            names,
-            slots,
-            streams.epochs[slots],
-            t,
-            self._missing.repeat(count, axis=0),
-            np.full((count, self._n_states), np.nan),
-            np.full(count, np.nan),
-            unstamped,
-            0,
-            decisions,
-            streams.follow(slots, t, unstamped, decisions) if stamps is None else stamps,
-            streams.changes(slots, decisions),
-        )
 
-    def _add_alert(self, block: Block, row: int, alert: Alert) -> None:
-        stamp, slot = unpack(block.stamps[row]), block.slots.item(row)
-        record = alert_record(block.streams[row], block.epochs.item(row), stamp, alert)
-        block.events.append((N_TYPES * row + ALERT, record))
-        if alert.type == "alert":
-            self._streams.alerts[slot] = record
-        else:
-            self._streams.alerts.pop(slot, None)
-
-    def _error(self, rows: CheckedBatch, row: int) -> Record:
-        errors, slot, batch = self._streams.errors, rows.slots[row], rows.batch
-        errors[slot] += 1
-        record: Record = {"type": "error", "stream": rows.streams[row], "n": errors.item(slot)}
-        if batch.file is not None:
-            record["file"] = quote(batch.file, MAX_REASON)
-        if batch.lines is not None:
-            record["line"] = int(batch.lines[row])
-        reason = rows.reason(row) or IMPOSSIBLE
-        return record | unpack(rows.stamps[row]) | {"input": batch.content(row), "reason": reason}
+def _as_columns(decisions: list[Decision]) -> NDArray[Any]:
+    rows = ((0, d.t, d.confidence, d.state_index, d.certain, d.revises) for d in decisions)
+    return np.fromiter(rows, DECISION, len(decisions))
 
 
 def _spread(column: NDArray[Any], rows: NDArray[np.intp], count: int, rest: float) -> NDArray[Any]:

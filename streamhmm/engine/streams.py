@@ -1,68 +1,80 @@
 """Every stream's state: in arrays while it is in memory, and as bytes when it leaves."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import SnapshotError
+from streamhmm.base.names import plain_name
 from streamhmm.decoding import DecoderPool
-from streamhmm.engine.batch import Refusal
-from streamhmm.engine.block import Record, alert_record
-from streamhmm.engine.carrying import carry_stamps, mark_changes
+from streamhmm.engine.archive import Archive, Deadlines
+from streamhmm.engine.batch import NoRoom
+from streamhmm.engine.block import Record, alert_record, identified
+from streamhmm.engine.carrying import mark_changes
 from streamhmm.engine.checked import is_one_stream, slots_of
+from streamhmm.engine.clocks import Clocks, microseconds
 from streamhmm.engine.limits import SEQ_WINDOW
-from streamhmm.engine.numbering import Numbering
 from streamhmm.engine.options import DEFAULT_STREAM, Options
+from streamhmm.engine.past_stamps import PastStamps
 from streamhmm.engine.saved import SavedStream
-from streamhmm.engine.stamps import Stamps, widened
+from streamhmm.engine.senders import Senders
 from streamhmm.model import HMM
 
 #: A name, its places in two dictionaries and a set, and its counters.
 _BOOKKEEPING_BYTES = 300
-
-
-class Archive(Protocol):
-    """Where the caller keeps the streams that it evicts."""
-
-    def load(self, name: str, /) -> bytes | None: ...
-
-    def names(self) -> Iterable[str]: ...
+#: A message that waits for an earlier number.
+_HELD_BYTES = 400
+_NOTHING = SavedStream()
 
 
 class StreamTable:
     """The arrays are indexed by the slot that the pool gives each stream."""
 
-    def __init__(self, pool: DecoderPool, options: Options, archive: Archive | None) -> None:
+    def __init__(self, model: HMM, options: Options, archive: Archive | None) -> None:
         #: Streams that are not forgotten, in memory or not. Set it when the archive holds some.
         self.count = 0
         #: Rises with every batch.
         self.clock = 0
-        self.limit = options.max_streams
+        self.limit, self._options = options.max_streams, options
         self._archive = archive
         self._slots: dict[str, int] = {}
         #: Streams in memory without a slot: forgotten, or waiting out a model change.
         self._parked: dict[str, bytes] = {}
         self._dirty: set[str] = set()
-        self.use_pool(pool, options)
+        self.deadlines = Deadlines(self._slots, self._parked, archive)
+        self.use_pool(make_pool(model, options), options)
 
     def use_pool(self, pool: DecoderPool, options: Options) -> None:
         """Every stream must be between sequences."""
         for name in list(self._slots):
             self.park(name)
-        self.pool = pool
-        self._offline = options.offline
+        self.pool, self._offline = pool, options.offline
+        width = max(pool.model.observed.width, 1)
+        self.senders = Senders(Clocks(pool.model.timing, options.max_delay, width))
         self.epochs: Integers = np.zeros(0, np.int64)
-        self.errors, self._last_states, self._last_fed = self.epochs, self.epochs, self.epochs
-        self._numberings: defaultdict[int, Numbering] = defaultdict(Numbering)
+        self._errors, self._last_states, self._last_fed = self.epochs, self.epochs, self.epochs
         #: The record that opened each episode that has not ended.
-        self.alerts: dict[int, Record] = {}
-        #: For each stream, the stamps of its undecided observations, at `t` modulo the length.
-        self._rings: Stamps = np.zeros((0, 1 if options.offline else options.lag + 1, 0), np.int64)
+        self._alerts: dict[int, Record] = {}
+        self.past = PastStamps(pool)
+
+    def adopt(self, options: Options, at: float | None) -> None:
+        """Takes the options that leave decoding alone. A stream never `seen` was seen `at`."""
+        old, self._options, self.limit = self._options, options, options.max_streams
+        if (old.reorder, old.expire) == (options.reorder, options.expire):
+            return
+        stored = self.names() if old.expire != options.expire else self.deadlines.names()
+        for name in {*self._slots, *stored}:
+            saved = self._save(name) if name in self._slots else self._saved(name)
+            if not saved.forgotten:
+                if options.expire is not None and saved.seen is None:
+                    saved.seen = at
+                self._keep(name, saved)
 
     def __contains__(self, name: object) -> bool:
         return name in self._slots or name in self._parked
@@ -80,8 +92,9 @@ class StreamTable:
     @property
     def bytes_per_stream(self) -> int:
         """About what a stream in memory takes once it has run for a while."""
-        stamps = 8 * self._rings.shape[1] * self._rings.shape[2]
-        digests = 5 * SEQ_WINDOW if self._numberings else 0
+        stamps = self.past.bytes_per_stream
+        digests = 5 * SEQ_WINDOW if self.senders.numberings else 0
+        digests += _HELD_BYTES * self.senders.held // max(len(self._slots), 1)
         return int(self.pool.bytes_per_stream + stamps + digests + _BOOKKEEPING_BYTES)
 
     # Saving and evicting
@@ -91,23 +104,26 @@ class StreamTable:
 
     def open_alert(self, name: str) -> Record | None:
         if name in self._slots:
-            return self.alerts.get(self._slots[name])
-        return self._saved(name).alert
+            return self._alerts.get(self._slots[name])
+        alert = self._saved(name).alert
+        return alert and identified(alert)
 
     def deadline(self, name: str) -> float | None:
         """When a tick would next do something to the stream. Keep it beside the export."""
-        return None
+        if name in self._slots:
+            deadline = self._deadlines_at(np.array([self._slots[name]])).item()
+        else:
+            deadline = self._deadline_of(self._saved(name))
+        return deadline if deadline < math.inf else None
 
     def restore(self, name: str, data: bytes) -> None:
-        saved = SavedStream.from_bytes(data)
-        was_live = self.is_live(name)
-        if saved.decoder:
-            self._open(name, saved)
-        else:
-            self.evict(name)
-            self._parked[name] = data
+        saved, was_live = SavedStream.from_bytes(data), self.is_live(name)
+        self._keep(name, saved)
         self.count += (not saved.forgotten) - was_live
-        self._dirty.add(name)
+
+    def rescan(self) -> None:
+        """For when the archive's contents have changed other than by saving this table."""
+        self.deadlines.rescan()
 
     def dirty(self) -> list[str]:
         return list(self._dirty)
@@ -131,6 +147,7 @@ class StreamTable:
         self._release(name)
         self._parked.pop(name, None)
         self._dirty.discard(name)
+        self.deadlines.left(name)
 
     def park(self, name: str, forget: bool = False) -> None:
         """Frees the slot of a stream that is between sequences."""
@@ -139,8 +156,7 @@ class StreamTable:
             saved = SavedStream(saved.epoch, saved.errors, forgotten=True)
             self.count -= 1
             self._dirty.add(name)
-        self._release(name)
-        self._parked[name] = saved.to_bytes()
+        self._park(name, saved)
 
     # For the engine
 
@@ -154,13 +170,18 @@ class StreamTable:
         self._dirty.update(names[:1] if is_one_stream(names) else names)
         return slots
 
+    def spelling(self, name: str) -> str:
+        """Names that look alike are one stream, but one that is already kept stays as it is."""
+        plain = plain_name(name)
+        return name if plain == name or name in self or self._stored(name) else plain
+
     def admit(self, name: str) -> None:
         """Gives a stream a slot, from wherever its state is."""
         if name in self._slots:
             return
         saved = self._saved(name)
         if saved.forgotten and self.count >= self.limit and name != DEFAULT_STREAM:
-            raise Refusal(
+            raise NoRoom(
                 f"no room for the stream {name!r}: the limit is {self.limit:,} streams; "
                 "forget some, or raise the limit"
             )
@@ -169,22 +190,43 @@ class StreamTable:
 
     def is_live(self, name: str, mid_sequence: bool = False) -> bool:
         if name in self._slots:
-            return not mid_sequence or self.pool.count(name) > 0
+            pending = self.senders.is_pending(self._slots[name])
+            return not mid_sequence or pending or self.pool.count(name) > 0
         saved = self._saved(name)
-        return bool(saved.decoder) if mid_sequence else not saved.forgotten
+        return saved.mid_sequence if mid_sequence else not saved.forgotten
 
-    def numberings(self, slots: Integers) -> list[Numbering]:
-        return list(map(self._numberings.__getitem__, slots.tolist()))
+    def holds_input(self, name: str) -> bool:
+        """Whether the stream has messages or readings that are not decoded yet."""
+        if name in self._slots:
+            return self.senders.is_pending(self._slots[name])
+        return msgspec.structs.replace(self._saved(name), decoder=b"").mid_sequence
 
-    def follow(
-        self, slots: Integers, ts: Integers, stamps: Stamps, decisions: NDArray[Any]
-    ) -> Stamps:
-        """Remembers these rows' stamps, and returns those of the decisions."""
-        self._widen(stamps.shape[1])
-        carried = np.empty((len(decisions), self._rings.shape[2]), np.int64)
-        if carried.shape[1]:
-            carry_stamps(slots, ts, stamps, decisions, self._rings, carried)
-        return carried
+    def earliest_deadline(self) -> float:
+        self._refresh_deadlines()
+        return self.deadlines.earliest()
+
+    def due(self, at: float, most: int) -> list[str]:
+        """Those whose deadlines have come, in the same order whichever are in memory."""
+        self._refresh_deadlines()
+        return self.deadlines.due(at, most)
+
+    def expired(self, names: list[str], at: float) -> list[bool]:
+        """Of admitted streams."""
+        slots = slots_of(self._slots, names)
+        assert slots is not None
+        return list(self.senders.seen(slots) + self._expiry <= at)
+
+    def count_error(self, slot: int) -> int:
+        self._errors[slot] += 1
+        return int(self._errors.item(slot))
+
+    def open_episode(self, slot: int, record: Record) -> Record:
+        record = self._alerts[slot] = identified(record)
+        return record
+
+    def end_episode(self, slot: int) -> Record:
+        """The record that opened it."""
+        return self._alerts.pop(slot)
 
     def changes(self, slots: Integers, decisions: NDArray[Any]) -> NDArray[np.bool_]:
         changes = np.empty(len(decisions), np.bool_)
@@ -194,6 +236,41 @@ class StreamTable:
     def next_epoch(self, slots: Integers) -> None:
         self.epochs[slots] += 1
         self._last_states[slots] = -1
+
+    @property
+    def _expiry(self) -> float:
+        return math.inf if self._options.expire is None else self._options.expire
+
+    def _soonest(self, waiting_since: Any, due: Any, seen: Any) -> Any:
+        waited = np.where(waiting_since < math.inf, waiting_since + self._options.reorder, due)
+        return np.minimum(waited, seen + self._expiry)
+
+    def _deadlines_at(self, slots: Integers) -> Any:
+        senders = self.senders
+        due = senders.clocks.deadlines(slots)
+        return self._soonest(senders.waiting_since(slots), due, senders.seen(slots))
+
+    def _deadline_of(self, saved: SavedStream) -> float:
+        since = math.inf if saved.numbering is None else saved.numbering.waiting_since
+        due, seen = (math.inf if time is None else time for time in (saved.due, saved.seen))
+        return float(self._soonest(since, due, seen))
+
+    def _refresh_deadlines(self) -> None:
+        if self.deadlines.as_of != self.clock:
+            slots = np.flatnonzero(self._last_fed > self.deadlines.as_of)
+            self.deadlines.update(slots, self._deadlines_at(slots), self.clock)
+
+    def _keep(self, name: str, saved: SavedStream) -> None:
+        if saved.mid_sequence:
+            self._open(name, saved)
+        else:
+            self._park(name, saved)
+        self._dirty.add(name)
+
+    def _park(self, name: str, saved: SavedStream) -> None:
+        self._release(name)
+        self._parked[name] = saved.to_bytes()
+        self.deadlines.parked(name, self._deadline_of(saved))
 
     def _stored(self, name: str) -> bytes | None:
         if name in self._parked or self._archive is None:
@@ -207,74 +284,66 @@ class StreamTable:
 
     def _release(self, name: str) -> None:
         if name in self._slots:
-            self._numberings.pop(slot := self._slots.pop(name), None)
-            self.alerts.pop(slot, None)
+            self.senders.open(slot := self._slots.pop(name), _NOTHING)
+            self._alerts.pop(slot, None)
+            self._last_fed[slot] = 0
+            self.deadlines.freed(slot)
             self.pool.forget(name)
 
     def _save(self, name: str) -> SavedStream:
         slot = self._slots[name]
-        numbering = self._numberings.get(slot)
-        saved = SavedStream(
-            epoch=self.epochs.item(slot),
-            errors=self.errors.item(slot),
-            last_state=self._last_states.item(slot),
-            numbering=numbering if numbering != Numbering() else None,
-            alert=self.alerts.get(slot),
-        )
+        saved = SavedStream(self.epochs.item(slot), self._errors.item(slot))
+        saved.last_state, saved.alert = self._last_states.item(slot), self._alerts.get(slot)
+        self.senders.save(slot, saved)
         if count := self.pool.count(name):
             if self._offline:
                 raise SnapshotError("a sequence that is decoded offline cannot be saved")
             saved.decoder = self.pool.snapshot(name)
-            if self._rings.shape[2]:
-                stamps = self._rings[slot].take(self._pending(count), axis=0, mode="wrap")
-                # Without the padding that other streams' longer times brought.
-                used = stamps.any(axis=0).tobytes().rstrip(b"\0")
-                saved.stamps, saved.stamp_words = stamps[:, : len(used)].tobytes(), len(used)
+            self.past.save(slot, count, saved)
         return saved
 
     def _open(self, name: str, saved: SavedStream) -> None:
+        self.senders.clocks.check(saved.clock)
         if saved.decoder:
             self.pool.restore(name, saved.decoder)
+        else:
+            self._release(name)
         slot = self._slots[name] = self.pool.slot(name)
         self._parked.pop(name, None)
         if slot >= len(self.epochs):
             self._grow(slot // 2 + 16)
-        self.epochs[slot], self.errors[slot] = saved.epoch, saved.errors
+        self.clock += 1
+        self.epochs[slot], self._errors[slot] = saved.epoch, saved.errors
         self._last_states[slot], self._last_fed[slot] = saved.last_state, self.clock
-        self._numberings.pop(slot, None)
-        if saved.numbering is not None:
-            self._numberings[slot] = saved.numbering
-        self.alerts.pop(slot, None)
-        if saved.decoder and (episode := self.pool.closing_alert(name)):
+        self.senders.open(slot, saved)
+        self.deadlines.opened(name)
+        self._alerts.pop(slot, None)
+        if saved.alert is not None:
+            self.open_episode(slot, saved.alert)
+        elif saved.decoder and (episode := self.pool.closing_alert(name)):
             # Only a format 1 store kept the record. Its exports have the episode alone.
-            self.alerts[slot] = saved.alert or alert_record(name, saved.epoch, {}, episode) | {
-                "type": "alert",
-                "reason": "the alert was already open when the stream was saved",
-            }
-        self._widen(saved.stamp_words)
-        self._rings[slot] = 0
-        if saved.stamps:
-            stamps = np.frombuffer(saved.stamps, np.int64).reshape(-1, saved.stamp_words)
-            places = self._pending(self.pool.count(name))[: len(stamps)] % self._rings.shape[1]
-            self._rings[slot, places, : saved.stamp_words] = stamps[: len(places)]
-
-    def _pending(self, count: int) -> Integers:
-        """Each `t` that may still await its decision."""
-        return np.arange(max(0, count + 1 - self._rings.shape[1]), count)
-
-    def _widen(self, words: int) -> None:
-        if words > self._rings.shape[2]:
-            self._rings = widened(self._rings, words)
+            reason = "the alert was already open when the stream was saved"
+            record = alert_record(name, saved.epoch, {}, episode, "departure")
+            self.open_episode(slot, record | {"type": "alert", "reason": reason})
+        self.past.open(slot, self.pool.count(name), saved)
 
     def _grow(self, more: int) -> None:
-        self.epochs, self.errors, self._last_states, self._last_fed = (
+        self.epochs, self._errors, self._last_states, self._last_fed = (
             np.pad(column, (0, more))
-            for column in (self.epochs, self.errors, self._last_states, self._last_fed)
+            for column in (self.epochs, self._errors, self._last_states, self._last_fed)
         )
-        self._rings = np.pad(self._rings, [(0, more), (0, 0), (0, 0)])
+        self.past.grow(more)
 
 
 def make_pool(model: HMM, options: Options) -> DecoderPool:
     if options.offline:  # The pool then gives only the posteriors and alerts.
         return DecoderPool(model, lag=0, alerts=options.alerts)
-    return DecoderPool(model, **options.for_decoder)
+    return DecoderPool(model, **options.for_decoder | {"lag": lag_of(model, options)})
+
+
+def lag_of(model: HMM, options: Options) -> int:
+    """Where steps lie evenly in time, a limit on the delay is a limit on the lag."""
+    every, delay = microseconds(model.timing.every), microseconds(options.max_delay)
+    if options.max_delay is None or (delay and not every):
+        return options.lag
+    return min(options.lag, delay // every) if delay else 0

@@ -1,11 +1,14 @@
 """Driving an engine from tests."""
 
 import json
+import math
+from collections import Counter
 
 import numpy as np
 
 from streamhmm import HMM, Categorical
 from streamhmm.engine import Engine, Options
+from streamhmm.engine.events import Message
 
 
 def model_m(symbols=("a", "b")):
@@ -33,6 +36,45 @@ def send(engine, *messages, stream=None):
     return parse(engine.feed_payloads(list(map(payload, messages)), streams))
 
 
+def deliver(engine, at, *messages, stream=None, feature=None):
+    """As a daemon would, with a time of arrival."""
+    arrived = [Message(at, stream, payload(each), feature) for each in messages]
+    return parse(engine.feed(engine.parser.messages(arrived)))
+
+
+def counted(outputs):
+    total = Counter()
+    for records in outputs:
+        total.update(records.counts)
+    return total
+
+
+def disturbed(model, options, events, rng=None):
+    """The outputs of messages and ticks, a flush, and the streams as saved before that flush.
+
+    With `rng`, in random batches, with evictions and with restarts from the saved streams.
+    """
+    shelf, outputs, waiting = Shelf(), [], []
+    engine = Engine(model, options, shelf)
+    for event in [*events, None]:
+        if not isinstance(event, Message) or (rng and rng.random() < 0.2):
+            outputs += engine.feed(engine.parser.messages(waiting))
+            waiting = []
+            if rng and rng.random() < 0.4:
+                shelf.evict(engine, keep=rng.randrange(3))
+            if rng and rng.random() < 0.1:
+                shelf.save(engine)
+                count, engine = engine.streams.count, Engine(model, options, shelf)
+                engine.streams.count = count
+        if isinstance(event, Message):
+            waiting.append(event)
+        elif event is not None:
+            outputs += engine.tick(event.at)
+            assert (engine.next_deadline() or math.inf) > event.at
+    shelf.save(engine)
+    return [*outputs, *engine.flush()], dict(shelf)
+
+
 def decode(model, messages, **options):
     """Every record of these messages and of the flush after them."""
     engine = Engine(model, Options(**options))
@@ -47,14 +89,21 @@ def pick(records, kind, *fields):
 class Shelf(dict):
     """An archive in a dictionary."""
 
+    def __init__(self):
+        self.due = {}
+
     def load(self, name):
         return self.get(name)
 
     def names(self):
         return list(self)
 
+    def deadlines(self):
+        return sorted(((n, at) for n, at in self.due.items() if at), key=lambda each: each[::-1])
+
     def save(self, engine):
         dirty = engine.streams.dirty()
+        self.due.update((name, engine.streams.deadline(name)) for name in dirty)
         self.update((name, engine.streams.export(name)) for name in dirty)
         engine.streams.mark_clean(dirty)
 
