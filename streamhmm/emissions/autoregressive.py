@@ -29,9 +29,16 @@ from streamhmm.emissions.estimator import MOST_PASSES, Estimator, Outline
 from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, read_features
 from streamhmm.emissions.free import Free, between, joined
-from streamhmm.emissions.gaussian import GAUSSIAN, Gaussian, read_gaussians, spreads_of
-from streamhmm.emissions.moments import Moments, incomplete_rows, measure
+from streamhmm.emissions.gaussian import GAUSSIAN, Gaussian, read_gaussians
+from streamhmm.emissions.moments import Moments, bounded
 from streamhmm.emissions.parameters import distinct_names, float_array, read_only, require
+from streamhmm.emissions.regression import (
+    best_slopes,
+    joint_covariances,
+    joint_means,
+    joint_moments,
+    unexplained,
+)
 from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source
 from streamhmm.emissions.rules import Rules, Smoothing, whole_number
 from streamhmm.emissions.vectors import READINGS, Density, Marginals, too_large
@@ -40,8 +47,6 @@ from streamhmm.kernels.regression import linear_gaussian, run_recursion
 
 MAX_ORDER = 256
 _MOST_REGRESSORS = 1024
-#: A direction in which the regressors vary less than this, against the most, gets no slope.
-_LEAST_EIGENVALUE_SHARE = 1e-13
 
 
 class Autoregressive(ColumnEmission):
@@ -298,50 +303,28 @@ class AutoregressiveEstimator(Estimator[Autoregressive]):
         return _regression(template, noise, template.slopes)
 
     def gather(self, emission: Autoregressive, encoded: Encoded, weights: Floats) -> Moments:
-        values, emitted = emission.with_regressors(encoded).copy(), emission.emitted
-        is_partial = False
-        for alike, present in incomplete_rows(values):
-            if present[emitted:].all() and present[:emitted].any():
-                is_partial = True
-            else:
-                values[alike] = np.nan
-        # Moments keep their precision about any point near the data.
-        near = np.nan_to_num(
-            np.fmax.reduce(values[:: len(values) // 16 + 1, emitted:], initial=np.nan)
-        )
-        centres, covariances = _joint(emission, np.tile(near, (emission.n_states, 1)), is_partial)
+        values = emission.with_regressors(encoded)
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = measure(centres, covariances, values, weights)
-        if not (np.abs(moments.scatter) < 1e300).all():
-            raise ModelError("the readings are too large to train on; rescale them")
-        return moments
+            return bounded(joint_moments(emission.noise, emission.slopes, values, weights))
 
     def estimate(self, emission: Autoregressive, tally: Moments, rules: Rules) -> Autoregressive:
-        slopes, emitted = emission.slopes, emission.emitted
+        slopes = emission.slopes
         if "means" not in rules.frozen:
-            among = tally.scatter[:, emitted:, emitted:]
-            lacking = tally.scatter[:, :emitted, emitted:] - slopes @ among
-            spreads = np.sqrt(np.maximum(np.diagonal(among, axis1=1, axis2=2), 0.0))
-            sizes = np.abs(tally.means[:, emitted:]) * np.sqrt(tally.counts[:, None])
-            varies = (spreads > 1e-11 * sizes) & (tally.counts[:, None] > rules.least_count)
-            units = np.where(varies, spreads, np.inf)[:, None]
-            inverse = np.linalg.pinv(
-                among / units / units.swapaxes(1, 2), _LEAST_EIGENVALUE_SHARE, hermitian=True
-            )
-            slopes = slopes + (lacking / units) @ inverse / units
-        left = _unexplained(emission, slopes, tally)
+            slopes = best_slopes(slopes, tally, rules.least_count)
+        left = unexplained(emission.noise, slopes, tally)
         noise = GAUSSIAN.estimate(emission.noise, left, _own(emission, rules))
         return _regression(emission, noise, slopes)
 
     def pseudo_counts(self, emission: Autoregressive) -> Moments:
         """Of readings about each state's level, with inputs about 0."""
-        inputs = np.zeros((emission.n_states, len(emission.inputs)))
-        near = np.hstack([inputs, np.tile(emission.levels, emission.order)])
-        centres, covariances = _joint(emission, near, False)
-        return Moments(np.ones(len(near)), np.ones_like(centres), centres, covariances)
+        noise, slopes, inputs = emission.noise, emission.slopes, ((0, 0), (len(emission.inputs), 0))
+        means = joint_means(noise, slopes, np.pad(np.tile(emission.levels, emission.order), inputs))
+        spreads = np.pad(np.tile(noise.variances, emission.order), inputs, constant_values=1.0)
+        ones = np.ones_like(means)
+        return Moments(ones[:, 0], ones, means, joint_covariances(noise, slopes, spreads))
 
     def log_likelihood(self, emission: Autoregressive, tally: Moments) -> float:
-        left = _unexplained(emission, emission.slopes, tally)
+        left = unexplained(emission.noise, emission.slopes, tally)
         return GAUSSIAN.log_likelihood(emission.noise, left)
 
     def centres(self, emission: Autoregressive) -> Floats:
@@ -404,40 +387,6 @@ def _regression(like: Autoregressive, noise: Gaussian, slopes: Floats) -> Autore
         inputs=like.inputs,
         features=noise.features,
     )
-
-
-def _joint(emission: Autoregressive, near: Floats, balanced: bool) -> tuple[Floats, Floats]:
-    """The means and covariances of readings and regressors, if these vary about `near`.
-
-    How much they vary does not change what a missing reading is expected to be, but working that
-    out is precise only if they are `balanced`: none adds more to a reading than its noise does.
-    """
-    slopes, emitted = emission.slopes, emission.emitted
-    spreads = np.hstack(
-        [np.ones_like(near[:, : len(emission.inputs)]), np.tile(emission.variances, emission.order)]
-    )
-    if balanced:
-        spreads = 1 / np.maximum(
-            (slopes**2 / emission.variances[:, :, None]).max(axis=1), 1 / spreads
-        )
-    loadings = np.concatenate([slopes, np.tile(np.eye(near.shape[1]), (len(near), 1, 1))], axis=1)
-    covariances = (loadings * spreads[:, None]) @ loadings.swapaxes(1, 2)
-    noise = spreads_of(emission.noise)
-    covariances[:, :emitted, :emitted] += (
-        noise if noise.ndim == 3 else noise[:, None] * np.eye(emitted)
-    )
-    return np.hstack([emission.means + (slopes @ near[:, :, None])[:, :, 0], near]), covariances
-
-
-def _unexplained(emission: Autoregressive, slopes: Floats, tally: Moments) -> Moments:
-    """The moments of the readings less what `slopes` make of their regressors."""
-    emitted = emission.emitted
-    mapping = np.concatenate([np.tile(np.eye(emitted), (len(slopes), 1, 1)), -slopes], axis=2)
-    scatter = mapping @ tally.scatter @ mapping.swapaxes(1, 2)
-    if emission.covariances is None:
-        scatter = np.diagonal(scatter, axis1=1, axis2=2)
-    means = (mapping @ tally.means[:, :, None])[:, :, 0]
-    return Moments(tally.counts, tally.weights[:, :emitted], means, scatter)
 
 
 Autoregressive.estimator = AutoregressiveEstimator()

@@ -20,7 +20,7 @@ from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, lone_or_list, read_features, read_width
 from streamhmm.emissions.free import Free, between, joined
 from streamhmm.emissions.free import spreads as free_spreads
-from streamhmm.emissions.moments import Moments, incomplete_rows, measure, ratio
+from streamhmm.emissions.moments import Moments, bounded, incomplete_rows, measure, ratio
 from streamhmm.emissions.parameters import by_state, float_array, read_only, require
 from streamhmm.emissions.registry import built_in_class
 from streamhmm.emissions.rivals import Rivals
@@ -310,10 +310,7 @@ class GaussianEstimator(Estimator[Gaussian]):
 
     def gather(self, emission: Gaussian, encoded: Encoded, weights: Floats) -> Moments:
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = measure(emission.means, emission.covariances, encoded, weights)
-        if not (np.abs(moments.scatter) < 1e300).all():
-            raise ModelError("the readings are too large to train on; rescale them")
-        return moments
+            return bounded(measure(emission.means, emission.covariances, encoded, weights))
 
     def estimate(self, emission: Gaussian, tally: Moments, rules: Rules) -> Gaussian:
         visited = tally.weights > rules.least_count

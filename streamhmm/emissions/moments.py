@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.errors import ModelError
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.statistics import add_moments, add_wide_moments
 
@@ -59,6 +60,12 @@ class Moments:
         return self.scatter + self.products(self.means - centres, self.weights)
 
 
+def bounded(moments: Moments) -> Moments:
+    if not (np.abs(moments.scatter) < 1e300).all():
+        raise ModelError("the readings are too large to train on; rescale them")
+    return moments
+
+
 def ratio(numerators: Floats, denominators: Floats) -> Floats:
     """Zero where there is nothing to divide by."""
     return numerators / np.where(denominators > 0, denominators, np.inf)
@@ -105,13 +112,13 @@ def measure(
 ) -> Moments:
     """The moments of `values` in each state, with what is missing filled in as EM expects it."""
     if covariances is None:
-        return _present(values, weights, centres, crossed=False)
+        return measure_present(values, weights, centres, crossed=False)
     partial = [alike for alike, present in incomplete_rows(values) if present.any()]
     completed = [_completed(centres, covariances, values[rows], weights[rows]) for rows in partial]
     if partial:
         values = values.copy()
         values[np.concatenate(partial)] = np.nan
-    return sum(completed, _present(values, weights, centres, crossed=True))
+    return sum(completed, measure_present(values, weights, centres, crossed=True))
 
 
 def incomplete_rows(values: Floats) -> Iterator[tuple[Integers, NDArray[np.bool_]]]:
@@ -125,7 +132,8 @@ def incomplete_rows(values: Floats) -> Iterator[tuple[Integers, NDArray[np.bool_
             yield alike, ~missing[alike[0]]
 
 
-def _present(values: Floats, weights: Floats, centres: Floats, crossed: bool) -> Moments:
+def measure_present(values: Floats, weights: Floats, centres: Floats, crossed: bool) -> Moments:
+    """Of the values that are there. If `crossed`, a step must have all or none."""
     width = values.shape[1]
     pairs = feature_pairs(width, crossed)
     counts, linear, products = feature_sums(values, weights, centres, pairs)
@@ -142,7 +150,7 @@ def _present(values: Floats, weights: Floats, centres: Floats, crossed: bool) ->
 def _completed(centres: Floats, covariances: Floats, values: Floats, weights: Floats) -> Moments:
     """For steps that all lack the same features, which are regressed on the others."""
     present = ~np.isnan(values[0])
-    seen = _present(
+    seen = measure_present(
         np.ascontiguousarray(values[:, present]), weights, centres[:, present], crossed=True
     )
     with_present = covariances[:, present]

@@ -21,6 +21,7 @@ from streamhmm.kernels.lanes import (
     minimum,
     splat,
     store,
+    where_above,
     width,
 )
 from streamhmm.kernels.views import floats
@@ -138,7 +139,7 @@ def features_row(
             elif family == VON_MISES:
                 logs = _von_mises(a, b, c, d, u, v)
             else:
-                logs = b if x else a
+                logs = where_above(splat(layout, x), 0.5, b, a)
             store(out, start + first, load(layout, out, start + first) + maximum(logs, -np.inf))
 
 
