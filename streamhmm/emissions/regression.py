@@ -49,7 +49,7 @@ def joint_covariances(noise: Gaussian, slopes: Floats, variances: Floats) -> Flo
     covariances = (loadings * variances[:, None]) @ loadings.swapaxes(1, 2)
     own, width = spreads_of(noise), noise.width
     covariances[:, :width, :width] += own if own.ndim == 3 else own[:, None] * np.eye(width)
-    return covariances
+    return np.asarray(covariances)
 
 
 def best_slopes(slopes: Floats, moments: Moments, least_count: float) -> Floats:

@@ -90,7 +90,7 @@ def _log_peak(concentration: Floats) -> Floats:
     small, large = np.minimum(concentration, _LARGE), np.maximum(concentration, _LARGE)
     series: Floats = np.log(large / math.tau) / 2 - np.log(np.polyval(_BESSEL_SERIES, 1 / large))
     direct: Floats = small - np.log(math.tau * np.i0(small))
-    return np.where(concentration < _LARGE, direct, series)
+    return np.asarray(np.where(concentration < _LARGE, direct, series), np.float64)
 
 
 def _length(concentration: Floats) -> Floats:

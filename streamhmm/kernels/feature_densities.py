@@ -112,35 +112,43 @@ def _for_all_states(family: int, x: float) -> tuple[float, float]:
 
 
 @inline
+def _feature(
+    layout: Layout, family: int, packed: Floats, at: int, x: float, u: float, v: float
+) -> Lanes:
+    lanes = width(layout)
+    a, b = load(layout, packed, at), load(layout, packed, at + lanes)
+    c, d = load(layout, packed, at + 2 * lanes), load(layout, packed, at + 3 * lanes)
+    if family == STUDENT_T:
+        return _student_t(a, b, c, d, x, u, v)
+    if family == GAMMA:
+        return maximum(_gamma(a, b, c, d, x), -np.inf)  # Overflow can give inf - inf.
+    if family == LOG_NORMAL:
+        return _log_normal(a, b, c, u)
+    if family == NEGATIVE_BINOMIAL:
+        return minimum(_negative_binomial(layout, a, b, c, d, x) - u, 0.0)
+    if family == VON_MISES:
+        return _von_mises(a, b, c, d, u, v)
+    return where_above(splat(layout, x), 0.5, b, a)
+
+
+@inline
 def features_row(
     layout: Layout, family: int, packed: Floats, n: int, row: Floats, out: Floats, start: int
 ) -> None:
-    """One row's log-likelihoods, from `out[start]` on."""
-    lanes = width(layout)
-    for first in range(0, n, lanes):
-        store(out, start + first, splat(layout, 0.0))
+    """One row's log-likelihoods, from `out[start]` on. The first vector is summed in a register."""
+    lanes, leading = width(layout), splat(layout, 0.0)
+    for first in range(lanes, n, lanes):
+        store(out, start + first, leading)
     for feature in range(len(row)):
         x = row[feature]
-        if x != x:
-            continue
-        u, v = _for_all_states(family, x)
-        for first in range(0, n, lanes):
-            at = TERMS * (first * len(row) + feature * lanes)
-            a, b = load(layout, packed, at), load(layout, packed, at + lanes)
-            c, d = load(layout, packed, at + 2 * lanes), load(layout, packed, at + 3 * lanes)
-            if family == STUDENT_T:
-                logs = _student_t(a, b, c, d, x, u, v)
-            elif family == GAMMA:
-                logs = _gamma(a, b, c, d, x)
-            elif family == LOG_NORMAL:
-                logs = _log_normal(a, b, c, u)
-            elif family == NEGATIVE_BINOMIAL:
-                logs = minimum(_negative_binomial(layout, a, b, c, d, x) - u, 0.0)
-            elif family == VON_MISES:
-                logs = _von_mises(a, b, c, d, u, v)
-            else:
-                logs = where_above(splat(layout, x), 0.5, b, a)
-            store(out, start + first, load(layout, out, start + first) + maximum(logs, -np.inf))
+        if x == x:
+            u, v = _for_all_states(family, x)
+            leading = leading + _feature(layout, family, packed, TERMS * feature * lanes, x, u, v)
+            for first in range(lanes, n, lanes):
+                at = TERMS * (first * len(row) + feature * lanes)
+                logs = _feature(layout, family, packed, at, x, u, v)
+                store(out, start + first, load(layout, out, start + first) + logs)
+    store(out, start, leading)
 
 
 @kernel
