@@ -90,7 +90,7 @@ def _log_peak(concentration: Floats) -> Floats:
     small, large = np.minimum(concentration, _LARGE), np.maximum(concentration, _LARGE)
     series: Floats = np.log(large / math.tau) / 2 - np.log(np.polyval(_BESSEL_SERIES, 1 / large))
     direct: Floats = small - np.log(math.tau * np.i0(small))
-    return np.asarray(np.where(concentration < _LARGE, direct, series), np.float64)
+    return np.where(concentration < _LARGE, direct, series)
 
 
 def _length(concentration: Floats) -> Floats:
@@ -109,7 +109,7 @@ class VonMisesEstimator(UnitlessEstimator[VonMises]):
         return _wrapped(encoded)
 
     def points(self, emission: VonMises, sample: Encoded) -> Floats:
-        return np.nan_to_num(np.hstack([np.cos(sample), np.sin(sample)]))
+        return np.asarray(np.nan_to_num(np.hstack([np.cos(sample), np.sin(sample)])))
 
     def gather(self, emission: VonMises, encoded: Encoded, weights: Floats) -> Floats:
         weight, cosines = feature_totals(np.cos(encoded), weights, emission.n_states)

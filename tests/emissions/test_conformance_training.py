@@ -27,7 +27,7 @@ def options_for(emission):
     if getattr(emission, "covariances", None) is not None:
         options["covariance"] = "full"
     if emission.order or emission.kind == "composite":
-        options["features"] = emission.features and emission.features[: emission.emitted]
+        options["features"] = emission.features
         options |= {"order": emission.order, "inputs": emission.inputs or None}
     return options
 

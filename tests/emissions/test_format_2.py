@@ -11,15 +11,22 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from streamhmm import Categorical, Gaussian, ModelError, ObservationError, Poisson, load
-from streamhmm.emissions.autoregressive import Autoregressive
-from streamhmm.emissions.bernoulli import Bernoulli
-from streamhmm.emissions.composite import Composite
-from streamhmm.emissions.gamma import Gamma
-from streamhmm.emissions.log_normal import LogNormal
-from streamhmm.emissions.negative_binomial import NegativeBinomial
-from streamhmm.emissions.student_t import StudentT
-from streamhmm.emissions.von_mises import VonMises
+from streamhmm import (
+    Autoregressive,
+    Bernoulli,
+    Categorical,
+    Composite,
+    Gamma,
+    Gaussian,
+    LogNormal,
+    ModelError,
+    NegativeBinomial,
+    ObservationError,
+    Poisson,
+    StudentT,
+    VonMises,
+    load,
+)
 from tests.support.conformance import rows_of
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -7,20 +7,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from streamhmm import (
     HMM,
     AlertRule,
+    Autoregressive,
     Categorical,
+    Composite,
     Decoder,
+    Gamma,
     Gaussian,
     GaussianMixture,
     ModelError,
     Multinomial,
+    NegativeBinomial,
     Poisson,
+    StudentT,
     load,
 )
-from streamhmm.emissions.autoregressive import Autoregressive
-from streamhmm.emissions.composite import Composite
-from streamhmm.emissions.gamma import Gamma
-from streamhmm.emissions.negative_binomial import NegativeBinomial
-from streamhmm.emissions.student_t import StudentT
 from tests.support.conformance import drawn, random_model, rows_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -93,9 +93,10 @@ def test_in_every_family_a_run_goes_to_the_state_that_explains_it(family, tmp_pa
         range={plain.emission.column_names[0]: (-1e4, 1e4)}, alert=AlertRule("0")
     )
     xs = drawn(plain.emission, np.zeros(90, np.int64))
+    xs[50:] = xs[50]
     xs.reshape(90, -1)[50:, 0] = 65535
-    best = plain.emission.log_likelihoods(rows_of(plain.emission, xs))[60:].argmax(axis=1)
-    assert ranged.viterbi(xs)[0][70] == np.median(best)
+    best = plain.emission.log_likelihoods(rows_of(plain.emission, xs))[-1].argmax()
+    assert ranged.viterbi(xs)[0][70] == best
     assert np.isfinite(ranged.score(xs))
     assert not Decoder(ranged).update_many(xs[:51]).alerts
     assert Decoder(ranged).update_many(xs).alerts[0].t < 60

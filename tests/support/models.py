@@ -3,15 +3,23 @@
 import numpy as np
 from scipy import special, stats
 
-from streamhmm import HMM, Categorical, Gaussian, GaussianMixture, Multinomial, Poisson, Scores
-from streamhmm.emissions.autoregressive import Autoregressive
-from streamhmm.emissions.bernoulli import Bernoulli
-from streamhmm.emissions.composite import Composite
-from streamhmm.emissions.gamma import Gamma
-from streamhmm.emissions.log_normal import LogNormal
-from streamhmm.emissions.negative_binomial import NegativeBinomial
-from streamhmm.emissions.student_t import StudentT
-from streamhmm.emissions.von_mises import VonMises
+from streamhmm import (
+    HMM,
+    Autoregressive,
+    Bernoulli,
+    Categorical,
+    Composite,
+    Gamma,
+    Gaussian,
+    GaussianMixture,
+    LogNormal,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    Scores,
+    StudentT,
+    VonMises,
+)
 
 
 def _covariances(rng, *shape):
@@ -75,7 +83,10 @@ EVERY_FAMILY = FAMILIES | {
     "negative-binomials": lambda rng, n: _counts(rng, n, 2),
     "bernoulli": lambda rng, n: Bernoulli(rng.uniform(0.05, 0.95, (n, 3))),
     "von-mises": lambda rng, n: VonMises(rng.uniform(-3, 3, n), rng.uniform(1, 12, n)),
-    "composite": _composite(power="student-t", door="words", calls="poisson", rt="mixture"),
+    "door": lambda rng, n: Categorical(
+        _rows(rng, n, 3), ["ajar", "open", "shut"], features=["door"]
+    ),
+    "composite": _composite(power="student-t", door="door", calls="poisson", rt="mixture"),
     "ar": lambda rng, n: Autoregressive(*_gaussian(rng, n), ar=rng.uniform(-0.8, 0.8, n)),
     "regression": _regression,
     "var": lambda rng, n: Autoregressive(
