@@ -22,7 +22,7 @@ from streamhmm.engine.fleet_streams import FleetStreams, Place, decoding_at, pla
 from streamhmm.engine.merging import merge
 from streamhmm.engine.options import DEFAULT_STREAM, Options
 from streamhmm.engine.records import Records
-from streamhmm.engine.streams import Archive
+from streamhmm.engine.archive import Archive
 from streamhmm.model import HMM
 from streamhmm.model.folder import no_model
 
@@ -100,8 +100,29 @@ class Fleet:
             yield from self.feed(route.parser.messages([message], numbers, file), message.route)
         yield from self._deal(addresses, partial(take, start))
 
+    def glance(self, messages: Sequence[Message]) -> list[tuple[str, str | None]]:
+        if sole := self.streams.sole:
+            return sole.glance(messages)
+        verdicts: list[tuple[str, str | None]] = []
+        shares: defaultdict[Place, list[int]] = defaultdict(list)
+        for row, message in enumerate(messages):
+            route = self.configuration.route(message.route)
+            name = route.stream(message) or streams_in(route.parser.messages([message]))[0]
+            verdicts.append((name, no_model(name)))
+            shares[place_in(route, name)].append(row)
+        for place in filter(None, shares):
+            seen = self.streams.engine_at(place).glance([messages[row] for row in shares[place]])
+            for row, verdict in zip(shares[place], seen, strict=True):
+                verdicts[row] = verdict
+        return verdicts
+
+    @property
+    def passed_over(self) -> str | None:
+        reasons = (engine.passed_over for engine in self.streams.engines.values())
+        return next(filter(None, reasons), None)
+
     def set_aside(self, stream: str | None, reason: str) -> Iterator[Records]:
-        return self.streams.engine_of(stream_of(stream)).set_aside(stream, reason)
+        return self.streams.engine_of(self.streams.spelling(stream_of(stream))).set_aside(stream, reason)
 
     def tick(self, at: float) -> Iterator[Records]:
         engines = self.streams.in_order()
@@ -127,12 +148,12 @@ class Fleet:
             yield from sole.flush(stream, ended)
             return
         names = [stream] if isinstance(stream, str) else stream
-        names = self.streams.names() if names is None else names
+        names = self.streams.names() if names is None else list(map(self.streams.spelling, names))
         for engine, run in groupby(names, self.streams.engine_of):
             yield from engine.flush(list(run), ended)
 
     def forget(self, stream: str) -> Iterator[Records]:
-        return self.streams.engine_of(stream).forget(stream)
+        return self.streams.engine_of(self.streams.spelling(stream)).forget(stream)
 
     def interrupted_by(self, configuration: Configuration) -> list[str]:
         """The streams that would begin new epochs under that configuration."""
@@ -147,33 +168,44 @@ class Fleet:
 
         return [name for name in self.streams.names() if not goes_on(name)]
 
-    def reconfigure(self, configuration: Configuration) -> Iterator[Records]:
+    def reconfigure(self, configuration: Configuration, at: float | None = None) -> Iterator[Records]:
         """First interrupts the streams whose decoding would change, and no others."""
         streams = self.streams
         same_route = configuration.routes[0].name == self.configuration.routes[0].name
         if streams.sole and configuration.single and same_route:
-            yield from streams.sole.reconfigure(*configuration.single)
+            yield from streams.sole.reconfigure(*configuration.single, at)
             streams.adopt(configuration)
             return
         for _ in configuration.engines():  # Bad options are refused before anything changes.
             pass
         interrupted = self.interrupted_by(configuration)
         yield from self.flush(interrupted, ended=False)
+        self._retime(configuration, at)
         unserved = streams.engines[None].streams if None in streams.engines else ()
-        names = [*filter(streams.__contains__, interrupted), *unserved]
+        if all(route.options.expire is None for route in configuration.routes):
+            # Those in the archive have no deadline that could change, so they can stay there.
+            interrupted = list(filter(streams.__contains__, interrupted))
+        names = [*interrupted, *unserved]
         with streams.counting(streams.count):
             moving = [(name, streams.export(name)) for name in names]
             for name in names:
                 streams.release(name)
             for place, engine in list(streams.engines.items()):
                 if self._lasts(place, configuration):
-                    yield from engine.reconfigure(*decoding_at(configuration, place))
+                    yield from engine.reconfigure(*decoding_at(configuration, place), at)
                 else:
                     del streams.engines[place]
             streams.adopt(configuration)
             for name, data in moving:
                 assert data is not None
                 streams.restore(name, data)
+
+    def _retime(self, configuration: Configuration, at: float | None) -> None:
+        """New options may move deadlines, in engines that have not been needed yet too."""
+        for route in self.configuration.routes:
+            if (options := configuration.route(route.name).options) != route.options:
+                for model in route.models:
+                    self.streams.engine_at((route.name, model)).streams.adopt(options, at)
 
     def _lasts(self, place: Place, configuration: Configuration) -> bool:
         """Whether sequences begun at this place can go on under that configuration."""
@@ -194,7 +226,7 @@ class Fleet:
         room = streams.limit - streams.count
         for row, address in enumerate(addresses):
             if address not in places:
-                route, name = self.configuration.route(address[0]), address[1]
+                route, name = self.configuration.route(address[0]), streams.spelling(address[1])
                 place, present = place_in(route, name), streams.place_of(name)
                 table = streams.engine_at(present).streams
                 new = not table.is_live(name)
@@ -204,7 +236,7 @@ class Fleet:
                     yield from self._decode(shares, addresses, take)
                     places, names, shares = {}, set(), defaultdict(list)
                     room = streams.limit - streams.count
-                    if refusal := self._claim(*address):
+                    if refusal := self._claim(address[0], name):
                         yield from self._refuse(take(None, [row]), name, refusal)
                         continue
                 room -= new

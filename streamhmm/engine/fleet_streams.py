@@ -20,7 +20,8 @@ from streamhmm.engine.configuration import Configuration, Route
 from streamhmm.engine.engine import Engine
 from streamhmm.engine.options import Options
 from streamhmm.engine.saved import SavedStream
-from streamhmm.engine.streams import Archive, StreamTable
+from streamhmm.engine.archive import Archive
+from streamhmm.engine.streams import StreamTable
 from streamhmm.model import HMM, Categorical
 from streamhmm.model.folder import DEFAULT_MODEL
 
@@ -35,7 +36,9 @@ def place_in(route: Route, stream: str) -> Place:
 
 def decoding_at(configuration: Configuration, place: Place) -> tuple[HMM, Options]:
     if place is None:  # Its engine is given only rejected rows, so any model will do.
-        return HMM([1], [[1]], Categorical([[1]])), configuration.routes[0].options
+        first = configuration.routes[0].options
+        options = Options(only=configuration.only, max_streams=first.max_streams, expire=first.expire)
+        return HMM([1], [[1]], Categorical([[1]])), options
     route = configuration.route(place[0])
     return route.models[place[1]], route.options
 
@@ -162,6 +165,9 @@ class FleetStreams:
     def names(self) -> list[str]:
         return sorted({*self, *(() if self._archive is None else self._archive.names())})
 
+    def spelling(self, name: str) -> str:
+        return self.engine_of(name).streams.spelling(name)
+
     def is_live(self, name: str, mid_sequence: bool = False) -> bool:
         return self.engine_of(name).streams.is_live(name, mid_sequence)
 
@@ -192,7 +198,7 @@ class FleetStreams:
     def rescan(self) -> None:
         self._deadlines = None
         for table in self._tables:
-            getattr(table, "rescan", bool)()
+            table.rescan()
 
     def dirty(self) -> list[str]:
         return [name for table in self._tables for name in table.dirty()]

@@ -46,7 +46,7 @@ def play(fleet: Fleet | Engine, events: Iterable[Event]) -> Iterator[Records]:
                 case Forget():
                     yield from fleet.forget(event.stream)
                 case Change() if isinstance(fleet, Fleet):
-                    yield from fleet.reconfigure(Configuration.read(event))
+                    yield from fleet.reconfigure(Configuration.read(event), event.at)
                 case Change() if isinstance(fleet, Engine):
                     yield from fleet.reconfigure(*decoding_of(event))
                 case State():

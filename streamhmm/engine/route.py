@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from streamhmm.base.names import plain_name
 from streamhmm.engine.batch import Batch
 from streamhmm.engine.checked import stream_of
 from streamhmm.engine.events import Message
@@ -40,9 +41,12 @@ class Route:
         return {name: model.fingerprint for name, model in self.models.items()}
 
     def model_name(self, stream: str) -> str | None:
-        if stream in self.models:
-            return stream
-        return DEFAULT_MODEL if DEFAULT_MODEL in self.models else None
+        return self._names.get(plain_name(stream)) or self._names.get(DEFAULT_MODEL)
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """By their plain spellings, since a file system may spell an accent in its own way."""
+        return {plain_name(name): name for name in self.models}
 
     def stream(self, message: Message) -> str | None:
         """The stream of a message. None for a list whose messages belong to several."""
@@ -65,7 +69,7 @@ class Route:
         rejected = dict(batch.rejected)
         contents = () if batch.contents is None else batch.contents
         if objects := {row: each for row, each in enumerate(contents) if type(each) is dict}:
-            again = Parser(self.options.fields, own.width, own.features).payloads(
+            again = self._parser_for(own).payloads(
                 [json.dumps(each).encode() for each in objects.values()],
                 features=batch.features and [batch.features[row] for row in objects],
             )
@@ -110,8 +114,11 @@ class Route:
     @cached_property
     def parser(self) -> Parser:
         """For messages whose streams are not known yet."""
-        observed = self.observed
-        return Parser(self.options.fields, observed.width, observed.features)
+        return self._parser_for(self.observed)
+
+    def _parser_for(self, observed: Emission) -> Parser:
+        fields, bare = self.options.fields, not self.options.pass_over
+        return Parser(fields, observed.width, observed.features, bare=bare)
 
 
 def streams_in(batch: Batch) -> list[str]:

@@ -222,7 +222,7 @@ class DecodeParcels(KeyedProcessFunction):  # type: ignore[misc]
                 yield from fleet.feed(item.batch(), item.route)
             elif isinstance(item, Change):
                 if item != self._fleet_settings:
-                    yield from fleet.reconfigure(_unlimited(item))
+                    yield from fleet.reconfigure(_unlimited(item), item.at or None)
                     self._fleet_settings = item
                 self._keep()
             else:

@@ -18,6 +18,7 @@ import msgspec
 import numpy as np
 
 from streamhmm.base.errors import SnapshotError
+from streamhmm.base.names import plain_name
 from streamhmm.engine import Batch, NoReading, Rejection, stream_of
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Change, Event, Flush, Message, Resumed, Tick
@@ -79,7 +80,7 @@ def unpack(parcel: bytes) -> list[Event | Table]:
 
 @lru_cache(maxsize=1 << 16)
 def _shard_of_text(name: str) -> int:
-    return zlib.crc32(stream_of(name).encode()) % SHARDS
+    return zlib.crc32(plain_name(stream_of(name)).encode()) % SHARDS
 
 
 def shard_of(stream: Any) -> int:

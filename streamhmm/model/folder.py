@@ -5,6 +5,7 @@ import re
 from urllib.parse import quote, unquote
 
 from streamhmm.base.errors import ModelError
+from streamhmm.base.names import plain_name
 from streamhmm.model.hmm import HMM
 from streamhmm.model.loading import load_hmm, model_path
 
@@ -40,7 +41,7 @@ def load_models(source: str | os.PathLike[str]) -> dict[str, HMM]:
     models: dict[str, HMM] = {}
     for path in sorted(folder.iterdir()):
         if path.suffix.lower() == ".toml" and not path.name.startswith("."):
-            if (stream := unquote(path.stem)) in models:
+            if (stream := plain_name(unquote(path.stem))) in models:
                 raise ModelError(f"{path}: another file there serves the stream {stream!r} too")
             models[stream] = load_hmm(path)
     if not models:

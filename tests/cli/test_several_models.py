@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from streamhmm.engine.configuration import Configuration
+from streamhmm.engine.events import Message, Tick
+from tests.support.fleets import START, TIMED
 from tests.support.browser import chromium, pointed_at, visit
 from tests.support.cli import run
 from tests.support.fleets import CASINO, LEVEL, MODELS, ROUTES, WAITING, folder_of, reading, traffic
@@ -54,6 +56,32 @@ def test_models_with_different_features_share_a_log(tmp_path, log):
     (path := tmp_path / "log").write_text(log)
     outcome = run("replay", folder_of(tmp_path / "models", HOUSE), path)
     assert [each["obs"] for each in outcome.records("posterior")] == [5, [1, 2]]
+
+
+def test_a_capture_s_named_levels_join_features(tmp_path):
+    (path := tmp_path / "log").write_text("n/office/heat 1\nn/fridge/power 5\nn/office/damp 2\n")
+    folder = folder_of(tmp_path / "models", HOUSE)
+    outcome = run("replay", folder, path, "--topic", "n/{stream}/{feature}")
+    assert [each["obs"] for each in outcome.records("posterior")] == [[1, None], 5, [1, 2]]
+
+
+def test_ticks_replay_and_a_report_shows_the_silence(night, tmp_path):
+    events = [Message(START + 0.5, stream, b"5") for stream in "ab"]
+    events += [Tick(START + second) for second in range(1, 16)]
+    (live,) = record(night, events, configuration=TIMED)
+    assert '"kind":"silence"' in live
+    assert run("replay", "recorded", night, "--no-flush").stdout == live
+    run("report", "recorded", night, "-o", page := tmp_path / "report.html")
+    with chromium() as browser, visit(browser, page.as_uri()) as shown:
+        expect(shown.locator("#banner strong")).to_have_text("no reading for over 9s")
+        assert "1 in" not in shown.locator("#episodes").inner_text()
+
+
+def test_replay_counts_what_it_drops_as_decode_does(night):
+    night.write_text('{"seq": 0, "obs": 6}\n' * 3)
+    outcome = run("replay", "casino", night)
+    assert "repeats" in outcome.stderr
+    assert outcome.stdout == run("decode", "casino", night).stdout
 
 
 def test_a_report_draws_each_stream_with_its_own_states_and_features(tmp_path):

@@ -12,7 +12,7 @@ from streamhmm.engine.events import Message
 from streamhmm.engine.fleet import Fleet
 from streamhmm.engine.playback import play
 from streamhmm.model.folder import file_name, load_models
-from tests.support.fleets import CASINO, DIE, LEVEL, MODELS, ROUTES, WAITING, reading, traffic
+from tests.support.fleets import CASINO, DIE, LEVEL, MODELS, ROUTES, TIMED, WAITING, reading, traffic
 
 OPTIONS = Options(lag=3)
 
@@ -66,6 +66,7 @@ CONFIGURATIONS = {
     "no-default": Configuration.of({"a": DIE, "b": LEVEL}, OPTIONS),
     "full": Configuration.of(MODELS, Options(lag=3, max_streams=3)),
     "routes": ROUTES,
+    "timed": TIMED,
 }
 FORMS = {
     "lines": lambda records: records.jsonl().splitlines(),
@@ -184,6 +185,35 @@ def test_the_streams_fed_longest_ago_are_evicted_first_whatever_their_model():
     for stream in "cabdaaa":
         send(fleet, stream)
     assert fleet.streams.oldest(keep=1) == list("cbd")
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_quiet_streams_of_every_model_step_and_fall_silent_from_the_archive(restarted):
+    shelf, start, records = Shelf(), 1_800_000_000, []
+    fleet = Fleet(TIMED.with_options(expire=None), shelf)
+    records_of(play(fleet, [Message(start + 0.5, stream, b"5") for stream in "abc"]))
+    shelf.evict(fleet)
+    fleet = Fleet(fleet.configuration, shelf) if restarted else fleet
+    while (due := fleet.next_deadline()) is not None:
+        records += records_of(fleet.tick(due))
+        shelf.evict(fleet)
+    alerts = [(each["stream"], each["kind"]) for each in records if each["type"] == "alert"]
+    assert sorted(alerts) == [(stream, "silence") for stream in "abc"]
+    steps = [each["stream"] for each in records if each["type"] == "posterior"]
+    assert (steps.count("a"), steps.count("b")) == (4, 20)
+
+
+def test_names_that_look_alike_are_one_stream_with_one_model():
+    fleet = Fleet(Configuration.of({"cafe\u0301": LEVEL, "default": CASINO}))
+    records = send(fleet, "caf\u00e9", "cafe\u0301 ")
+    assert [(each["t"], "low" in each["posterior"]) for each in records] == [(0, True), (1, True)]
+
+
+def test_a_glance_judges_each_message_by_its_own_model():
+    fleet = Fleet(Configuration.of({"a": DIE, "b": LEVEL}))
+    a, b, c = fleet.glance([Message(0, stream, b"7.5") for stream in "abc"])
+    assert ("7.5" in a[1], b, "no model" in c[1]) == (True, ("b", None), True)
+    assert not fleet.streams.names()
 
 
 def test_one_model_is_stored_as_in_format_1_and_decoded_by_one_engine():

@@ -13,15 +13,15 @@ from streamhmm.engine.fleet import Fleet
 from streamhmm.flink import decode, environment
 from streamhmm.flink.shards import ShardSorter
 from streamhmm.recording.replay import Payloads, apply
-from tests.support.fleets import CASINO, LEVEL, MODELS, ROUTES, WAITING, traffic
+from tests.support.fleets import CASINO, LEVEL, MODELS, ROUTES, START, TIMED, WAITING, traffic
 from tests.support.flink import by_stream
 from tests.support.flink_state import Job
 
 
-@pytest.mark.parametrize("configuration", [ROUTES, Configuration.of(CASINO, WAITING)])
+@pytest.mark.parametrize("configuration", [ROUTES, TIMED, Configuration.of(CASINO, WAITING)])
 def test_shards_give_each_stream_what_one_fleet_gives(configuration):
     events = [configuration.change(0), *traffic(3, routes=("one", "one", "two"))]
-    events.insert(100, Resumed(100, 40))
+    events.insert(100, Resumed(START + 100, 40))
     events.insert(200, configuration.with_models(lambda m: LEVEL if m is CASINO else m).change(200))
     items = [Payloads([event]) if isinstance(event, Message) else event for event in events]
     fleet, sorter = Fleet(configuration), ShardSorter(configuration)

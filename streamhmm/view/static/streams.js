@@ -65,7 +65,7 @@ function stateCell(row) {
 }
 
 function rarity({ evidence }) {
-  if (evidence === null) return "";
+  if (!evidence) return "";
   return `1 in ${evidence < 1e12 ? whole(Number(evidence.toPrecision(2))) : evidence.toExponential(0)}`;
 }
 
