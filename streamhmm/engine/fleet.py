@@ -13,6 +13,7 @@ from itertools import groupby
 
 import numpy as np
 
+from streamhmm.engine.archive import Archive
 from streamhmm.engine.batch import Batch, Column, Rejection
 from streamhmm.engine.checked import stream_of
 from streamhmm.engine.configuration import Configuration, streams_in
@@ -22,7 +23,6 @@ from streamhmm.engine.fleet_streams import FleetStreams, Place, decoding_at, pla
 from streamhmm.engine.merging import merge
 from streamhmm.engine.options import DEFAULT_STREAM, Options
 from streamhmm.engine.records import Records
-from streamhmm.engine.archive import Archive
 from streamhmm.model import HMM
 from streamhmm.model.folder import no_model
 
@@ -122,7 +122,9 @@ class Fleet:
         return next(filter(None, reasons), None)
 
     def set_aside(self, stream: str | None, reason: str) -> Iterator[Records]:
-        return self.streams.engine_of(self.streams.spelling(stream_of(stream))).set_aside(stream, reason)
+        return self.streams.engine_of(self.streams.spelling(stream_of(stream))).set_aside(
+            stream, reason
+        )
 
     def tick(self, at: float) -> Iterator[Records]:
         engines = self.streams.in_order()
@@ -168,7 +170,9 @@ class Fleet:
 
         return [name for name in self.streams.names() if not goes_on(name)]
 
-    def reconfigure(self, configuration: Configuration, at: float | None = None) -> Iterator[Records]:
+    def reconfigure(
+        self, configuration: Configuration, at: float | None = None
+    ) -> Iterator[Records]:
         """First interrupts the streams whose decoding would change, and no others."""
         streams = self.streams
         same_route = configuration.routes[0].name == self.configuration.routes[0].name

@@ -15,12 +15,12 @@ from operator import itemgetter
 
 import msgspec
 
+from streamhmm.engine.archive import Archive
 from streamhmm.engine.block import Record
 from streamhmm.engine.configuration import Configuration, Route
 from streamhmm.engine.engine import Engine
 from streamhmm.engine.options import Options
 from streamhmm.engine.saved import SavedStream
-from streamhmm.engine.archive import Archive
 from streamhmm.engine.streams import StreamTable
 from streamhmm.model import HMM, Categorical
 from streamhmm.model.folder import DEFAULT_MODEL
@@ -37,7 +37,9 @@ def place_in(route: Route, stream: str) -> Place:
 def decoding_at(configuration: Configuration, place: Place) -> tuple[HMM, Options]:
     if place is None:  # Its engine is given only rejected rows, so any model will do.
         first = configuration.routes[0].options
-        options = Options(only=configuration.only, max_streams=first.max_streams, expire=first.expire)
+        options = Options(
+            only=configuration.only, max_streams=first.max_streams, expire=first.expire
+        )
         return HMM([1], [[1]], Categorical([[1]])), options
     route = configuration.route(place[0])
     return route.models[place[1]], route.options

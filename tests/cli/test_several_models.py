@@ -7,10 +7,20 @@ from playwright.sync_api import expect
 
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Message, Tick
-from tests.support.fleets import START, TIMED
 from tests.support.browser import chromium, pointed_at, visit
 from tests.support.cli import run
-from tests.support.fleets import CASINO, LEVEL, MODELS, ROUTES, WAITING, folder_of, reading, traffic
+from tests.support.fleets import (
+    CASINO,
+    LEVEL,
+    MODELS,
+    ROUTES,
+    START,
+    TIMED,
+    WAITING,
+    folder_of,
+    reading,
+    traffic,
+)
 from tests.support.recordings import parts_of, record
 
 HOUSE = {"office": reading("heat", "damp"), "fridge": reading("power")}

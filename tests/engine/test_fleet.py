@@ -12,7 +12,17 @@ from streamhmm.engine.events import Message
 from streamhmm.engine.fleet import Fleet
 from streamhmm.engine.playback import play
 from streamhmm.model.folder import file_name, load_models
-from tests.support.fleets import CASINO, DIE, LEVEL, MODELS, ROUTES, TIMED, WAITING, reading, traffic
+from tests.support.fleets import (
+    CASINO,
+    DIE,
+    LEVEL,
+    MODELS,
+    ROUTES,
+    TIMED,
+    WAITING,
+    reading,
+    traffic,
+)
 
 OPTIONS = Options(lag=3)
 
