@@ -15,6 +15,7 @@ from streamhmm import (
     HMM,
     AlertRule,
     Decoder,
+    InputTransitions,
     ModelError,
     ObservationError,
     SnapshotError,
@@ -294,3 +295,15 @@ def test_the_predicted_observation_is_what_sampling_gives(model):
     assert predicted.probability(xs.reshape(4, -1)[-1, :emitted].tolist()) == pytest.approx(
         expected
     )
+
+
+def test_inputs_that_drive_no_transition_change_nothing(family, tmp_path):
+    plain = random_model(family, 2).replace(transitions=[[0.5, 0.5], [0.5, 0.5]])
+    idle = InputTransitions(np.zeros((2, 2)), {"hour": np.zeros((2, 2))})
+    plain.replace(transitions=idle).save(tmp_path / "model.toml")
+    model = load(tmp_path / "model.toml")
+    xs = drawn(model.observed, np.arange(30) % 2)
+    own = xs[:, :-1] if xs.shape[1] > 2 else xs[:, 0]
+    assert_allclose(model.smooth(xs), plain.smooth(own), atol=1e-12)
+    shown = model.observed.present(model.observed.encode(xs))
+    assert_allclose(Decoder(model).update_many(shown).posteriors, plain.filter(own), atol=1e-12)

@@ -68,11 +68,10 @@ def test_the_examples_commands_run(example):
     assert set(decided) == set(load("learnt.toml").states)
 
 
-def test_the_daemon_decodes_it_across_a_restart(example, broker, serve, monkeypatch):
-    monkeypatch.setattr(daemon, "COMMAND", [sys.executable, "wald.py"])
+def test_the_daemon_decodes_it_across_a_restart(example, broker, serve):
     messages = [("a", b"%r" % time) for time in example["times"][:100].tolist()]
     client = broker.client("streamhmm/out/#", "streamhmm/response/#")
-    served = serve(broker, model="server.toml")
+    served = serve(broker, model="server.toml", command=[sys.executable, "wald.py"])
     daemon.send(client, messages[:50])
     client.wait_for(50, "streamhmm/out/+/posterior")
     served.stop()
