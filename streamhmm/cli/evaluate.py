@@ -1,5 +1,6 @@
 """`streamhmm evaluate`."""
 
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,8 @@ def _lags(text: str) -> list[int]:
 )
 @Option("--length -n", "N", "Observations to simulate, if no log.", type=_LENGTH, default=100_000)
 @Option("--seed", "N", "For simulation.", type=WHOLE, default=0)
+@options.max_delay_option
+@options.timing_options
 @options.labelled_reader_options
 @options.topic_options
 @options.summary_style_option("`jsonl` is one JSON object, with the whole confusion matrix.")
@@ -52,6 +55,8 @@ def command(
     match: bool | None,
     length: int,
     seed: int,
+    max_delay: float | None,
+    overrides: Group,
     reading: Group,
     topics: Group,
     style: str,
@@ -59,26 +64,36 @@ def command(
     """Measure how well MODEL recovers the true states, and recommend a lag.
 
     The true states are a log's --label-column. With no log, the model decodes its own simulation.
+    In a folder, each model is measured on the streams that it serves.
 
     \b
         streamhmm evaluate casino
         streamhmm evaluate pump.toml week-2.csv --label-column state
     """
-    hmm = options.load_model(model)
-    if not files and reading["label_column"] is None:
-        _write(streamhmm.evaluate(hmm, lag=lag, lags=lags, length=length, seed=seed), style)
-        return
-    logs = logs_from(files, reading, topics)
-    result, rejected = jobs.evaluate_logs(hmm, logs, TERMINAL, lag=lag, lags=lags, match=match)
-    _write(result, style)
+    models, rejected = options.load_models(model, overrides), 0
+    if files or reading["label_column"] is not None:
+        logs = logs_from(files, reading, topics)
+        results, rejected = jobs.evaluate_models(
+            models, logs, TERMINAL, lag=lag, lags=lags, match=match, max_delay=max_delay
+        )
+    else:
+        simulated = functools.partial(streamhmm.evaluate, lags=lags, length=length, seed=seed)
+        results = {
+            name: simulated(hmm, lag=jobs.lag_within(hmm, lag, max_delay))
+            for name, hmm in models.items()
+        }
+    for index, (name, result) in enumerate(results.items()):
+        if options.is_folder(model) and style == "table":
+            click.echo("\n" * bool(index) + f"{printable(name)}:")
+        _write(result, {"model": name} if options.is_folder(model) else {}, style)
     finish(rejected)
 
 
-def _write(result: "Evaluation", style: str) -> None:
+def _write(result: "Evaluation", about: dict[str, str], style: str) -> None:
     if style == "table":
         click.echo("\n".join(_describe(result)))
         return
-    record: dict[str, Any] = {"type": "evaluation", **vars(result)}
+    record: dict[str, Any] = {"type": "evaluation", **about, **vars(result)}
     record["confusion"] = result.confusion.tolist()
     for key in ("calibration", "sweep"):
         record[key] = [row._asdict() for row in record[key]]

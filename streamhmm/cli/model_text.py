@@ -23,11 +23,23 @@ def headline(facts: dict[str, Any]) -> str:
     if "symbols" in facts:
         seen = f"{counted(len(facts['symbols']), 'symbol')} ({listing(facts['symbols'])})"
     else:
-        seen = counted(facts["width"], "number")
-        seen += f" ({listing(facts['features'])})" if facts["features"] else ""
+        emitted = facts["width"] - len(facts.get("inputs", ()))
+        seen = counted(emitted, "number")
+        seen += f" ({listing(facts['features'][:emitted])})" if facts["features"] else ""
     states = counted(len(facts["states"]), "state")
     edges = counted(facts["transitions"], "transition")
-    return f"{states}, {edges}, {facts['emission']} emissions of {seen}"
+    if names := facts.get("transition_inputs"):
+        edges += f" that depend on {listing(names)}"
+    if families := facts.get("families"):
+        each = [f"{name} ({kind})" for name, kind in families.items()]
+        emissions = f"emissions of {listing(each, show=str)}"
+    else:
+        emissions = f"{facts['emission']} emissions of {seen}"
+    given = [f"the last {counted(facts['order'], 'observation')}"] if "order" in facts else []
+    given += facts.get("inputs", ())
+    return f"{states}, {edges}, {emissions}" + (
+        f", given {listing(given, show=str)}" if given else ""
+    )
 
 
 def state_table(model: "HMM | MarkovChain", facts: dict[str, Any]) -> Iterator[str]:
@@ -44,6 +56,19 @@ def state_table(model: "HMM | MarkovChain", facts: dict[str, Any]) -> Iterator[s
     yield from aligned(rows, (0, 4))
     if hidden > 0:
         yield f"and {counted(hidden, 'rarer state')}; `check --output jsonl` lists them all"
+
+
+def timing_remarks(facts: dict[str, Any]) -> Iterator[str]:
+    if "every" in facts:
+        combined = f", with the {facts['combine']} of its readings" if "combine" in facts else ""
+        held = (
+            f"A reading stands for {facts['hold']}."
+            if "hold" in facts
+            else "A reading never lapses."
+        )
+        yield f"A step is {facts['every']}{combined}. {held}"
+    elif "hold" in facts:
+        yield f"A stream is silent after {facts['hold']}."
 
 
 def steps(mean: float) -> str:

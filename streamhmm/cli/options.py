@@ -16,7 +16,7 @@ from streamhmm.engine.options import USUAL_REORDER, Options
 from streamhmm.engine.record_types import RECORD_TYPES, chosen_types
 
 if TYPE_CHECKING:
-    from streamhmm.model import HMM
+    from streamhmm.model import HMM, MarkovChain
     from streamhmm.recording.capture import CaptureTopics
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -86,16 +86,17 @@ def _decoder_option(name: str) -> Option:
     return Option(flag, "N", help, type=WHOLE, default=default)
 
 
+max_delay_option = Option(
+    "--max-delay",
+    "30s",
+    "Commit a decision at the latest this long after its observation.",
+    type=DURATION,
+)
 #: `alerts` has no flag here, since --no-alerts takes the rule out of the model.
 decoder_options = option_group(
     "decoding",
     *(_decoder_option(name) for name in DEFAULTS if name != "alerts"),
-    Option(
-        "--max-delay",
-        "30s",
-        "Commit a decision at the latest this long after its observation.",
-        type=DURATION,
-    ),
+    max_delay_option,
 )
 _ALERTS = (
     Option("--baseline", "STATE", "The honest state that alerts are measured from."),
@@ -116,7 +117,6 @@ _TIMING = (
 #: The keys are those of `jobs.Overrides`.
 model_options = option_group("overrides", *_ALERTS, *_TIMING)
 timing_options = option_group("overrides", *_TIMING)
-alert_options = option_group("alerting", *_ALERTS)
 
 _FIELDS = (
     Option(
@@ -197,6 +197,32 @@ def load_model(name: str, overrides: Group | None = None) -> "HMM":
 
     logs.announce_compiling()
     return jobs.Overrides(**overrides or {}).applied_to(load_hmm(name))
+
+
+def load_models(name: str, overrides: Group) -> "dict[str, HMM]":
+    """A folder's models by the stream that each serves, or one HMM as the default."""
+    from streamhmm.model import folder
+
+    logs.announce_compiling()
+    overridden = jobs.Overrides(**overrides).applied_to
+    return {stream: overridden(model) for stream, model in folder.load_models(name).items()}
+
+
+def is_folder(name: str) -> bool:
+    from streamhmm.model.loading import model_path
+
+    return model_path(name).is_dir()
+
+
+def load_any(name: str, overrides: "jobs.Overrides") -> "HMM | MarkovChain | dict[str, HMM]":
+    """An HMM, a chain, or a folder's models by the stream that each serves."""
+    from streamhmm.model import HMM, load
+
+    logs.announce_compiling()
+    if is_folder(name):
+        return load_models(name, vars(overrides))
+    model: HMM | MarkovChain = load(name)
+    return overrides.applied_to(model) if isinstance(model, HMM) else model
 
 
 def engine_options(

@@ -86,11 +86,22 @@ class Terminal(jobs.Listener):
     reading = staticmethod(show_progress)
     interruptible = staticmethod(interruptible)
 
+    def __init__(self) -> None:
+        self._subject: dict[str, object] = {}
+
     def notice(self, message: str) -> None:
-        logger().info(printable(message))
+        logger().info(printable(message), **self._subject)
 
     def warning(self, message: str, **details: object) -> None:
-        logger().warning(printable(message), **details)
+        logger().warning(printable(message), **self._subject | details)
+
+    @contextlib.contextmanager
+    def concerning(self, stream: str) -> Iterator[None]:
+        self._subject = {"stream": stream}
+        try:
+            yield
+        finally:
+            self._subject = {}
 
     @contextlib.contextmanager
     def fitting(self) -> Iterator[Callable[[EMProgress], None] | None]:

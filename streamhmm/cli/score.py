@@ -12,7 +12,7 @@ import streamhmm
 from streamhmm import jobs
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import counted, printable
-from streamhmm.cli import logs, options
+from streamhmm.cli import options
 from streamhmm.cli.options import Group, Option
 from streamhmm.cli.reading import TERMINAL, finish, logs_from
 from streamhmm.cli.text_table import aligned
@@ -50,13 +50,14 @@ def command(
         echo 1534662666366664666656464646662 | streamhmm score casino --chars
         streamhmm score island.toml genes.fasta --against ocean.toml
     """
-    logs.announce_compiling()
-    first, alerts = streamhmm.load(model), jobs.Overrides(**overrides)
-    if isinstance(first, streamhmm.HMM):
-        first = alerts.applied_to(first)
-    elif alerts.set_a_rule:
-        raise ModelError(f"{model} is a Markov chain, and only an HMM can raise alerts")
-    models = [(model, first), *((name, streamhmm.load(name)) for name in against)]
+    overriding = jobs.Overrides(**overrides)
+    models = [(model, options.load_any(model, overriding))]
+    timing = jobs.Overrides(**overriding.timing)
+    models += [(name, options.load_any(name, timing)) for name in against]
+    if isinstance(models[0][1], streamhmm.MarkovChain) and (
+        overriding.set_a_rule or overriding.timing
+    ):
+        raise ModelError(f"{model} is a Markov chain, and only an HMM has alerts and steps in time")
     scoring = jobs.score(models, logs_from(files, reading, topics), TERMINAL)
     _write(scoring.records, model, options.output_style(style))
     finish(scoring.rejected, scoring.interrupted)

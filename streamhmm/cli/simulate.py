@@ -13,13 +13,16 @@ import click
 from msgspec.json import Encoder, encode
 
 import streamhmm
+from streamhmm import jobs
 from streamhmm.cli import logs
 from streamhmm.cli.broker_options import broker_options
 from streamhmm.cli.destinations import refuse_overwriting
 from streamhmm.cli.options import FILE, WHOLE, Option
+from streamhmm.cli.reading import TERMINAL
 from streamhmm.cli.writers import csv_text
 
 if TYPE_CHECKING:
+    from streamhmm.base.arrays import Floats
     from streamhmm.daemon.mqtt import Connection
     from streamhmm.daemon.mqtt.publisher import FeedMessage
     from streamhmm.model import HMM, MarkovChain
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 MAX_STREAMS = 100_000
 _FILE_LENGTH = 1000
 _FEED_RATE = 10.0
+#: 2026-01-01, when the steps of a model with `every` begin.
+_FIRST_TIME = 1_767_225_600
 _STYLES = {".csv": "csv", ".txt": "values"}
 
 
@@ -43,6 +48,9 @@ _STYLES = {".csv": "csv", ".txt": "values"}
 @Option("--streams", "N", "How many take turns.", type=click.IntRange(1, MAX_STREAMS), default=1)
 @Option("--prefix", "TEXT", "Streams are named PREFIX-1, PREFIX-2...", default="sim")
 @Option("--seed", "N", "Makes the draws repeatable.", type=WHOLE)
+@Option(
+    "--inputs", "FILE", "A log of the inputs that the model depends on. [default: all 0]", type=FILE
+)
 @Option("--out -o", "FILE", "Write here instead of to standard output.", type=FILE)
 @Option(
     "--output style",
@@ -54,7 +62,7 @@ _STYLES = {".csv": "csv", ".txt": "values"}
     "--rate",
     "N",
     "Make a live feed, of this many observations a second in each stream; `inf` is as fast "
-    f"as possible. [default with --broker: {_FEED_RATE:g}]",
+    f"as possible. [default with --broker: {_FEED_RATE:g}, or by the model's `every`]",
     type=click.FloatRange(0.001, math.inf),
 )
 @broker_options("Publish a live feed to this broker instead:")
@@ -66,6 +74,7 @@ def command(
     streams: int,
     prefix: str,
     seed: int | None,
+    inputs: str | None,
     out: str | None,
     style: str | None,
     rate: float | None,
@@ -86,20 +95,26 @@ def command(
         raise click.UsageError("bare values cannot tell streams apart: use --output csv or jsonl")
     if rate != rate or not prefix.isprintable():
         raise click.UsageError("--rate must be a number, and --prefix printable text")
-    refuse_overwriting(out, model)
+    refuse_overwriting(out, model, inputs)
     logs.announce_compiling()
     loaded = streamhmm.load(model)
-    if isinstance(loaded, streamhmm.HMM) and not loaded.emission.generative:
+    hmm = loaded if isinstance(loaded, streamhmm.HMM) else None
+    if hmm and not hmm.emission.generative:
         logs.logger().warning("these scores come from a stand-in classifier, not from yours")
-    if length is None and not (connection or rate):
+    given = _inputs(inputs, hmm.observed.inputs if hmm else ())
+    every = hmm.timing.every if hmm else None
+    if given is not None:
+        length = len(given) if length is None else min(length, len(given))
+    elif length is None and not (connection or rate):
         length = _FILE_LENGTH
     names = [f"{prefix}-{index + 1}" for index in range(streams)]
-    blocks = simulate(loaded, names, length, seed)
+    blocks = simulate(loaded, names, length, seed, given)
     if connection:
         from streamhmm.daemon.mqtt import Topics
         from streamhmm.daemon.mqtt.publisher import Publisher
 
-        messages = _messages(blocks, Topics(name).name, rate or _FEED_RATE, not no_flush)
+        rate = rate or (1 / every if every else _FEED_RATE)
+        messages = _messages(blocks, Topics(name).name, rate, not no_flush)
         with contextlib.closing(Publisher(connection)) as publisher:
             publisher.feed(messages)
         return
@@ -107,33 +122,60 @@ def command(
         _write(_paced(blocks, rate) if rate and rate < math.inf else blocks, loaded, style, file)
 
 
-def _records(block: "Simulated") -> list[dict[str, Any]]:
+def _inputs(path: str | None, names: tuple[str, ...]) -> "Floats | None":
+    if path is None:
+        if names:
+            logs.logger().warning(
+                "the inputs are held at 0; --inputs gives others", inputs=list(names)
+            )
+        return None
+    if not names:
+        raise click.UsageError("the model depends on no inputs, so leave out --inputs")
+    return jobs.read_inputs(path, names, TERMINAL)
+
+
+def _times(block: "Simulated", every: float) -> list[str]:
+    """The end of each observation's step."""
+    import numpy as np
+
+    from streamhmm.base.times import iso_texts
+
+    ends = (_FIRST_TIME // every + 1 + np.array(block.t)) * every
+    return list(map(bytes.decode, iso_texts(ends).tolist()))
+
+
+def _records(block: "Simulated", every: float | None = None) -> list[dict[str, Any]]:
     rows = zip(block.streams, block.t, block.observations, strict=True)
     records = [{"stream": stream, "t": t, "obs": obs} for stream, t, obs in rows]
     for record, state in zip(records, block.states or (), strict=False):
         record["state"] = state
+    for record, at in zip(records, _times(block, every) if every else (), strict=False):
+        record["time"] = at
     return records
 
 
 def _write(
     blocks: Iterator["Simulated"], model: "HMM | MarkovChain", style: str, file: IO[Any]
 ) -> None:
-    width, names, last = 0, ["obs"], []
+    width, names, last, every = 0, ["obs"], [], None
     if isinstance(model, streamhmm.HMM):
-        width, last = model.observed.width, ["state"]
+        width, every = model.observed.width, model.timing.every
+        last = ["state", "time"] if every else ["state"]
         numbered = [f"obs.{index + 1}" for index in range(width)]
         names = list(model.observed.features or (numbered if width > 1 else names))
     if style == "csv":
         file.write(csv_text([[name] for name in ("stream", *names, *last)]))
     for block in blocks:
         if style == "jsonl":
-            file.write(Encoder().encode_lines(_records(block)))
+            file.write(Encoder().encode_lines(_records(block, every)))
         elif style == "values":
             file.write(_value_lines(block.observations))
         else:
             values = block.observations
             cells = list(map(list, zip(*values, strict=True))) if width > 1 else [values]
-            file.write(csv_text([block.streams, *cells, *([block.states] if block.states else [])]))
+            cells += [block.states] if block.states else []
+            cells += [_times(block, every)] if every else []
+            file.write(csv_text([block.streams, *cells]))
         file.flush()
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import csv
 import io
-import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+from itertools import chain
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
 import msgspec
 
@@ -22,13 +22,29 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _STAMP = ("epoch", "t", "seq", "time")
 #: For each type of record that a file can hold.
 CSV_COLUMNS = {
-    "posterior": (*_STAMP, "obs", "posterior", "log_likelihood"),
+    "posterior": (*_STAMP, "obs", "posterior", "log_likelihood", "wild"),
     "decision": (*_STAMP, "state", "state_index", "certain", "revises", "confidence"),
-    "alert": (*_STAMP, "since", "evidence", "reason"),
+    "alert": (*_STAMP, "since", "evidence", "reason", "kind"),
     "gap": ("epoch", "t", "missed"),
     "error": ("n", "file", "line", "seq", "input", "reason"),
 }
+#: These come last, so that the others keep their places whichever of them are there.
+_LAST_COLUMNS = ("kind", "wild")
 _MOST_STATES_SHOWN = 4
+
+
+class _Layout(NamedTuple):
+    """What a model needs columns for. An observation of one value has the one feature ""."""
+
+    states: tuple[str, ...]
+    features: tuple[str, ...]
+    wild: bool
+
+
+def _layout(model: HMM) -> _Layout:
+    width, features = model.observed.width, model.observed.features
+    names = (features or tuple(map(str, range(1, width + 1)))) if width > 1 else ("",)
+    return _Layout(model.states, names, bool(model.range))
 
 
 class Writer(Protocol):
@@ -59,41 +75,61 @@ class JsonLinesWriter(_StreamWriter):
 
 
 class CsvWriter(_StreamWriter):
-    """One row a record, with the columns of all the `types` of record that are wanted."""
+    """One row a record, with the columns of all the `types` of record, and of all the models."""
 
-    def __init__(self, out: BinaryIO, model: HMM, types: Collection[str]) -> None:
+    def __init__(self, out: BinaryIO, models: HMM | Sequence[HMM], types: Collection[str]) -> None:
         super().__init__(out)
         keys = [key for kind, keys in CSV_COLUMNS.items() if kind in types for key in keys]
-        self._keys = list(dict.fromkeys(["type", "stream", *keys]))
-        self._lay_out(model.states, model.observed.width, model.observed.features)
+        wanted = dict.fromkeys(["type", "stream", *keys])
+        self._wanted = sorted(wanted, key=_LAST_COLUMNS.__contains__)
+        #: The names of each stream's features, where the models differ in them.
+        self._own_features: dict[str, tuple[str, ...]] = {}
+        self._lay_out(list(map(_layout, models if isinstance(models, Sequence) else [models])))
 
-    def _lay_out(self, states: tuple[str, ...], width: int, names: Sequence[str] | None) -> None:
-        self._states, self._width = states, max(width, 1)
-        features = names or range(1, width + 1)
-        spread = {"posterior": [f"posterior.{state}" for state in states]}
-        if self._width > 1:
-            spread["obs"] = [f"obs.{feature}" for feature in features]
+    def _lay_out(self, layouts: list[_Layout]) -> None:
+        self._layouts = list(dict.fromkeys(layouts))
+        states, features, wild = zip(*self._layouts, strict=True)
+        self._states = list(dict.fromkeys(chain.from_iterable(states)))
+        self._features = list(dict.fromkeys(chain.from_iterable(features)))
+        self._features_differ = len(set(features)) > 1
+        self._keys = [key for key in self._wanted if key != "wild" or any(wild)]
+        spread = {"posterior": [f"posterior.{state}" for state in self._states]}
+        spread["obs"] = [f"obs.{name}" if name else "obs" for name in self._features]
         self._header = [name for key in self._keys for name in spread.get(key, [key])]
 
     def write(self, records: Records) -> None:
-        dicts = records.dicts()
-        # A recording may change its model, and then a new header begins.
-        if first := next((record for record in dicts if "posterior" in record), None):
-            states = tuple(first["posterior"])
-            width = math.prod(records.blocks[0].encoded.shape[1:])
-            if (states, width) != (self._states, self._width):
-                self._lay_out(states, width, None)
-        columns = []
+        from streamhmm.engine.merging import parts_of
+
+        for part in parts_of(records) if "posterior" in self._keys else ():
+            # A recording may change its models, and then a new header begins.
+            if (layout := _layout(part.renderer.model)) not in self._layouts:
+                self._lay_out(
+                    [*self._layouts, layout]
+                    if part is not records or len(self._layouts) > 1
+                    else [layout]
+                )
+            for block in part.blocks if self._features_differ else ():
+                self._own_features |= dict.fromkeys(block.streams, layout.features)
+        dicts, columns = records.dicts(), []
         for key in self._keys:
             column = [record.get(key) for record in dicts]
             if key == "posterior":
-                columns += [[cell and cell[state] for cell in column] for state in self._states]
-            elif key == "obs" and self._width > 1:
-                columns += [[cell and cell[at] for cell in column] for at in range(self._width)]
+                columns += [[cell and cell.get(state) for cell in column] for state in self._states]
+            elif key == "obs" and self._features_differ:
+                named = list(map(self._by_feature, dicts))
+                columns += [[cells.get(name) for cells in named] for name in self._features]
+            elif key == "obs" and (width := len(self._features)) > 1:
+                columns += [[cell and cell[at] for cell in column] for at in range(width)]
             else:
                 columns.append(column)
         self._put_header()
         self._put(csv_text(columns))
+
+    def _by_feature(self, record: Record) -> dict[str, Any]:
+        if (seen := record.get("obs")) is None:
+            return {}
+        names = self._own_features.get(record["stream"], self._layouts[-1].features)
+        return dict(zip(names, seen if len(names) > 1 else [seen], strict=True))
 
     def _put_header(self) -> None:
         self._put(csv_text([[name] for name in self._header]))
@@ -174,7 +210,9 @@ def _detail(record: Record) -> str:
                 shown = sorted(shown, key=lambda item: -item[1])[:_MOST_STATES_SHOWN]
             seen = "missing" if record["obs"] is None else printable(record["obs"])
             states = "  ".join(f"{state} {probability:.3f}" for state, probability in shown)
-            return f"{seen:<7}  {states}"
+            wild = record.get("wild")
+            note = f" ({', '.join(map(str, wild))})" if isinstance(wild, list) else ""
+            return f"{seen:<7}  {states}" + (f"  wild{note}" if wild else "")
         case "decision":
             notes = [flag for flag in ("certain", "revises") if record.get(flag)]
             if "confidence" in record:
@@ -185,6 +223,7 @@ def _detail(record: Record) -> str:
         case "error":
             return f"{place(record.get('file'), record.get('line'))}: {record['reason']}"
         case "alert" | "alert_end":
-            return f"{record['reason']} (since t = {record['since']})"
+            kind = f"{record['kind']}: " if record.get("kind", "departure") != "departure" else ""
+            return f"{kind}{record['reason']} (since t = {record['since']})"
     shown_elsewhere = ("type", "stream", *_STAMP)
     return "  ".join(f"{key} {record[key]}" for key in record if key not in shown_elsewhere)

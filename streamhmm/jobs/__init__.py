@@ -10,7 +10,9 @@ from streamhmm.base.lazy import export_lazily
 
 if TYPE_CHECKING:
     from streamhmm.jobs.checking import *  # noqa: F403
+    from streamhmm.jobs.diagnosing import *  # noqa: F403
     from streamhmm.jobs.evaluating import *  # noqa: F403
+    from streamhmm.jobs.inputs import *  # noqa: F403
     from streamhmm.jobs.listener import *  # noqa: F403
     from streamhmm.jobs.observations import *  # noqa: F403
     from streamhmm.jobs.overrides import *  # noqa: F403
@@ -21,13 +23,15 @@ if TYPE_CHECKING:
 export_lazily(
     __name__,
     {
-        "overrides": "Overrides AlertOptions",
+        "overrides": "Overrides",
         "checking": "SETTLED_AGREEMENT check describe outline",
-        "evaluating": "evaluate_logs",
+        "diagnosing": "diagnose_models",
+        "evaluating": "evaluate_logs evaluate_models lag_within",
+        "inputs": "read_inputs",
         "listener": "Listener",
         "observations": "Logs",
         "scoring": "Scoring score",
-        "training": "Training train",
+        "training": "Training train train_per_stream",
         "training_options": "TrainingOptions",
     },
 )

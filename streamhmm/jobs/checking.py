@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamhmm.learning.evaluation import DEFAULT_LENGTH, evaluate
+from streamhmm.learning.evaluation import DEFAULT_LENGTH, default_length, evaluate
 from streamhmm.model import HMM, MarkovChain, long_run
 
 Facts = dict[str, Any]
@@ -12,7 +12,6 @@ SETTLED_AGREEMENT = 0.999
 # Limits on the simulation behind the suggested lag, so that it takes seconds at the most.
 _MOST_EDGE_VISITS = 200_000_000
 _MOST_SEQUENCES = 2000
-_MOST_NUMBERS = 4_000_000
 _LEAST_OBSERVATIONS = 2000
 
 
@@ -23,7 +22,17 @@ def outline(model: HMM | MarkovChain) -> Facts:
         return {"model": "chain", **sizes, "states": model.alphabet.spellings}
     facts = {"model": "hmm", "emission": model.emission.kind, "states": model.states}
     facts |= {"transitions": len(model.edges.sources), "parameters": model.n_parameters}  # type: ignore[dict-item]
-    return facts | model.emission.facts() | ({"alert": vars(model.alert)} if model.alert else {})
+    extras = {
+        "order": model.observed.order,
+        "inputs": model.emission.inputs,
+        "transition_inputs": model.input_transitions
+        and tuple(model.input_transitions.coefficients),
+        "stationary_start": model.stationary_start,
+        "range": model.range and dict(model.range),
+        "alert": model.alert and vars(model.alert),
+        **model.timing.written(),
+    }
+    return facts | model.emission.facts() | {key: value for key, value in extras.items() if value}
 
 
 def describe(model: HMM | MarkovChain) -> Facts:
@@ -51,8 +60,7 @@ def check(model: HMM | MarkovChain) -> Facts:
     if not model.emission.generative or affordable < _LEAST_OBSERVATIONS:
         return facts | {"suggested_lag": None}
     longest = _MOST_SEQUENCES * facts.get("mean_length", DEFAULT_LENGTH)
-    fitting = max(_LEAST_OBSERVATIONS, _MOST_NUMBERS // max(model.observed.width, 1))
-    result = evaluate(model, length=int(min(DEFAULT_LENGTH, affordable, longest, fitting)))
+    result = evaluate(model, length=int(min(default_length(model), affordable, longest)))
     chosen = next(score for score in result.sweep if score.lag == result.recommended_lag)
     settled = (score.lag for score in result.sweep if score.agreement >= SETTLED_AGREEMENT)
     return facts | {

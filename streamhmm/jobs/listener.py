@@ -24,6 +24,10 @@ class Listener:
         """Open while the logs are read."""
         return nullcontext()
 
+    def concerning(self, stream: str) -> AbstractContextManager[None]:
+        """Open while all that is said is about one stream."""
+        return nullcontext()
+
     def fitting(self) -> AbstractContextManager["Callable[[EMProgress], None] | None"]:
         """Open while EM runs. It may give a function to call after each iteration."""
         return nullcontext()

@@ -5,20 +5,24 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import groupby, pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from streamhmm.base.arrays import Integers
-from streamhmm.base.wording import brief, listing
-from streamhmm.engine import DEFAULT_STREAM, Batch, mask_missing, stream_of
-from streamhmm.engine.events import Change, Flush
-from streamhmm.engine.playback import decoding_of
+from streamhmm.base.wording import listing
+from streamhmm.engine import Batch, Options, Parser
+from streamhmm.engine.configuration import Configuration
+from streamhmm.engine.events import Change, Flush, Forget, SetAside, State
+from streamhmm.engine.options import USUAL_REORDER
+from streamhmm.engine.route import streams_in
 from streamhmm.jobs.listener import Listener
 from streamhmm.jobs.rejections import Rejections
 from streamhmm.model import Alphabet, Emission
+from streamhmm.model.folder import no_model
 from streamhmm.readers import InputError, Reader, ReadOptions, Source
 from streamhmm.readers.layout import name_key
 from streamhmm.readers.reader import common_width
@@ -47,26 +51,17 @@ class Ending(NamedTuple):
 
 
 Item = Batch | Ending
+Key = TypeVar("Key")
 
 
-def names_of(batch: Batch) -> list[str]:
-    """The stream of each row."""
-    if not isinstance(batch.streams, list):
-        return [batch.streams or DEFAULT_STREAM] * len(batch)
-    if set(map(type, batch.streams)) != {str}:
-        return list(map(stream_of, batch.streams))
-    names = {name: stream_of(name) for name in set(batch.streams)}
-    return list(map(names.__getitem__, batch.streams))
-
-
-def divided(batch: Batch, key_of: Callable[[str], str]) -> Iterator[tuple[str, Batch]]:
+def divided(batch: Batch, key_of: Callable[[str], Key]) -> Iterator[tuple[Key, Batch]]:
     """The rows by a key of their stream. It leaves out `breaks`."""
-    names = names_of(batch)
+    names = streams_in(batch)
     keys = {name: key_of(name) for name in dict.fromkeys(names)}
     if len(set(keys.values())) == 1:
         yield keys[names[0]], batch.take(range(len(batch)))
         return
-    rows: defaultdict[str, list[int]] = defaultdict(list)
+    rows: defaultdict[Key, list[int]] = defaultdict(list)
     for row, name in enumerate(names):
         rows[keys[name]].append(row)
     yield from ((key, batch.take(chosen)) for key, chosen in rows.items())
@@ -79,8 +74,24 @@ def numbers_of(batch: Batch, numbers: Mapping[str, int]) -> Integers:
     return np.fromiter(map(numbers.__getitem__, batch.streams), np.int64, len(batch))
 
 
+def by_key(items: Iterable[Item], key_of: Callable[[str], Key]) -> dict[Key, list[Item]]:
+    """All the items, by a key of their stream."""
+    shares: dict[Key, list[Item]] = {}
+    for item in items:
+        if isinstance(item, Ending):
+            for key in shares if item.stream is None else shares.keys() & {key_of(item.stream)}:
+                shares[key].append(item)
+            continue
+        for index, (first, last) in enumerate(pairwise([0, *item.breaks, len(item)])):
+            for share in shares.values() if index else ():
+                share.append(Ending(None))
+            for key, rows in divided(item.take(range(first, last)), key_of):
+                shares.setdefault(key, []).append(rows)
+    return shares
+
+
 class Observations:
-    """Iterate for batches and endings, and add what you take of each batch to `accepted`.
+    """Iterate for batches and endings, and tell `rejections` what becomes of each batch.
 
     `encoders` will read the values. Without any, `numeric` says whether those are numbers. With
     `separate_files`, the end of a file ends its sequences, unless it is a part of a recording.
@@ -99,21 +110,23 @@ class Observations:
             logs.paths, logs.options, first, numeric=numeric, rivals=rivals, notify=listener.notice
         )
         self.rejections = Rejections(self.reader, listener)
-        self.accepted = 0
         self._logs, self._listener, self._separate_files = logs, listener, separate_files
         given = logs.options.for_engine
         self._replay = Replay(self.reader, None, given, logs.topics, listener.warning)
         self._modelless = not encoders
+        #: The engine's options for the input being read. A recording brings its own.
+        self.options = self._own_options = Options(reorder=USUAL_REORDER, pass_over=True, **given)
+        #: By the route of a recording, or None for a capture.
+        self._parsers: dict[str | None, Parser] = {}
         #: The names of the observation's columns in the first file that has them.
         self.columns: tuple[str, ...] | None = None
         #: By stream, the rows that no model of a folder serves.
         self.unserved: Counter[str] = Counter()
 
     def reject_unserved(self, rows: Batch) -> None:
-        names = names_of(rows)
+        names = streams_in(rows)
         self.unserved.update(names)
-        reason = "the folder has no model for the stream {}, and no default.toml".format
-        self.rejections.add_rows(rows, {row: reason(brief(name)) for row, name in enumerate(names)})
+        self.rejections.add_rows(rows, {row: no_model(name) for row, name in enumerate(names)})
 
     def __iter__(self) -> Iterator[Item]:
         forced = bool(self._logs.topics and self._logs.topics.chosen)
@@ -130,26 +143,46 @@ class Observations:
                 yield Ending(None, forgotten=True)
 
     def _read(self, source: Source, wrapping: Wrapping | None) -> Iterator[Item]:
-        options, parser = self._replay.options, None
+        configuration, self.options = None, self._own_options
         for item in self._replay.read(source, wrapping):
             if isinstance(item, Payloads):
-                if parser is None:  # A capture, which says nothing of its model.
-                    texts = [each.payload.decode(errors="replace") for each in item.messages]
-                    parser = self.reader.payload_parser(options.fields, common_width(texts))
-                    self.reader.columns = options.fields.obs or None
-                item = item.parse(parser)
-            if isinstance(item, Batch):
-                item.values = mask_missing(item.values, options.missing)
-                self._note_columns(source)
-                yield item
+                for batch in self._parsed(item, configuration):
+                    yield self._prepared(batch, source)
+            elif isinstance(item, Batch):
+                yield self._prepared(item, source)
             elif isinstance(item, Change):
-                model, options = decoding_of(item)
-                self.reader.columns = features = model.observed.features
-                parser = self.reader.payload_parser(options.fields, model.observed.width, features)
+                configuration = Configuration.read(item)
+                self._parsers.clear()
+            elif isinstance(item, SetAside):
+                self.rejections.add(source.file, None, "", item.reason)
             elif isinstance(item, Flush):
                 yield Ending(item.stream, item.ended)
-            else:  # The stream is forgotten, or another state takes its place.
+            elif isinstance(item, Forget | State):  # Another state may take the stream's place.
                 yield Ending(item.stream, ended=False, forgotten=True)
+
+    def _parsed(self, payloads: Payloads, recorded: Configuration | None) -> Iterator[Batch]:
+        if recorded is None:  # A capture, which says nothing of its model.
+            if None not in self._parsers:
+                texts = [each.payload.decode(errors="replace") for each in payloads.messages]
+                fields = self.options.fields
+                self._parsers[None] = self.reader.payload_parser(fields, common_width(texts))
+            self.reader.columns = self.options.fields.names or self.options.fields.obs or None
+            yield payloads.parse(self._parsers[None])
+            return
+        for name, messages in groupby(payloads.messages, lambda message: message.route):
+            route = recorded.route(name)
+            options, observed = route.options, route.observed
+            if route.name not in self._parsers:
+                self._parsers[route.name] = self.reader.payload_parser(
+                    options.fields, observed.width, observed.features, bare=not options.pass_over
+                )
+            self.options, self.reader.columns = options, observed.features
+            yield Payloads(list(messages)).parse(self._parsers[route.name])
+
+    def _prepared(self, batch: Batch, source: Source) -> Batch:
+        self._note_columns(source)
+        self.rejections.note_passed_over(batch)
+        return batch
 
     def _note_columns(self, source: Source) -> None:
         found = self.reader.columns

@@ -47,6 +47,3 @@ class Overrides:
                 "the model has no [alert] section, so give both --baseline and --false-alarm-every"
             )
         return AlertRule(baseline, budget)
-
-
-AlertOptions = Overrides

@@ -1,10 +1,12 @@
-"""Counts rejected input, and stops a file that is wrong throughout."""
+"""Counts rejected and dropped input, and stops a file that is wrong throughout."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from streamhmm.base.wording import place, printable
-from streamhmm.engine import Batch
+from streamhmm.base.wording import counted, place, printable
+from streamhmm.engine import Batch, NoReading
+from streamhmm.engine.counts import NO_COUNTER, dropped
 from streamhmm.jobs.listener import Listener
 from streamhmm.readers import InputError, Reader
 
@@ -20,22 +22,35 @@ class WrongThroughoutError(InputError):
 
 
 class Rejections:
-    """The listener hears of the first ones, unless they stop their file."""
+    """The listener hears of the first ones if they are `listed`, unless they stop their file."""
 
-    def __init__(self, reader: Reader, listener: Listener) -> None:
-        self.count = 0
+    def __init__(self, reader: Reader, listener: Listener, listed: bool = True) -> None:
+        self.count, self._most_listed = 0, _MOST_REPORTED * listed
+        #: Whoever takes the input adds to these: its observations, and the engine's counts.
+        self.accepted = 0
+        self.counts: Counter[str] = Counter()
+        #: Why the first message that was passed over held no reading.
+        self.passed_over: str | None = None
         self._reader, self._listener = reader, listener
         self._unreported: list[dict[str, Any]] = []
         self._source: object = None
         self._first_in_source: dict[str, Any] = {}
-        self._rejected_in_source = self._accepted = self._accepted_before_source = 0
+        self._rejected_in_source = self._accepted_at_check = self._accepted_before_source = 0
 
     def add(self, file: str | None, line: int | None, input: str, reason: str) -> None:
         self._follow_source()
+        if reason.startswith(NO_COUNTER) and (column := self._reader.seq_column) is not None:
+            raise WrongThroughoutError(
+                printable(
+                    f"{place(file, line)}: the column {column!r} is not a counter of messages. If "
+                    "it names each row's sequence, give it as --stream-column; otherwise rename "
+                    "it, or leave out --seq-column"
+                )
+            )
         rejection = {"file": file, "line": line, "input": input, "reason": reason}
         if not self._rejected_in_source:
             self._first_in_source = rejection
-        if self.count < _MOST_REPORTED:
+        if self.count < self._most_listed:
             self._unreported.append(rejection)
         self.count += 1
         self._rejected_in_source += 1
@@ -48,34 +63,57 @@ class Rejections:
             self.add(rows.file, line, rows.content(row), merged[row])
         return positions
 
-    def check(self, accepted: int) -> None:
-        """Call after each batch with the total so far. Stops a file that is wrong throughout."""
+    def note_passed_over(self, batch: Batch) -> None:
+        if not (self.accepted or self.passed_over):
+            reasons = (each.reason for each in batch.rejected.values())
+            self.passed_over = next((why for why in reasons if isinstance(why, NoReading)), None)
+
+    def check(self) -> None:
+        """Call after each batch. Stops a file that is wrong throughout."""
         self._follow_source()
-        self._accepted = accepted
+        self._accepted_at_check = self.accepted
         source, rejected = self._reader.source, self._rejected_in_source
-        seen = rejected + accepted - self._accepted_before_source
+        seen = rejected + self.accepted - self._accepted_before_source
         hopeless = rejected >= max(_LEAST_TO_GIVE_UP, 0.9 * seen)
         stoppable = source is not None and not (source.live or source.verbatim)
         if source and stoppable and hopeless and (seen >= _LEAST_SEEN or source.exhausted):
             first = self._first_in_source
+            name = first["file"] or source.name
             raise WrongThroughoutError(
                 printable(
-                    f"{source.name}: stopped, because {rejected:,} of the first {seen:,} "
+                    f"{name}: stopped, because {rejected:,} of the first {seen:,} "
                     f"observations were rejected. The first, at {place(None, first['line'])}, "
                     f"was {first['input']!r}: {first['reason']}"
                 )
             )
-        self.report()
+        self._tell_rejections()
+
+    def require_readings(self) -> None:
+        """Call at the end. Raises if there was input, and all of it was passed over."""
+        passed_over = self.counts["no_reading"] + self.counts["other_features"]
+        recorded = self._reader.source is not None and self._reader.source.verbatim
+        if passed_over and not (self.accepted or self.counts["readings"] or recorded):
+            self._tell_rejections()
+            raise InputError(
+                f"none of the {passed_over:,} messages holds a field or feature that is read: "
+                "say where the observation is with --column"
+                + (f" ({self.passed_over})" if self.passed_over else "")
+            )
 
     def report(self) -> int:
-        """Tells the listener of those held back, and returns the count."""
+        """Call at the end. Tells the listener what was dropped, and returns the rejections."""
+        self._tell_rejections()
+        for reason, count in dropped(self.counts).items():
+            self._listener.warning(f"{counted(count, 'message')} {reason}", dropped=count)
+        return self.count
+
+    def _tell_rejections(self) -> None:
         for rejection in self._unreported:
             details = {key: value for key, value in rejection.items() if value is not None}
             self._listener.warning("rejected", **details)
         self._unreported.clear()
-        return self.count
 
     def _follow_source(self) -> None:
         if self._reader.source is not self._source:
             self._source = self._reader.source
-            self._rejected_in_source, self._accepted_before_source = 0, self._accepted
+            self._rejected_in_source, self._accepted_before_source = 0, self._accepted_at_check

@@ -14,10 +14,12 @@ from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import place
 from streamhmm.decoding import Alert, DecoderPool
 from streamhmm.engine import Batch, Record
-from streamhmm.jobs.observations import names_of, numbers_of
+from streamhmm.engine.route import streams_in
+from streamhmm.jobs.observations import numbers_of
 from streamhmm.jobs.rejections import Rejections
 from streamhmm.learning.collector import by_sequence
 from streamhmm.model import HMM, AlertRule, Alphabet, Emission, MarkovChain, Unexplained
+from streamhmm.model.timing import Timing
 
 _POSTERIORS_AT_ONCE = 1 << 20
 #: Of n honest observations, the chance that any raises an alert is at most n over the budget. An
@@ -91,6 +93,11 @@ class Scoreboard:
                     f"{self._names[0]} reads {widths[0]} values an observation and {name} reads "
                     f"{width}, so their scores cannot be compared"
                 )
+        self.timing = _common_timing(models)
+        self.features = next(
+            filter(None, (getattr(e, "features", None) for e in self.encoders)), None
+        )
+        self.numeric = all(getattr(encoder, "width", 0) for encoder in self.encoders)
         self._rule = getattr(models[0][1], "alert", None)
         self._strict: _HiddenScorer | None = None
         if self._rule is not None and isinstance(first := models[0][1], HMM):
@@ -104,24 +111,25 @@ class Scoreboard:
         self._scores = defaultdict[int, Floats](lambda: np.zeros(len(models)))
         self._impossible: list[dict[int, str]] = [{} for _ in models]
 
+    def check(self, values: Any) -> tuple[Any, dict[int, str]]:
+        """As `encode_leniently`, but of several models none is refused a row by another."""
+        encodings = [encoder.encode_leniently(values) for encoder in self.encoders]
+        return encodings[0] if len(encodings) == 1 else (encodings[0][0], _malformed(encodings))
+
     def feed(self, batch: Batch, rejections: Rejections) -> int:
         """Returns how many observations were scored."""
         encodings = [encoder.encode_leniently(batch.values) for encoder in self.encoders]
-        malformed = {
-            row: reason
-            for _, reasons in reversed(encodings)
-            for row, reason in reasons.items()
-            if not isinstance(reason, Unexplained)
-            # 1534662666 is a mistake in the call, not evidence against a model.
-            or (reason.is_run and all(row in others for _, others in encodings))
-        }
-        unread = malformed.keys() | batch.rejected.keys()
+        for row, rejection in batch.rejected.items():
+            for _, reasons in encodings:
+                reasons[row] = rejection.reason
+        malformed = _malformed(encodings)
+        unread = malformed.keys()
         read = np.delete(np.arange(len(batch)), list(unread))
         streams = np.empty(len(batch), np.int64)
         streams[read] = numbers_of(batch.take(read.tolist()) if unread else batch, self._streams)
         # Rivals are compared on the same rows, so only a lone model passes over what it lacks.
         skipped = rejections.add_rows(batch, malformed if len(encodings) > 1 else encodings[0][1])
-        self.rejected.update(names_of(batch.take(skipped)))
+        self.rejected.update(streams_in(batch.take(skipped)))
         kept = np.delete(np.arange(len(batch)), skipped)
         for scorer, (encoded, reasons), impossible in zip(
             self._scorers, encodings, self._impossible, strict=True
@@ -186,6 +194,30 @@ class Scoreboard:
                 key: getattr(first, key) for key in ("t", "since", "evidence", "reason")
             },
         }
+
+
+def _common_timing(models: Sequence[tuple[str, HMM | MarkovChain]]) -> Timing:
+    """The first HMM's. A chain takes any, and holds may differ, since all get the same steps."""
+    timings = [(name, model.timing) for name, model in models if isinstance(model, HMM)]
+    for name, timing in timings[1:]:
+        if timing._replace(hold=None) != timings[0][1]._replace(hold=None):
+            raise ModelError(
+                f"{timings[0][0]} and {name} differ in `every` or `combine`, so their scores "
+                "cannot be compared: give --every and --combine"
+            )
+    return timings[0][1] if timings else Timing()
+
+
+def _malformed(encodings: list[tuple[Any, dict[int, str]]]) -> dict[int, str]:
+    """The rows that are no evidence against any model."""
+    return {
+        row: reason
+        for _, reasons in reversed(encodings)
+        for row, reason in reasons.items()
+        if not isinstance(reason, Unexplained)
+        # 1534662666 is a mistake in the call.
+        or (reason.is_run and all(row in others for _, others in encodings))
+    }
 
 
 def _outcome(score: float, reason: str | None) -> Record:

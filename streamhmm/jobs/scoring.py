@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from streamhmm.engine import DEFAULT_STREAM, Batch, Record
+from streamhmm.base.errors import ModelError
+from streamhmm.engine import DEFAULT_STREAM, Batch, Options, Record
+from streamhmm.engine.route import Route, streams_in
 from streamhmm.jobs.listener import Listener
-from streamhmm.jobs.observations import Item, Logs, Observations, divided, names_of
+from streamhmm.jobs.observations import Ending, Item, Logs, Observations, divided
 from streamhmm.jobs.scoreboard import Scoreboard, encoder_of
 from streamhmm.jobs.steps import Steps
 from streamhmm.model import HMM, MarkovChain
@@ -33,8 +35,11 @@ def score(
                 job.feed(item)
         except KeyboardInterrupt:
             ended = False
-    rejected = job.read.rejections.report()
-    if ended and not job.read.accepted:
+        job.feed(Ending(None, ended))
+    rejections = job.read.rejections
+    rejections.require_readings()
+    rejected = rejections.report()
+    if ended and not rejections.accepted:
         listener.warning("the input holds no observations to score")
     return Scoring(job.results(ended), rejected, not ended)
 
@@ -48,14 +53,22 @@ class _Job:
             for name, each in models
         ]
         self._own_models = {stream for _, folder in self._folders for stream in folder}
+        given = Options(**logs.options.for_engine)
+        self._route = Route(first, given) if isinstance(first := models[0][1], Mapping) else None
+        encoders = [encoder_of(model) for _, folder in self._folders for model in folder.values()]
+        if self._route and self._route.shared_columns and len(models) > 1:
+            raise ModelError("the folder's models read different features, so give no --against")
+        self.read = Observations(
+            logs, listener, [self._route.observed, *encoders] if self._route else encoders
+        )
         self._boards: dict[str, tuple[Steps, Scoreboard]] = {}
         for key in self._own_models:
             chosen = [(name, f.get(key, f.get(DEFAULT_STREAM))) for name, f in self._folders]
             served = [(name, model) for name, model in chosen if model is not None]
             if len(served) == len(chosen):
-                self._boards[key] = Steps(), Scoreboard(served)
-        encoders = [encoder_of(model) for _, folder in self._folders for model in folder.values()]
-        self.read = Observations(logs, listener, encoders)
+                board = Scoreboard(served)
+                steps = Steps(self.read, board.timing, board.features, board.check, board.numeric)
+                self._boards[key] = steps, board
         self._order: dict[str, None] = {}
 
     def feed(self, item: Item) -> None:
@@ -64,14 +77,14 @@ class _Job:
                 self._feed_board(key, item)
             return
         if len(self._boards) > 1:
-            self._order.update(dict.fromkeys(names_of(item)))
+            self._order.update(dict.fromkeys(streams_in(item)))
         several = self._own_models != {DEFAULT_STREAM}
         for key, rows in divided(item, self._key) if several else [(DEFAULT_STREAM, item)]:
             if key in self._boards:
                 self._feed_board(key, rows)
             else:
                 self.read.reject_unserved(rows)
-        self.read.rejections.check(self.read.accepted)
+        self.read.rejections.check()
 
     def results(self, ended: bool) -> Iterator[Record]:
         boards = [board for _, board in self._boards.values()]
@@ -92,8 +105,12 @@ class _Job:
         if key not in self._boards:
             return
         steps, board = self._boards[key]
+        if self._route and isinstance(item, Batch):
+            item = self._route.share(
+                item, self._route.models.get(key) or self._route.models[DEFAULT_STREAM]
+            )
         for each in steps.feed(item):
             if isinstance(each, Batch):
-                self.read.accepted += board.feed(each, self.read.rejections)
+                self.read.rejections.accepted += board.feed(each, self.read.rejections)
             else:
                 board.end_sequence(each.stream, each.ended)

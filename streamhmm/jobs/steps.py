@@ -4,42 +4,44 @@ The engine's `Sequencer` drops repeats, fills gaps and makes steps in time. So a
 wherever `decode` would begin a new epoch.
 """
 
-from collections.abc import Iterator
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from streamhmm.engine import Batch, Sequencer
-from streamhmm.jobs.observations import Ending, Item
+from streamhmm.jobs.observations import Ending, Item, Observations
+from streamhmm.model.timing import Timing
 
 
 class Steps:
-    """For the streams of one model."""
+    """For the streams of one model. Feed it an ending of them all when the input is over."""
 
-    def __init__(self) -> None:
-        self._sequencer = Sequencer()
+    def __init__(
+        self,
+        read: Observations,
+        timing: Timing,
+        features: tuple[str, ...] | None,
+        check: Callable[[Any], tuple[Any, dict[int, str]]] | None,
+        numeric: bool,
+    ) -> None:
+        self._read, self._settings = read, (timing, features, check, numeric)
+        # Made for the first rows, by when a recording has given its options.
+        self._sequencer: Sequencer | None = None
 
     def feed(self, item: Item) -> Iterator[Item]:
         if isinstance(item, Batch):
-            yield from self._sequenced(item)
+            self._sequencer = self._sequencer or Sequencer(self._read.options, *self._settings)
+            yield from self._items(self._sequencer, self._sequencer.feed(item))
             return
+        if self._sequencer is not None:
+            yield from self._items(self._sequencer, self._sequencer.finish(item.stream))
+            if item.forgotten and item.stream is None:
+                self._sequencer = None
+            elif item.forgotten and item.stream is not None:
+                self._sequencer.forget(item.stream)
         yield item
-        if item.forgotten and item.stream is None:
-            self._sequencer = Sequencer()
-        elif item.forgotten and item.stream is not None:
-            self._sequencer.forget(item.stream)
 
-    def _sequenced(self, batch: Batch) -> Iterator[Item]:
-        # Breaks are carried over by line, since the sequencer drops some rows and inserts others.
-        lines = [batch.lines[row] for row in batch.breaks if row < len(batch)]  # type: ignore[index]
-        for part in self._sequencer.feed(batch):
-            if isinstance(part, str):
-                yield Ending(part, ended=False)
-                continue
-            part.breaks = []
-            if lines and part.lines is not None:
-                places = np.searchsorted(np.asarray(part.lines), lines)
-                part.breaks = places[places < len(part)].tolist()
-                del lines[: len(part.breaks)]
-            yield part
-        if lines or len(batch) in batch.breaks:
-            yield Ending(None)
+    def _items(self, sequencer: Sequencer, parts: Iterable[Batch | str]) -> Iterator[Item]:
+        for part in parts:
+            yield Ending(part, ended=False) if isinstance(part, str) else part
+        self._read.rejections.counts.update(sequencer.counts)
+        sequencer.counts.clear()

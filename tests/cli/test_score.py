@@ -109,12 +109,10 @@ def test_only_malformed_input_is_skipped(saved):
 
 
 def test_numbered_messages_count_as_in_decode():
-    numbered = [(1, 6), (2, 1), (2, 1), (5, 6), (3, 2), (6, 6), (1, 3), (2, 4)]
+    numbered = [(1, 6), (2, 1), (2, 1), (5, 6), (3, 2), (6, 6), (1, 3), (2, 4), (3, 5)]
     log = text(json.dumps({"seq": seq, "obs": roll}) for seq, roll in numbered)
-    last = {
-        r["epoch"]: r for r in run("decode", "casino", stdin=log, status=1).records("posterior")
-    }
-    record = score("casino", stdin=log, status=1)
+    last = {r["epoch"]: r for r in run("decode", "casino", stdin=log).records("posterior")}
+    record = score("casino", stdin=log)
     assert len(last) == 2
     assert record["observations"] == sum(each["t"] + 1 for each in last.values())
     assert record["log_likelihood"] == sum(each["log_likelihood"] for each in last.values())
