@@ -138,7 +138,9 @@ def test_an_export_gives_the_clean_result(results, name):
     ],
 )
 def test_a_path_finds_dotted_keys_and_named_items(results, path, shape):
-    assert results(messages(ROWS, shape), f"--field {path} --time-field time") == results(CLEAN)
+    assert results(messages(ROWS, shape), f"--field power={path} --time-field time") == results(
+        CLEAN
+    )
 
 
 def test_a_bad_first_line_costs_only_itself(results):
@@ -154,6 +156,15 @@ def test_a_bad_first_line_costs_only_itself(results):
 
 
 TWO = ["--states", 2, "--emission", "gaussian", "-o"]
+
+
+def test_names_that_look_alike_are_one_stream(results):
+    def log(names):
+        rows = [(*row, names[index % 4]) for index, row in enumerate(ROWS)]
+        return table(rows, "{},{},{},{}", "time,power,state,stream")
+
+    alike = log(["Caf\u00e9", "Pit 1", "Cafe\u0301", "Pit\u00a01"])
+    assert results(alike) == results(log(["Caf\u00e9", "Pit 1"] * 2))
 
 
 def symbols_model(symbols):
@@ -206,6 +217,20 @@ def test_identifiers_are_no_features(results):
     Path("tags.csv").write_text(table(rows, "{3},{0},{1},{3},800{3}", header))
     run("train", "tags.csv", *TWO, "tags.toml")
     assert load("tags.toml").emission.features == ("power",)
+
+
+def test_features_in_rows_of_their_own_are_merged_by_time(results):
+    HMM(**STICKY, emission=Gaussian([[3, 3], [500, 500]], [[4, 4]] * 2, features=["a", "b"])).save(
+        "two.toml"
+    )
+    found = []
+    for order in (lambda row: row[2]), (lambda row: row[0]):
+        rows = sorted(((time, x, name) for time, x, _ in ROWS for name in "ab"), key=order)
+        Path("log.csv").write_text(table(rows, header="time,power,entity"))
+        flags = [*FLAGS.split(), "--feature-column", "entity"]
+        found.append(run("decode", "two.toml", "log.csv", *flags).records("posterior"))
+    assert found[0] == found[1]
+    assert found[0][-1]["obs"] == [1.5, 1.5]
 
 
 @pytest.mark.parametrize("log", ["y,x,c\n1,2,3\n", '{"y": 1, "x": 2, "c": 3}\n'])
