@@ -22,6 +22,8 @@ from streamhmm.model.timing import COMBINATIONS
 
 #: The years 1700 and 2200. No reading is outside them, and a float holds any microsecond between.
 _EARLIEST, _LATEST = -8_520_336_000, 7_258_118_400
+#: In the hour that comes twice, a time over five minutes back is taken for the second one.
+_LEAN_SECONDS = 25 * 60
 #: About how many cells are made at a time.
 _PIECE = 1 << 15
 _REASONS = {
@@ -119,7 +121,7 @@ class Pacer:
     def _settle_hour(self, batch: Batch, row: int, given: Any) -> None:
         assert batch.times is not None
         latest = self._clocks.clocks["latest"][given["slot"]] / SECOND
-        time = self._grammar.seconds(batch.times[row], after=latest)
+        time = self._grammar.seconds(batch.times[row], after=latest + _LEAN_SECONDS)
         given["role"], given["time"] = stepping.READING, microseconds(time)
 
     def _rows_of(self, source: Rows, outcomes: Records, steps: Floats) -> Rows:
@@ -242,7 +244,7 @@ def _marker(rows: Rows, outcome: Any) -> Marker:
     elif kind == stepping.WAKING:
         marker = Waking(name, None if time == NEVER else time / SECOND)
     else:
-        marker = Gap(name, max(detail - 1, 1)) if kind == stepping.JUMP else Interruption(name)
+        marker = Gap(name, detail) if kind == stepping.JUMP else Interruption(name)
     return rows.placed(marker, row)
 
 

@@ -186,7 +186,7 @@ def make_steps(
             if misfit == BACKWARD:
                 continue
 
-        empty = (time - clock.end) // every if clock.running else 0
+        empty = (time - clock.end - 1) // every + (not clock.gathered) if clock.running else 0
         jumps = empty * every > _YEAR or (not hold and empty > MAX_EMPTY_STEPS)
         if role == FINISH or jumps or misfit in (WILD, SET_BACK):
             if clock.gathered:
