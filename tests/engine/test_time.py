@@ -184,7 +184,7 @@ def test_a_leap_in_time_is_a_gap_and_costs_no_steps(first, hold):
         PLUG.replace(every="10s", hold=hold), [{"time": first, "obs": 0}, *timed((0, 80))]
     )
     assert pick(records, "posterior", "epoch", "obs") == [(0, 0), (1, 80)]
-    assert pick(records, "gap", "missed") == [(NOON - first - 1) // 10]
+    assert pick(records, "gap", "missed") == [NOON // 10 - math.ceil(first / 10) - 1]
 
 
 def test_the_hour_that_comes_twice_is_two_hours():
