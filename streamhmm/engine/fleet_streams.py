@@ -51,6 +51,8 @@ class FleetStreams:
     def __init__(self, configuration: Configuration, archive: Archive | None) -> None:
         self.engines: dict[Place, Engine] = {}
         self._archive = archive
+        #: Where streams were last found in memory, which spares asking every route.
+        self._found: dict[str, Place] = {}
         self._uncounted = 0
         self._clock = 0
         self.patient_until = 0.0
@@ -96,8 +98,9 @@ class FleetStreams:
         routes = self.configuration.routes
         if len(routes) == 1:
             return place_in(routes[0], name)
-        for place in [*(place_in(route, name) for route in routes), None]:
+        for place in chain([self._found.get(name), None], (place_in(each, name) for each in routes)):
             if place in self.engines and name in self.engines[place].streams:
+                self._found[name] = place
                 return place
         data = None if self._archive is None else self._archive.load(name)
         return self.place_for(name, "" if data is None else SavedStream.from_bytes(data).route)
@@ -226,6 +229,7 @@ class FleetStreams:
         if self._deadlines is not None and name in table:
             self._note_deadline(place, name, table.deadline(name))
         table.evict(name)
+        self._found.pop(name, None)
 
     def _note_deadline(self, place: Place, name: str, deadline: float | None) -> None:
         if self._deadlines is not None:

@@ -88,11 +88,11 @@ def test_a_simulated_log_shows_decodes_decisions_its_truth_and_evaluates_sweep(t
 
 def test_labels_keep_their_places_through_gaps_repeats_rejections_and_restarts():
     log = [(1, 6, "fair"), (2, 9, "fair"), (5, 6, "loaded"), (5, 6, "fair"), (6, 1, None)]
-    log += [(7, 1, "FAIR"), (1, 2, "loaded")]
+    log += [(7, 1, "FAIR"), (1, 2, "loaded"), (2, 3, "fair")]
     text = lines(*({"seq": seq, "obs": obs, "die": die} for seq, obs, die in log))
     report = reported("--label-column", "die", stdin=text, status=1)
     assert truth_of(report, 0) == ["fair", None, None, "loaded", None, "fair"]
-    assert truth_of(report, 1) == ["loaded"]
+    assert truth_of(report, 1) == ["loaded", "fair"]
 
 
 def test_labels_that_name_no_state_get_rows_of_their_own_and_blank_lines_split():
