@@ -21,7 +21,7 @@ from streamhmm.engine.engine import Engine
 from streamhmm.engine.events import Message
 from streamhmm.engine.fleet_streams import FleetStreams, Place, decoding_at, place_in
 from streamhmm.engine.merging import merge
-from streamhmm.engine.options import DEFAULT_STREAM, Options
+from streamhmm.engine.options import DEFAULT_STREAM
 from streamhmm.engine.records import Records
 from streamhmm.model import HMM
 from streamhmm.model.folder import no_model
@@ -41,14 +41,6 @@ class Fleet:
     @property
     def configuration(self) -> Configuration:
         return self.streams.configuration
-
-    @property
-    def model(self) -> HMM:
-        return self.configuration.models[0]
-
-    @property
-    def options(self) -> Options:
-        return self.configuration.routes[0].options
 
     def model_of(self, stream: str) -> HMM | None:
         place = self.streams.place_of(stream)

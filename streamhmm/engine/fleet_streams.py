@@ -98,7 +98,9 @@ class FleetStreams:
         routes = self.configuration.routes
         if len(routes) == 1:
             return place_in(routes[0], name)
-        for place in chain([self._found.get(name), None], (place_in(each, name) for each in routes)):
+        for place in chain(
+            [self._found.get(name), None], (place_in(each, name) for each in routes)
+        ):
             if place in self.engines and name in self.engines[place].streams:
                 self._found[name] = place
                 return place

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import cast
 
-from streamhmm.base.errors import SnapshotError
-from streamhmm.engine import Engine, Options, Records
-from streamhmm.engine.configuration import Configuration, Saved
+from streamhmm.engine import Records
+from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import (
     Change,
     Event,
@@ -19,23 +18,12 @@ from streamhmm.engine.events import (
     Tick,
 )
 from streamhmm.engine.fleet import Fleet
-from streamhmm.model import HMM
 
 
-def decoding_of(saved: Saved) -> tuple[HMM, Options]:
-    if (single := Configuration.read(saved).single) is None:
-        raise SnapshotError("these streams were decoded with several models")
-    return single
-
-
-def play(fleet: Fleet | Engine, events: Iterable[Event]) -> Iterator[Records]:
+def play(fleet: Fleet, events: Iterable[Event]) -> Iterator[Records]:
     for kind, run in groupby(events, type):
         if kind is Message:
-            messages = cast("list[Message]", list(run))
-            if isinstance(fleet, Fleet):
-                yield from fleet.feed_messages(messages)
-            else:
-                yield from fleet.feed(fleet.parser.messages(messages))
+            yield from fleet.feed_messages(cast("list[Message]", list(run)))
             continue
         for event in run:
             match event:
@@ -45,10 +33,8 @@ def play(fleet: Fleet | Engine, events: Iterable[Event]) -> Iterator[Records]:
                     yield from fleet.flush(event.stream, event.ended)
                 case Forget():
                     yield from fleet.forget(event.stream)
-                case Change() if isinstance(fleet, Fleet):
+                case Change():
                     yield from fleet.reconfigure(Configuration.read(event), event.at)
-                case Change() if isinstance(fleet, Engine):
-                    yield from fleet.reconfigure(*decoding_of(event))
                 case State():
                     fleet.streams.restore(event.stream, event.state)
                 case Resumed():

@@ -14,7 +14,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from streamhmm.engine import Batch, Engine, Options, Parser, Records
+from streamhmm.engine import Batch, Options, Parser, Records
 from streamhmm.engine.batch import quote
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Change, Flush, Forget, Message, State
@@ -44,10 +44,8 @@ class Payloads(NamedTuple):
 Item = Batch | Payloads | Control
 
 
-def apply(fleet: Fleet | Engine, item: Item) -> Iterator[Records]:
+def apply(fleet: Fleet, item: Item) -> Iterator[Records]:
     if isinstance(item, Payloads):
-        if isinstance(fleet, Engine):
-            return fleet.feed(item.parse(fleet.parser))
         return fleet.feed_messages(*item)
     return fleet.feed(item) if isinstance(item, Batch) else play(fleet, [item])
 

@@ -87,8 +87,8 @@ def test_a_simulated_log_shows_decodes_decisions_its_truth_and_evaluates_sweep(t
 
 
 def test_labels_keep_their_places_through_gaps_repeats_rejections_and_restarts():
-    log = [(1, 6, "fair"), (2, 9, "fair"), (5, 6, "loaded"), (5, 6, "fair"), (6, 1, None)]
-    log += [(7, 1, "FAIR"), (1, 2, "loaded"), (2, 3, "fair")]
+    log = [(41, 6, "fair"), (42, 9, "fair"), (45, 6, "loaded"), (45, 6, "fair"), (46, 1, None)]
+    log += [(47, 1, "FAIR"), (0, 2, "loaded"), (1, 3, "fair")]
     text = lines(*({"seq": seq, "obs": obs, "die": die} for seq, obs, die in log))
     report = reported("--label-column", "die", stdin=text, status=1)
     assert truth_of(report, 0) == ["fair", None, None, "loaded", None, "fair"]

@@ -13,9 +13,10 @@ import psutil
 import pytest
 
 from streamhmm import AlertRule
-from streamhmm.engine import Engine, Options
+from streamhmm.engine import Options
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Change, Flush, Forget, Message
+from streamhmm.engine.fleet import Fleet
 from streamhmm.engine.playback import play
 from streamhmm.flink.job import logs_in
 from streamhmm.recording.recorder import Recorder
@@ -51,11 +52,11 @@ def record_night(path):
     events.insert(45_000, Change(0.0, stricter, msgspec.to_builtins(Options(lag=4))))
     events.insert(55_000, Flush(0.0, None))
 
-    engine, recorder = Engine(CASINO), Recorder(path, "night")
+    engine, recorder = Fleet(Configuration.of(CASINO)), Recorder(path, "night")
     list(play(engine, events[:2000]))
     for start, stop in (2000, 30_000), (30_000, None):
         states = [(name, engine.streams.export(name)) for name in engine.streams]
-        recorder.start_part(start, Configuration.of(engine.model, engine.options), states)
+        recorder.start_part(start, engine.configuration, states)
         recorder.write(start + 1, events[start:stop])
         list(play(engine, events[start:stop]))
     recorder.close()
