@@ -30,7 +30,7 @@ class Clock:
             self._connections, self._noted = self._peer.connections, None
             if self._peer.patience:
                 return Resumed(time.time(), self._peer.patience)
-        if self._noted is None and self._peer.online and self.seconds_to_wait() == 0:
+        if self._noted is None and self.seconds_to_wait() == 0:
             self._noted = Tick(time.time()), time.monotonic()
         if self._noted is None or self._source.ready():
             return None
@@ -47,12 +47,12 @@ class Clock:
         return Resumed(now, left) if left > 0 else None
 
     def seconds_to_wait(self) -> float | None:
-        """Until a tick falls due. None if only the other side can bring one about."""
-        if (
-            self._noted
-            or not self._peer.online
-            or (deadline := self._engine.next_deadline()) is None
-        ):
+        """Until `event` may have something. None if only input or a connection can change that."""
+        if not self._peer.online:
+            return None
+        if self._noted is not None:
+            return _LEAST_SECONDS_APART  # Some brokers show it only by falling silent.
+        if (deadline := self._engine.next_deadline()) is None:
             return None
         now = time.time()
         # An earlier deadline is work that the last tick left over, which goes on at once.

@@ -14,10 +14,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from streamhmm import engine
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.store import SavedConfiguration
+from streamhmm.engine import PASSED_OVER
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Event, Message
 from streamhmm.engine.fleet import Fleet
@@ -62,7 +62,7 @@ class Probation:
 
     def examine(self, events: Sequence[Event]) -> None:
         """Raises if these are not to be journalled or acknowledged."""
-        if self._terms is None or not hasattr(self._journal.engine, 'glance'):  # OLD
+        if self._terms is None:
             return
         messages = [event for event in events if isinstance(event, Message)]
         verdicts = self._journal.engine.glance(messages)
@@ -89,7 +89,7 @@ class Probation:
         unread = [place for place, reason in enumerate(reasons) if reason is not None]
         if terms.former is None or not unread:
             # Under a wide filter, other devices may well speak first.
-            return [place for place in unread if reasons[place] != engine.PASSED_OVER]
+            return [place for place in unread if reasons[place] != PASSED_OVER]
         self._former = self._former or Fleet(Configuration.read(terms.former))
         verdicts = self._former.glance([messages[place] for place in unread])
         return [place for place, (_, why) in zip(unread, verdicts, strict=True) if why is None]

@@ -97,8 +97,6 @@ def _flushes(names: list[str], ended: bool) -> list[Entry]:
 def prepare(load: Load) -> Configuration:
     """Loads the models and options and tries them out, which also gets their kernels ready."""
     configuration = load()
-    if isinstance(configuration, tuple):  # OLD: the demo's
-        configuration = Configuration.of(*configuration)
     missing = b'{"seq": 1, "time": 1, "obs": null}'
     for engine in configuration.engines():
         for payloads in ([missing], [b"null"] * 2000, [b"[%s]" % missing]):
