@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks.harness import Row
-from streamhmm import load
+from streamhmm import HMM, Gaussian, load
 
 GROUP = "Command line"
 STREAMHMM = [str(Path(sys.executable).with_name("streamhmm"))]
@@ -116,6 +118,27 @@ def _long_logs(folder: Path, count: int) -> Iterator[Row]:
         yield Row(GROUP, f"{work}, peak memory", peer, tenfold.megabytes, once.megabytes, "MB", 0.9)
 
 
+def _a_device_in_time(folder: Path, days: int) -> Row:
+    """A plug that publishes on change, against the same steps as plain lines."""
+    model = HMM([0.5, 0.5], [[0.99, 0.01], [0.01, 0.99]], Gaussian([1, 80], [1, 16]), ["off", "on"])
+    drawn = model.sample(days * 8640, seed=0)[0].ravel().round(1)
+    published = np.flatnonzero(
+        (np.abs(np.diff(drawn, prepend=-99)) >= 5) | (np.arange(len(drawn)) % 360 == 0)
+    )
+    times = np.datetime_as_string(np.datetime64("2026-01-01T00:00:03") + 10 * published)
+    readings = zip(times.tolist(), drawn[published].tolist(), strict=True)
+    (folder / "plug.csv").write_text("time,obs\n" + "".join(f"{at}Z,{x}\n" for at, x in readings))
+    held = np.repeat(drawn[published], np.diff(published, append=published[-1] + 1))
+    (folder / "plug.txt").write_text("".join(f"{x}\n" for x in held.tolist()))
+    model.save(folder / "plug.toml")
+    decode = *STREAMHMM, "decode", folder / "plug.toml"
+    timed = _cost(*decode, folder / "plug.csv", "--every", "10s", "--hold", "2h", runs=2)
+    plain = _cost(*decode, folder / "plug.txt", runs=2)
+    work = f"decode, {days} days of a device at 10 s ({len(published):,} readings)"
+    peer = f"itself, {len(held):,} plain lines, five times"
+    return Row(GROUP, work, peer, timed.seconds, 5 * plain.seconds, "s", 1)
+
+
 def _starts(folder: Path, quick: bool) -> Iterator[Row]:
     peer = "import hmmlearn.hmm"
     theirs = _cost(sys.executable, "-c", peer).seconds
@@ -132,4 +155,5 @@ def _starts(folder: Path, quick: bool) -> Iterator[Row]:
 def rows(quick: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from _long_logs(Path(folder), 100_000 if quick else 1_000_000)
+        yield _a_device_in_time(Path(folder), 30 if quick else 365)
         yield from _starts(Path(folder), quick)

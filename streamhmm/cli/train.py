@@ -119,7 +119,7 @@ training_options = options.option_group(
     Option("--prior-weight", "N", "Count --initial as N observations a state.", type=float),
     Option("--iterations", "N", "The most EM passes. [default: 1000]", type=POSITIVE),
     Option("--tolerance", "GAIN", "Stop at this gain an observation. [default: 1e-8]", type=float),
-    Option("--restarts", "N", "First guesses to try. [default: 10 to 64]", type=POSITIVE),
+    Option("--restarts", "N", "First guesses to try. [default: 10 or more]", type=POSITIVE),
     Option("--seed", "N", "For the first guesses. [default: 0]", type=WHOLE),
     Option("--criterion", ("bic", "aic"), "Chooses from a range of --states. [default: bic]"),
     Option("--threads", "N", "[default: one a core]", type=POSITIVE),

@@ -24,12 +24,12 @@ _STAMP = ("epoch", "t", "seq", "time")
 CSV_COLUMNS = {
     "posterior": (*_STAMP, "obs", "posterior", "log_likelihood", "wild"),
     "decision": (*_STAMP, "state", "state_index", "certain", "revises", "confidence"),
-    "alert": (*_STAMP, "since", "evidence", "reason", "kind"),
+    "alert": (*_STAMP, "since", "evidence", "reason", "kind", "id", "since_time"),
     "gap": ("epoch", "t", "missed"),
     "error": ("n", "file", "line", "seq", "input", "reason"),
 }
 #: These come last, so that the others keep their places whichever of them are there.
-_LAST_COLUMNS = ("kind", "wild")
+_LAST_COLUMNS = ("kind", "id", "since_time", "wild")
 _MOST_STATES_SHOWN = 4
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from streamhmm.base.arrays import Floats
 from streamhmm.base.wording import place
 from streamhmm.jobs.listener import Listener
+from streamhmm.jobs.rejections import place_of
 from streamhmm.model import Gaussian
 from streamhmm.readers import InputError, Reader
 
@@ -17,9 +18,8 @@ def read_inputs(path: str, names: tuple[str, ...], listener: Listener) -> Floats
         rows, reasons = numbers.encode_leniently(batch.values)
         reasons |= {row: rejection.reason for row, rejection in batch.rejected.items()}
         for row in np.flatnonzero(np.isnan(rows).any(axis=1))[:1].tolist():
-            line = None if batch.lines is None else int(batch.lines[row])
             raise InputError(
-                f"{place(batch.file, line)}: {reasons.get(row, 'an input is missing')}"
+                f"{place(*place_of(batch, row))}: {reasons.get(row, 'an input is missing')}"
             )
         parts.append(rows)
     return np.concatenate(parts)

@@ -21,6 +21,12 @@ class WrongThroughoutError(InputError):
     """Nearly all of a file is rejected, most likely for one reason."""
 
 
+def place_of(rows: Batch, row: int) -> tuple[str | None, int | None]:
+    """The file and the line, where they are known."""
+    found = rows.place(row)
+    return found.get("file"), found.get("line")
+
+
 class Rejections:
     """The listener hears of the first ones if they are `listed`, unless they stop their file."""
 
@@ -59,8 +65,7 @@ class Rejections:
         """Adds the reader's own rejections and these, and returns the rows of both."""
         merged = {**reasons, **{row: each.reason for row, each in rows.rejected.items()}}
         for row in (positions := sorted(merged)):
-            line = None if rows.lines is None else int(rows.lines[row])
-            self.add(rows.file, line, rows.content(row), merged[row])
+            self.add(*place_of(rows, row), rows.content(row), merged[row])
         return positions
 
     def note_passed_over(self, batch: Batch) -> None:

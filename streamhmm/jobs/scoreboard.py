@@ -16,7 +16,7 @@ from streamhmm.decoding import Alert, DecoderPool
 from streamhmm.engine import Batch, Record
 from streamhmm.engine.route import streams_in
 from streamhmm.jobs.observations import numbers_of
-from streamhmm.jobs.rejections import Rejections
+from streamhmm.jobs.rejections import Rejections, place_of
 from streamhmm.learning.collector import by_sequence
 from streamhmm.model import HMM, AlertRule, Alphabet, Emission, MarkovChain, Unexplained
 from streamhmm.model.timing import Timing
@@ -138,8 +138,7 @@ class Scoreboard:
             for row in sorted((reasons.keys() - unread).union(failed)):
                 if (stream := int(streams[row])) not in impossible:
                     reason = reasons.get(row, f"no reachable state can emit {batch.content(row)}")
-                    line = None if batch.lines is None else int(batch.lines[row])
-                    impossible[stream] = f"{place(batch.file, line)}: {reason}"
+                    impossible[stream] = f"{place(*place_of(batch, row))}: {reason}"
         numbers, counts = np.unique(streams[kept], return_counts=True)
         self._counts.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
         if self._strict and isinstance(emission := self.encoders[0], Emission):

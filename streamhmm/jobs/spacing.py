@@ -27,8 +27,8 @@ _ROUND_DURATIONS = (
 #: A silence that comes this often is the device's habit. One far longer than those is an outage.
 _HABIT, _OUTAGE = 3, 4
 _LEAST_STEPS_HELD = 3
-#: Times are very uneven if the long gaps are so many times the short ones. It is about 10 for
-#: events that come at random.
+#: Times are very uneven if the gaps that fill half of the time are so many times the short ones.
+#: It is about 6 for events that come at random.
 _VERY_UNEVEN = 20
 _LEAST_GAPS = 20
 #: After so many rows it is judged whether they are uneven: soon for a live feed, then finally.
@@ -111,14 +111,17 @@ def noticing_uneven_times(
 
 def _tell_if_uneven(spacing: Spacing, notify: Callable[[str], None]) -> bool:
     for gaps in spacing.gaps():
-        short, long = np.quantile(gaps, [0.25, 0.95])
-        if len(gaps) >= _LEAST_GAPS and long >= _VERY_UNEVEN * short:
-            step = duration_text(_rounded_up(max(short, long / 500)))
+        if len(gaps) < _LEAST_GAPS:
+            continue
+        spent = np.cumsum(gaps[: 1 - _HABIT])
+        short, long = gaps[len(gaps) // 4], gaps[spent.searchsorted(spent[-1] / 2)]
+        if long >= _VERY_UNEVEN * short:
+            step = duration_text(_rounded_up(max(short, long / 2000)))
             notify(
-                f"the times are very uneven: readings are often {_about(short)} apart, and often "
-                f"{_about(long)}. Each counts as one step, so a state with few readings weighs "
-                "too little, and its decisions come late. If the device publishes when something "
-                f"changes, train and decode with --every {step}"
+                f"the times are very uneven: readings are often {_about(short)} apart, yet half "
+                f"of the time goes in gaps of {_about(long)} or more. Each reading is one step, so "
+                "a quiet state weighs too little, and its decisions come late. If the device "
+                f"publishes when something changes, train and decode with --every {step}"
             )
             return True
     return False

@@ -190,19 +190,20 @@ def test_csv_keeps_users_text_from_being_a_formula(command, text):
         command, "casino", "--output=csv", stdin=lines(map(json.dumps, messages)), status=None
     )
     rows = list(csv.DictReader(io.StringIO(outcome.stdout)))
-    assert {row["stream"] for row in rows} == {"'" + text}
+    assert {row["stream"] for row in rows} == {"'" + text.strip()}
+    assert command == "score" or rows[0]["time"] == "'" + text
     assert not [cell for row in rows for cell in row.values() if cell.startswith(text[:2])]
 
 
 @pytest.mark.parametrize("command", ["decode", "score"])
 def test_a_terminal_gets_a_table_with_control_characters_escaped(command):
     ours, theirs = pty.openpty()
-    message = {"stream": "a\x1b[2J\u202e", "time": "\x07", "obs": 6}
+    message = {"stream": "a\x1b[2J\x9b", "time": "\x07\u202e", "obs": 6}
     with spawn(command, "casino", stdout=theirs) as process:
         process.communicate(json.dumps(message).encode())
     shown = os.read(ours, 10_000).decode()
     os.close(ours), os.close(theirs)
-    assert r"a\x1b[2J\u202e" in shown
+    assert r"a\x1b[2J\x9b" in shown
     assert "{" not in shown
     assert shown.replace("\r\n", "").isprintable()
 
