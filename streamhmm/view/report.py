@@ -105,7 +105,7 @@ class Report:
         if any(sheet.hides_labels for sheet in self._sheets.values()):
             yield "Some labels name no state and are not drawn."
         if self._labelled and len(self._sheet_for) > 1:
-            yield "Accuracy is measured for one model at a time: see `streamhmm evaluate`."
+            yield "Accuracy is measured for one model at a time: run streamhmm evaluate for it."
 
     def _rows(self, sheets: list[Sheet]) -> Iterator[msgspec.Raw]:
         episodes: defaultdict[Sequence, list[Episode]] = defaultdict(list)

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Message, Tick
-from tests.support.browser import chromium, pointed_at, visit
+from tests.support.browser import chromium, painted, pointed_at, visit
 from tests.support.cli import run
 from tests.support.fleets import (
     CASINO,
@@ -84,6 +84,7 @@ def test_ticks_replay_and_a_report_shows_the_silence(night, tmp_path):
     run("report", "recorded", night, "-o", page := tmp_path / "report.html")
     with chromium() as browser, visit(browser, page.as_uri()) as shown:
         expect(shown.locator("#banner strong")).to_have_text("no reading for over 9s")
+        assert painted(shown, "--alert")
         assert "1 in" not in shown.locator("#episodes").inner_text()
 
 

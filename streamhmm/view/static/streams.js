@@ -157,7 +157,9 @@ class Streams {
     byId("chart").hidden = byId("zoom").hidden = !timeline;
     showText("no-timeline", !timeline && noTimeline);
     const current = (episode) => episode.epoch === (detail.epoch ?? episode.epoch);
-    if (timeline) this.timeline.show(layout, timeline, episodes.filter(current), lag);
+    // A silence comes after its epoch's last observation, so it is drawn on that one.
+    const placed = (each) => (each.kind === "silence" ? { ...each, since: each.t - 1, t: each.t - 1 } : each);
+    if (timeline) this.timeline.show(layout, timeline, episodes.filter(current).map(placed), lag);
     const listed = episodes.slice(-MOST_EPISODES_LISTED).reverse().map((episode) => [
       `${current(episode) ? "" : `epoch ${episode.epoch}, `}${firedAt(episode)}`,
       whole(episode.since),
