@@ -99,11 +99,11 @@ class BaumWelch:
 
     def collapsed(self, model: HMM) -> tuple[str, ...]:
         """The names of the states that have. Labels vouch for theirs."""
-        test = CollapseTest(model.emission, model.observed.inner(self.corpus.encoded))
-        if not test:
+        emission, inner = model.emission, model.observed.inner
+        if not (test := CollapseTest(emission, inner(self.corpus.encoded))):
             return ()
         tallies = (
-            test.tally(model.observed.inner(shard.encoded), _pass(model, shard).padded_weights)
+            test.tally(emission, inner(shard.encoded), _pass(model, shard).padded_weights)
             for shard in self._shards(model)
         )
         (found,) = test.collapsed(reduce(add, tallies), model.transitions.diagonal()[None])

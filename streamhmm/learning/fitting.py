@@ -98,7 +98,7 @@ def fit(
     if named:
         given_labels = None if labels is None else joined_labels(labels, listed, single)
         names, known = _named_states(given_labels, states, sizes)
-        data, sizes = data.labelled(known), [len(names)]
+        data, sizes = data.labelled(known), _checked_sizes(len(names))
     if unknown is not None and symbols is None and data.observed is data.emission:
         family, encoded = estimator_of(data.emission).without_rare(
             data.emission, data.corpus.encoded
@@ -106,10 +106,15 @@ def fit(
         data = TrainingSet(family, family, data.corpus._replace(encoded=encoded))
     rules = rules_for(data.emission, smoothing, (), covariance, variance_floor)
     data, rules = data.tame(rules, keep_wild)
-    search = Search(BaumWelch(data.corpus, rules, *limits, threads, progress), data, form, names)
-    return FitResult.best(
-        list(_each_size(search, _checked_sizes(sizes), restarts, seed)), criterion
-    )
+    trainer = BaumWelch(data.corpus, rules, *limits, threads, progress)
+    one, entropy = pooled(data, rules), int(generator(seed).integers(2**63))
+    assert sizes is not None
+    if (points := int((~one.missing(data.own.encoded)).sum())) < sizes[-1]:
+        raise ModelError(
+            f"{sizes[-1]} states need at least as many observations, and there are {points}"
+        )
+    search = Search(trainer, data, form, names, one, restarts, entropy)
+    return FitResult.best(list(map(search.best, sizes)), criterion)
 
 
 def _checked_sizes(n_states: int | Iterable[int] | None) -> list[int]:
@@ -175,18 +180,3 @@ def _named_states(
             f"{len(names)} states are named, so n_states must be one number, and no fewer"
         )
     return names, known
-
-
-def _each_size(
-    search: Search, sizes: list[int], restarts: int | None, seed: Seed
-) -> Iterable[FitResult]:
-    data = search.data
-    emission = pooled(data, search.trainer.rules)
-    if (points := int((~data.emission.missing(data.own.encoded)).sum())) < sizes[-1]:
-        raise ModelError(
-            f"{sizes[-1]} states need at least as many observations, and there are {points}"
-        )
-    entropy = int(generator(seed).integers(2**63))
-    for n in sizes:
-        alike = estimator_of(emission).reordered(emission, np.zeros(n, np.int64))
-        yield search.best(alike, restarts, np.random.default_rng([entropy, n]))

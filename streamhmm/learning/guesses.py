@@ -22,7 +22,6 @@ _FEW, _CLUSTERED_EVERY = 10, 8
 _MOST_HALVED = 64
 #: A state with fewer steps than this also gets one that is like all the data.
 _ENOUGH = 10
-_LEAST_STRETCH = 3
 #: Keeps off zero what the sample happens to lack.
 _SMOOTHING = 0.01
 
@@ -80,9 +79,8 @@ def _halved(emission: Emission, sample: Encoded, start: int, rng: Generator) -> 
 def _stretches(steps: int, n: int, rng: Generator) -> Integers:
     """Gives each state one stretch of time, which finds regimes that overlap in their values."""
     path = np.full(steps, UNLABELLED)
-    longest = max(steps // n, 1)
-    length = int(longest * (min(_LEAST_STRETCH, longest) / longest) ** rng.random())
-    length = max(length, 1)
+    # Half of the starts take single steps, which suit states that do not last.
+    length = int(max(steps // n, 1) ** max(rng.uniform(-1, 1), 0))
     for state, place in enumerate(rng.choice(max(steps // length, n), n, replace=False)):
         path[place * length : (place + 1) * length] = state
     return path

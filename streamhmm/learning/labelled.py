@@ -175,22 +175,3 @@ def _counts(uniform: HMM, corpus: Corpus, path: Integers) -> Statistics:
     statistics, emission = counted(uniform, corpus, path), uniform.emission
     estimator_of(emission).count_for_unseen(emission, statistics.tally, corpus.encoded, path)
     return statistics
-
-
-class LabelledData:
-    """`train_labelled` in two steps."""
-
-    def __init__(self, sequences: Any, labels: Any, spec: EmissionSpec, states: Any, **more: Any):
-        form = {
-            name: getattr(spec, name) for name in ("symbols", "unknown", "features", "components")
-        }
-        self._given, self._options = (
-            (sequences, labels, spec.kind),
-            form | more | {"states": states},
-        )
-
-    def held_out_smoothing(self) -> Smoothing:
-        return train_labelled(*self._given, "auto", **self._options).smoothing
-
-    def model(self, smoothing: Any, seed: Seed = 0) -> HMM:
-        return fit_labelled(*self._given, smoothing, seed=seed, **self._options)

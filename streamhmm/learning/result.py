@@ -86,7 +86,7 @@ class FitResult:
 
     @cached_property
     def collapsed(self) -> tuple[str, ...]:
-        """The states that rest on a few readings or on one tied value, if no start did better."""
+        """The states that rest on a few readings or on one tied value."""
         return self._trainer.collapsed(self._run.model)
 
     @property
@@ -112,6 +112,8 @@ class FitResult:
         lines = [self._outcome, f"AIC {self.aic:.2f}, BIC {self.bic:.2f}, {self._extent}"]
         lines += [f"Wild readings of {name} left out: {n:,}" for name, n in self.wild.items()]
         lines += [f"State {name} has collapsed: try fewer states" for name in self.collapsed]
+        if not self.reached_best:
+            lines.append("No start found a sound use for so many states, so one is doubled")
         if self._others:
             head = "states", "log-likelihood", "parameters", "AIC", "BIC", ""
             lines += ["", *_table([head, *map(_candidate_row, self.candidates)])]

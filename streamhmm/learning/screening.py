@@ -56,7 +56,10 @@ def screen(
         # Taking models out of the stack costs about as much as a pass does.
         if 3 * over.sum() >= len(over):
             stays = last.chains.diagonal(axis1=1, axis2=2)
-            collapsed = test.collapsed(test.tally(rows, weights), stays).any(axis=1)
+            collapsed = np.zeros(len(over), np.bool_)
+            if test:
+                tally = test.tally(last.emission, rows, weights)
+                collapsed = test.collapsed(tally, stays).any(axis=1)
             ends += [
                 Peak(bool(collapsed[i]), scores[i], stack, i) for i in np.flatnonzero(over).tolist()
             ]

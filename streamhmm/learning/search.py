@@ -4,12 +4,14 @@ On small data, many starts are screened side by side, and exact EM goes on from 
 that they reach. On large data it begins from a few starts, and gives up the worse as it goes.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from streamhmm.base.arrays import Integers
 from streamhmm.emissions.estimator import estimator_of
 from streamhmm.learning.baum_welch import BaumWelch, EMRun
 from streamhmm.learning.collapse import CollapseTest
@@ -31,56 +33,81 @@ _FINALISTS = 4
 _MARGIN = 2.0
 
 
-class Search(NamedTuple):
+@dataclass
+class Search:
     trainer: BaumWelch
     data: TrainingSet
     form: ChainForm
     #: The states' names, if they are given.
-    states: Sequence[str] | None = None
+    states: Sequence[str] | None
+    #: Of one state, which describes all of the data.
+    pooled: Emission
+    #: None leaves the number to the size of the data.
+    restarts: int | None
+    entropy: int
+    _found: dict[int, FitResult] = field(default_factory=dict)
 
-    def best(self, alike: Emission, starts: int | None, rng: Generator) -> FitResult:
-        """The best model with as many states as `alike` has."""
-        n, known = alike.n_states, self.data.corpus.known
-        cells = max(n * len(self.data.corpus.encoded), alike.n_parameters)
-        starts = starts or int(np.clip(_CELLS // cells, _LEAST_STARTS, _MOST_STARTS))
-        all_labelled = known is not None and np.isin(np.arange(n), known).all()
-        if all_labelled or not estimator_of(alike).starts_differ(n):
+    def best(self, n: int) -> FitResult:
+        """The best model with so many states."""
+        if n not in self._found:
+            self._found[n] = self._search(n)
+        return self._found[n]
+
+    def _search(self, n: int) -> FitResult:
+        estimator, corpus = estimator_of(self.pooled), self.data.corpus
+        alike = estimator.reordered(self.pooled, np.zeros(n, np.int64))
+        cells = max(n * len(corpus.encoded), alike.n_parameters)
+        starts = self.restarts or int(np.clip(_CELLS // cells, _LEAST_STARTS, _MOST_STARTS))
+        all_labelled = corpus.known is not None and np.isin(np.arange(n), corpus.known).all()
+        if all_labelled or not estimator.starts_differ(n):
             starts = 1
-        screened = starts > 1 and n <= _MOST_STATES_SCREENED and cells * starts <= _MOST_CELLS
-        heats = (self._finalists if screened else self._guesses)(alike, starts, rng)
-        first = (runs := next(heats))[0].model
-        runs = self.trainer.climb(runs)
+        rng, peaks = np.random.default_rng([self.entropy, n]), list[Peak]()
+        if starts > 1 and n <= _MOST_STATES_SCREENED and cells * starts <= _MOST_CELLS:
+            peaks = self._screened(alike, starts, rng)
+        runs = self._finalists(peaks) if peaks else self._guesses(alike, starts, rng)
+        first, runs = runs[0].model, self.trainer.climb(runs)
         winner = self._sound(runs) if starts > 1 else runs[0]
-        while winner is None:
-            more = self.trainer.climb(next(heats, []))
-            winner, runs = self._sound(more) if more else runs[0], runs + more
-        steps, height = len(self.data.corpus.encoded), winner.history[-1]
+        highest = max(peaks, key=lambda peak: peak.log_likelihood, default=None)
+        is_lured = winner is not runs[0] or (highest is not None and highest.collapsed)
+        if is_lured and n > 1 and corpus.known is None:
+            # Where most starts collapse, those that do not may be worse than a state fewer.
+            runs = self.trainer.climb([*runs, self._doubled(self.best(n - 1).model)])
+            winner = self._sound(runs)
+        winner = winner or runs[0]
+        steps, height = len(corpus.encoded), winner.history[-1]
         winner.starts = sum(run.starts for run in runs if same_peak(run.history[-1], height, steps))
-        winner.model = self._in_order(winner.model)
+        model = winner.model
+        if corpus.known is None:  # Sorted by what they emit, fits from any seed name them alike.
+            model = _rearranged(model, np.lexsort(estimator.centres(model.emission).T[::-1]))
+        winner.model = model.replace(states=self.states) if len(self.states or ()) == n else model
         return FitResult(self.trainer, self.data, winner, first, starts)
 
     def _sound(self, runs: list[EMRun]) -> EMRun | None:
         return next((run for run in runs if not self.trainer.collapsed(run.model)), None)
 
-    def _guesses(self, alike: Emission, starts: int, rng: Generator) -> Iterator[list[EMRun]]:
+    def _doubled(self, model: HMM) -> EMRun:
+        """The same model with its commonest state twice, which EM cannot tell apart."""
+        order = np.append(np.arange(model.n_states), model.stationary.argmax())
+        return EMRun(_rearranged(model, order), starts=0)
+
+    def _guesses(self, alike: Emission, starts: int, rng: Generator) -> list[EMRun]:
         corpus, rules = self.data.own, self.trainer.rules
         stacks = (first_guesses(alike, corpus, rules, [start], rng) for start in range(starts))
-        yield [EMRun(self._model(stack)) for stack in stacks]
+        return [EMRun(self._model(stack)) for stack in stacks]
 
-    def _finalists(self, alike: Emission, starts: int, rng: Generator) -> Iterator[list[EMRun]]:
-        """The best peaks; and then, should those collapse after all, the next best."""
+    def _screened(self, alike: Emission, starts: int, rng: Generator) -> list[Peak]:
         corpus, trainer = self.data.own, self.trainer
         stack = first_guesses(alike, corpus, trainer.rules, range(starts), rng)
         test = CollapseTest(alike, corpus.encoded)
-        peaks = screen(stack, corpus, trainer.rules, test, trainer.iterations, self.form.stationary)
-        peaks = [peak for peak in peaks if not peak.collapsed] or peaks[:1]
+        return screen(stack, corpus, trainer.rules, test, trainer.iterations, self.form.stationary)
+
+    def _finalists(self, peaks: list[Peak]) -> list[EMRun]:
         # Screening knows nothing of ends or inputs, which may favour any peak.
         margin = np.inf if self.form.end or self.form.inputs else _MARGIN
-        while peaks:
-            least = peaks[0].log_likelihood - margin
-            count = sum(peak.log_likelihood >= least for peak in peaks[:_FINALISTS]) or 1
-            yield list(map(self._run_from, peaks[:count]))
-            del peaks[:count]
+        best, *others = peaks[:_FINALISTS]
+        least = best.log_likelihood - margin
+        close = (peak for peak in others if peak.log_likelihood >= least and not peak.collapsed)
+        return list(map(self._run_from, [best, *close]))
 
     def _run_from(self, peak: Peak) -> EMRun:
         return EMRun(self._model(peak.stack.only([peak.place])), starts=peak.starts)
@@ -91,20 +118,20 @@ class Search(NamedTuple):
         if self.form.end:
             ending = min((len(corpus.bounds) - 1) / len(corpus.encoded), 0.5)
             moves, end = moves * (1 - ending), np.full(len(start), ending)
-        return self.form.applied(HMM(start, moves, stack.emission, self.states, end), self.data)
+        return self.form.applied(HMM(start, moves, stack.emission, end=end), self.data)
 
-    def _in_order(self, model: HMM) -> HMM:
-        """Sorts the states by what they emit, so that fits from any seed name them alike."""
-        if self.data.corpus.known is not None:
-            return model
-        estimator, driven = estimator_of(model.emission), model.input_transitions
-        order = np.lexsort(estimator.centres(model.emission).T[::-1])
-        cells = np.ix_(order, order)
-        return model.replace(
-            start="stationary" if model.stationary_start else model.start[order],
-            transitions=model.transitions[cells]
-            if driven is None
-            else with_weights(driven, weights_of(driven)[cells]),
-            emission=estimator.reordered(model.emission, order),
-            end=None if model.end is None else model.end[order],
-        )
+
+def _rearranged(model: HMM, order: Integers) -> HMM:
+    """State i is the model's `order[i]`. Copies of one state share the ways into it."""
+    driven, cells, copies = model.input_transitions, np.ix_(order, order), np.bincount(order)[order]
+    transitions: Any = model.transitions[cells] / copies
+    if driven is not None:
+        weights = weights_of(driven)[cells]
+        weights[:, :, 0] -= np.log(copies)
+        transitions = with_weights(driven, weights)
+    return HMM(
+        "stationary" if model.stationary_start else model.start[order] / copies,
+        transitions,
+        estimator_of(model.emission).reordered(model.emission, order),
+        end=None if model.end is None else model.end[order],
+    )

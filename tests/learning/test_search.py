@@ -56,6 +56,9 @@ def test_no_state_collapses_on_values_that_were_rounded():
     result = fit(xs, n_states=range(2, 5), emission="gaussian")
     assert result.model.emission.variances.min() > 0.05**2
     assert not result.collapsed
+    five = fit(xs, n_states=5, emission="gaussian")
+    assert not five.collapsed
+    assert five.log_likelihood > result.log_likelihood - 0.5
     spike = HMM(np.ones(3) / 3, np.ones((3, 3)) / 3, Gaussian([2, 4, 4.2], [0.1, 1e-4, 0.2]))
     collapsed = fit(xs, spike)
     assert collapsed.bic < result.bic
@@ -70,3 +73,11 @@ def test_a_state_may_hold_one_value(moves, level):
     result = fit(np.where(states, np.abs(xs), level), n_states=2, emission="gaussian")
     assert result.model.emission.variances.min() < 1e-3
     assert not result.collapsed
+
+
+def test_a_few_readings_make_a_state_only_if_they_lie_apart():
+    xs = np.random.default_rng(0).normal(size=200)
+    for level, collapsed in ((1.0, ("1",)), (50.0, ())):
+        xs[[50, 150]] = level
+        spike = HMM([1, 0], [[0.99, 0.01], [0.9, 0.1]], Gaussian([0, level], [1, 1e-6]))
+        assert fit(xs, spike, keep_wild=True).collapsed == collapsed
