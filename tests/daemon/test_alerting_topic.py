@@ -1,7 +1,9 @@
 """The retained summary of a stream's alerts, which Home Assistant's entities read."""
 
+import itertools
 import json
 
+from tests.support.broker import wait_until
 from tests.support.daemon import ask, send
 
 
@@ -54,3 +56,16 @@ def test_forget_withdraws_the_entities_before_what_they_read(broker, serve):
     ask(client, "forget", stream="table")
     cleared = [m.topic.rsplit("/", 1)[1] for m in client.messages if not m.payload]
     assert cleared == ["config", "config", "state", "alerting"]
+
+
+def test_a_silent_stream_is_unavailable_until_it_is_heard_again(broker, serve):
+    client = broker.client("streamhmm/out/+/alerting")
+    serve(broker, "--home-assistant", "--hold", "0.5s")
+
+    def changes():
+        return [silent for silent, _ in itertools.groupby(r["silent"] for r in client.records())]
+
+    send(client, [("door", b"1")])
+    wait_until(lambda: changes() == [False, True], "silence")
+    send(client, [("door", b"1")])
+    wait_until(lambda: changes()[:3] == [False, True, False], "the end of the silence")
