@@ -21,7 +21,7 @@ def client(broker):
     return broker.client("streamhmm/out/#", "streamhmm/response/#", "streamhmm/status")
 
 
-@pytest.mark.parametrize(("form", "version"), [("numbered", "3.1.1"), ("bare", "5")])
+@pytest.mark.parametrize(("form", "version"), [("wrapping", "3.1.1"), ("bare", "5")])
 def test_kills_and_a_broker_restart_change_no_decision(tmp_path, form, version):
     outcome = crash_run(tmp_path, 3000, 5, kills=3, restarts=1, form=form, version=version)
     assert outcome.exact, outcome
