@@ -28,6 +28,12 @@ def test_kills_and_a_broker_restart_change_no_decision(tmp_path, form, version):
     assert outcome.decisions == 3000
 
 
+def test_kills_change_no_step_that_the_clock_ends(tmp_path):
+    outcome = crash_run(tmp_path, 3000, 5, kills=3, restarts=1, form="timed")
+    assert outcome.exact, outcome
+    assert outcome.decisions > 5
+
+
 def test_a_stop_keeps_the_pending_decisions_and_repeats_nothing(broker, client, serve):
     messages = rolls(200, streams=3)
     daemon = serve(broker)

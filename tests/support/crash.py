@@ -48,7 +48,8 @@ def crash_run(
     generator.shuffle(blows)
     share = observations // len(blows)
     recording = ["--record", folder / "input.jsonl", "--record-size", observations / 50_000]
-    flags = ["--mqtt-version", version, *recording, *(_TIMED if form == "timed" else ())]
+    timing = _TIMED if form == "timed" else ()
+    flags = ["--mqtt-version", version, *recording, *timing]
     with Broker(folder / "broker") as broker:
         listener = broker.client(
             "streamhmm/out/+/decision", "streamhmm/response/#", session="listener"
@@ -81,7 +82,7 @@ def crash_run(
         published = heard(listener)
 
     replayed = run(
-        "replay", "casino", *_parts(folder), "--no-flush", "--only", "decision"
+        "replay", "casino", *_parts(folder), *timing, "--no-flush", "--only", "decision"
     ).records()
     expected = {identity(r): r for r in _expected(messages, form, replayed)}
     received = {identity(record): record for record in published}
