@@ -1,4 +1,4 @@
-"""The daemon, with default flags, on brokers other than Mosquitto."""
+"""The daemon, with default flags but for --http and --record, on brokers other than Mosquitto."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from streamhmm.daemon.mqtt.publisher import FeedMessage, Publisher
 from tests.brokers.servers import Nats, RabbitMq
 from tests.support.backlog import arrived_when_drained
 from tests.support.broker import wait_until
-from tests.support.crash import await_decisions, recorded
+from tests.support.crash import await_commits, await_decisions, recorded
 from tests.support.daemon import ask, distinct, finish, heard, rolls, send, uninterrupted
 from tests.support.relay import Relay
 
@@ -31,8 +31,10 @@ def send_through_kills(broker, daemon, messages):
     generator, publisher, logs = random.Random(0), broker.client(), ""
     share = len(messages) // KILLS
     for start in range(0, len(messages), share):
-        burst = [publisher.publish(f"streamhmm/in/{s}", p) for s, p in messages[start:][:share]]
-        wait_until(burst[generator.randrange(share // 4, share * 3 // 4)].is_published)
+        committed = daemon.metric("messages_total")
+        for stream, payload in messages[start : start + share]:
+            publisher.publish(f"streamhmm/in/{stream}", payload)
+        await_commits(daemon, committed + generator.randrange(share // 4, share * 3 // 4))
         daemon.kill()
         logs += daemon.log
         publisher.drain()
@@ -49,7 +51,7 @@ def test_numbered_input_is_exact_through_kills(broker, serve):
     client = broker.client("streamhmm/response/#", session="listener")
     listener = broker.client(*(f"streamhmm/out/+/{kind}" for kind in ("gap", "error")))
     decisions = broker.client("streamhmm/out/+/decision")
-    daemon, messages = serve(broker), rolls(3000, streams=3, numbered=True)
+    daemon, messages = serve(broker, "--http", "0"), rolls(3000, streams=3, numbered=True)
     logs = send_through_kills(broker, daemon, messages)
     await_decisions(decisions, messages)
     assert ask(client, "flush", all=True) == {"ok": True}
@@ -66,7 +68,7 @@ def test_bare_input_loses_nothing_through_kills(broker, serve, tmp_path):
         for number in range(1500)
         for message in (("steady", b"6"), ("marked", b'{"obs": 6, "note": %d}' % number))
     ]
-    daemon = serve(broker, "--record", tmp_path / "input.jsonl")
+    daemon = serve(broker, "--http", "0", "--record", tmp_path / "input.jsonl")
     logs = send_through_kills(broker, daemon, messages)
     wait_until(lambda: recorded(tmp_path) >= Counter(messages), "every message", pause=0.5)
     assert_no_loss_is_claimed(logs + daemon.log)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from tests.support.daemon import Daemon, ask, distinct, heard, identity, rolls, 
 LAG = 32
 FORMS = ("numbered", "wrapping", "bare", "timed")
 #: Steps short enough that the clock ends many, before, between and after the blows.
-_TIMED = ("--every", "0.25s", "--hold", "3s")
+_TIMED = ("--every", "0.25s", "--hold", "3s", "--lag", "2")
 
 
 class Outcome(NamedTuple):
@@ -49,7 +50,7 @@ def crash_run(
     share = observations // len(blows)
     recording = ["--record", folder / "input.jsonl", "--record-size", observations / 50_000]
     timing = _TIMED if form == "timed" else ()
-    flags = ["--mqtt-version", version, *recording, *timing]
+    flags = ["--mqtt-version", version, "--http", "0", *recording, *timing]
     with Broker(folder / "broker") as broker:
         listener = broker.client(
             "streamhmm/out/+/decision", "streamhmm/response/#", session="listener"
@@ -57,14 +58,16 @@ def crash_run(
         publisher = broker.client(session="publisher")
         with Daemon(broker.url, folder / "daemon", *flags) as daemon:
             for number, blow in enumerate(blows):
-                sending = messages[number * share : (number + 1) * share]
-                burst = [publisher.publish(f"streamhmm/in/{s}", text) for s, text in sending]
+                committed = daemon.metric("messages_total")
+                for stream, payload in messages[number * share : (number + 1) * share]:
+                    publisher.publish(f"streamhmm/in/{stream}", payload)
                 # A publisher's own retry would look like a new message, unless it has a `seq`.
                 if blow == "restart" and form == "bare":
                     publisher.drain()
                 moment = number * share + generator.randrange(share * 3 // 4)
                 if form == "timed":
-                    wait_until(burst[moment - number * share].is_published)
+                    await_commits(daemon, committed + moment - number * share)
+                    time.sleep(generator.choice([0, generator.random()]))  # Or among the ticks.
                 else:
                     await_decisions(listener, messages[:moment])
                 if blow == "kill":
@@ -129,6 +132,10 @@ def _expected(messages, form, replayed):
 
 def _wrapped(record):
     return record | {"seq": record["seq"] % 256}
+
+
+def await_commits(daemon, count):
+    wait_until(lambda: daemon.metric("messages_total") >= count, f"{count} messages")
 
 
 def await_decisions(listener, answered):
