@@ -23,7 +23,6 @@ from streamhmm.flink import decode, environment
 from streamhmm.flink.job import FolderJob
 from streamhmm.flink.operator import PARCEL
 from tests.support.broker import wait_until
-from tests.support.cli import run
 from tests.support.flink import (
     CASINO,
     STREAMS,
@@ -82,7 +81,9 @@ def staged(tmp_path):
         open_reader([str(log)], {}, CASINO.emission), Configuration.of(CASINO), round_size=10_000
     )
     parcels = len((job.work / "input.txt").read_bytes().splitlines())
-    expected = run("replay", "casino", log, status=1).stdout.splitlines()
+    engine = Engine(CASINO)
+    outputs = [*(records for batch in batches for records in engine.feed(batch)), *engine.flush()]
+    expected = b"".join(each.jsonl() for each in outputs).decode().splitlines()
     assert len(by_stream(expected)) == STREAMS
     return Staged(job, expected, parcels, tmp_path)
 
