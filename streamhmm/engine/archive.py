@@ -57,6 +57,9 @@ class Deadlines:
     def rescan(self) -> None:
         self._earliest_stored = None
 
+    def clear_slots(self) -> None:
+        self._by_slot, self.as_of = self._by_slot[:0], 0
+
     def update(self, slots: Integers, deadlines: Floats, as_of: int) -> None:
         if (more := int(slots.max(initial=-1)) + 1 - len(self._by_slot)) > 0:
             self._by_slot = np.append(self._by_slot, np.full(more, math.inf))

@@ -14,6 +14,7 @@ from streamhmm.engine.limits import MAX_QUOTE, MAX_REASON
 Column = Sequence[Any] | NDArray[Any]
 _COLUMNS = "values streams times seqs runs lines contents lists labels features arrivals files"
 _ABSENT = {"lines": 0, "lists": -1, "arrivals": np.nan}
+_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
 class Rejection(NamedTuple):
@@ -132,7 +133,7 @@ def quote(value: object, limit: int = MAX_QUOTE) -> str:
     elif isinstance(value, str):
         text = value
     else:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+        text = _as_json(value)
     text = text[: limit + 1].encode(errors="backslashreplace").decode()
     return text[:limit] + "..." * (len(text) > limit)
 

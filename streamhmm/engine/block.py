@@ -1,7 +1,6 @@
 """What decoding some rows gave, as columns."""
 
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.decoding.results import Alert
+from streamhmm.engine.counts import no_counts
 from streamhmm.engine.record_types import N_TYPES
 from streamhmm.engine.stamps import Stamps
 
@@ -51,7 +51,8 @@ class Block:
     changes: NDArray[np.bool_]
     #: Alerts, gaps and errors, each behind the tag that places it among the other records.
     events: list[tuple[int, Record]] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
+    #: What became of the input, by the keys of `counts`.
+    counts: dict[str, int] = field(default_factory=no_counts)
     expired: Sequence[str] = ()
     #: For each row, the row of the batch whose arrival made it. They never fall through one feed.
     causes: NDArray[np.int64] | None = None
@@ -72,7 +73,7 @@ class Block:
         tags = range(N_TYPES * start, N_TYPES * stop)
         part.events = [(tag - tags.start, event) for tag, event in self.events if tag in tags]
         if start:
-            part.counts, part.expired = Counter(), ()
+            part.counts, part.expired = no_counts(), ()
         return part
 
 

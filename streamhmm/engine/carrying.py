@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.base.arrays import Integers
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.jit import brief_kernel
 
 
@@ -67,6 +67,17 @@ def keep_onsets(
                 stamp[0] = t + 1
                 for word in range(1, stamp.size):
                     stamp[word] = stamps[row, word] if word < stamps.shape[1] else 0
+
+
+@brief_kernel
+def note_arrivals(slots: Integers, arrivals: Floats, seen: Floats) -> bool:
+    """Keeps each stream's latest arrival that is known. False if `seen` is too short."""
+    for row in range(slots.size):
+        if slots[row] >= seen.size:
+            return False
+        if arrivals[row] == arrivals[row]:
+            seen[slots[row]] = arrivals[row]
+    return True
 
 
 @brief_kernel

@@ -118,6 +118,8 @@ class Rows:
 
     def rejected(self, start: int, stop: int) -> list[int]:
         """Those among these rows, in order."""
+        if not self.reasons:
+            return []
         if len(self.reasons) < stop - start:
             return sorted(row for row in self.reasons if start <= row < stop)
         return [row for row in range(start, stop) if row in self.reasons]
@@ -152,7 +154,7 @@ def check(batch: Batch, table: Slots, read: Reading, causes: list[int] | None = 
         checks.reasons[row], stamped[row] = str(refusal), 0
         for numbers in filter(None, (seqs, runs)):
             numbers[row] = None
-    no_room = sum(type(refusal) is NoRoom for refusal in refusals.values())
+    no_room = list(map(type, refusals.values())).count(NoRoom)
 
     encoded, unreadable = read(batch)
     origins = np.arange(len(batch)) if causes is None else np.array(causes, np.int64)

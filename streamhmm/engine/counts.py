@@ -1,6 +1,6 @@
 """What became of input, beyond what its records say. Nothing is dropped without a count."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 #: The start of the one error that says why a stream's numbers are no longer followed.
 NO_COUNTER = "the numbers in this stream do not count up"
@@ -12,6 +12,11 @@ _UNRECORDED = {
     "no_reading": "passed over, with none of the model's fields",
     "other_features": "passed over, with a feature that the model does not have",
 }
+
+
+def no_counts() -> dict[str, int]:
+    """In place of a Counter, which is slow to make for each message."""
+    return defaultdict(int)
 
 
 def dropped(counts: Counter[str]) -> dict[str, int]:

@@ -8,7 +8,6 @@ Each stage takes rows and gives new ones. None changes what it was given.
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -33,15 +32,17 @@ class Intake:
         self.passed_over: str | None = None
 
     def feed(self, batch: Batch, patient_until: float = 0.0) -> Iterator[Move]:
-        batch, causes, counts = self._sifted(batch)
-        if not len(batch):
+        causes = None
+        if batch.rejected or batch.features is not None:
+            batch, causes, counts = self._sifted(batch)
             yield counts
+        if not len(batch):
             return
         rows = check(batch, self._table, self.read, causes)
         if batch.arrivals is not None:
             self._senders.saw(rows.slots, batch.arrivals)
-        counts["no_room"] = rows.no_room
-        yield counts
+        if rows.no_room:
+            yield {"no_room": rows.no_room}
         # A message without a number also ends its stream's wait.
         if rows.seqs is None and rows.runs is None and not self._senders.waits:
             yield from self._paced(rows, [])
@@ -75,18 +76,17 @@ class Intake:
     def read(self, batch: Batch) -> Read:
         return self._coder.read(mask_missing(batch.values, self._options.missing))
 
-    def _sifted(self, batch: Batch) -> tuple[Batch, list[int] | None, Counter[str]]:
+    def _sifted(self, batch: Batch) -> tuple[Batch, list[int] | None, dict[str, int]]:
         """Without the rows that are passed over, and with each reading in its feature's place.
 
         Also which rows are left, unless all are, and the count of the others.
         """
-        counts: Counter[str] = Counter()
         batch = self.by_feature(batch)
         idle = {row for row in batch.rejected if self._is_passed_over(batch, row)}
         if batch.seqs is not None:  # Those still use up their numbers.
             idle = {row for row in idle if batch.seqs[row] is None}
         if not idle:
-            return batch, None, counts
+            return batch, None, {}
         kept = [row for row in range(len(batch)) if row not in idle]
         return batch.take(kept), kept, self._count(batch, sorted(idle))
 
@@ -166,16 +166,15 @@ class Intake:
         if rows is not None:
             if self._pacer.is_needed(rows.batch):
                 rows, inputs = self._pacer.prepare(rows)
-            yield Counter(readings=len(rows) - len(rows.reasons))
-        edges = pairwise([0, *(place for place, _ in markers), 0 if rows is None else len(rows)])
-        for marker, (start, stop) in zip(
-            [None, *(each for _, each in markers)], edges, strict=True
-        ):
-            if marker is not None:
-                yield from self._marked(marker)
+            yield {"readings": len(rows) - len(rows.reasons)}
+        start = 0
+        for stop, marker in [*markers, (0 if rows is None else len(rows), None)]:
             if rows is not None and start < stop:
                 run = Run(rows, start, stop)
                 yield from [run] if inputs is None else self._pacer.follow(run, inputs)
+            if marker is not None:
+                yield from self._marked(marker)
+            start = stop
 
     def _marked(self, marker: Marker) -> Iterator[Move]:
         """A marker of the numbering, with the steps before it or the observations after it."""

@@ -1,6 +1,5 @@
 """What the intake asks of the decoders, in order: runs of rows, and markers between them."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -62,5 +61,5 @@ class Commit(Marker):
     spared: int
 
 
-#: A counter holds what became of the input, by the keys of `counts`.
-Move = Run | Marker | Counter[str]
+#: A dictionary counts what became of the input, by the keys of `counts`.
+Move = Run | Marker | dict[str, int]

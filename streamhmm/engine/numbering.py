@@ -53,9 +53,9 @@ class Held(msgspec.Struct, omit_defaults=True, gc=False):
         columns = batch.values, batch.times, batch.features, batch.labels
         if self.reason is None:
             parts = [None if column is None else column[row] for column in columns]
-            self.message = json.dumps(parts, default=_plain)
+            self.message = _as_json(parts)
         elif self.timed and batch.times is not None:
-            self.message = json.dumps([None, batch.times[row]])
+            self.message = _as_json([None, batch.times[row]])
         self.content, self.file = batch.content(row), batch.file
         self.line = 0 if batch.lines is None else int(batch.lines[row])
         self.no_reading = row in batch.rejected and type(batch.rejected[row].reason) is NoReading
@@ -65,9 +65,14 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
+#: Unlike msgspec, it keeps infinities and broken Unicode.
+_as_json = json.JSONEncoder(default=_plain, check_circular=False).encode
+
+
 def batch_of(messages: list[Held], streams: list[str]) -> Batch:
     """Messages that were kept, as they once came."""
-    parts = [[*json.loads(each.message), None, None, None][:4] for each in messages]
+    kept = json.loads(f"[{','.join(each.message for each in messages)}]")
+    parts = [[*each, None, None, None][:4] for each in kept]
     values, times, features, labels = map(list, zip(*parts, strict=True))
     batch = Batch(values, streams, times, [each.seq for each in messages])
     batch.features = features if any(features) else None
@@ -149,7 +154,8 @@ class Numbering(msgspec.Struct, omit_defaults=True, gc=False):
         assert self.next is not None
         seq, modulus = message.seq, self.modulus
         if not modulus:
-            if not (message.timed and self.recall(seq + self.base) == message.digest):
+            goes_back = seq + self.base < max(self.next, self.last)
+            if goes_back and not (message.timed and self.recall(seq + self.base) == message.digest):
                 self.modulus = self._wrap_before(seq)
             return seq + self.base + self.modulus
         if seq >= modulus:

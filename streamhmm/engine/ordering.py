@@ -28,7 +28,7 @@ them. It depends only on the order of each stream's messages and ticks, so batch
 
 import heapq
 import math
-from collections import Counter
+from collections import defaultdict
 from itertools import repeat
 from typing import NamedTuple
 
@@ -40,13 +40,14 @@ from streamhmm.engine.moves import Gap, Interruption, Marker
 from streamhmm.engine.numbering import Held, Numbering, batch_of
 
 #: The history is trimmed at every so many numbers, rather than at each. It divides every modulus.
-_TRIM_EVERY = 64
+_TRIM_EVERY = 128
 #: A message that leaps further than this gives way to another with its number.
 _SURE_LEAP = 2
 #: Misfits that make a new count even though no two are neighbours.
 _SPARSE_COUNT = 4
 #: Trouble: from a misfit, from counts or runs that take turns, and too much.
 _MISFIT, _TURN, _TOO_MUCH = 8, 32, 48
+_NO_NUMBERING = Numbering()
 
 
 class _Passed(NamedTuple):
@@ -59,7 +60,7 @@ class _Passed(NamedTuple):
 
 class Review:
     def __init__(self, reorders: bool, patient_until: float) -> None:
-        self.counts: Counter[str] = Counter()
+        self.counts: dict[str, int] = defaultdict(int)
         #: Each marker, behind the number of messages that come before it.
         self.markers: list[tuple[int, Marker]] = []
         #: For each message, the row whose arrival released it.
@@ -67,9 +68,9 @@ class Review:
         self._reorders, self._patient_until = reorders, patient_until
         self._order: list[int] = []
         self._others: dict[int, _Passed] = {}
-        self._filled: Counter[int] = Counter()
+        self._filled: dict[int, int] = defaultdict(int)
         # The message at hand.
-        self._stream, self._numbering = "", Numbering()
+        self._stream, self._numbering = "", _NO_NUMBERING
         self._row, self._payload, self._patient = 0, -1, False
 
     def follow(self, rows: Rows, numberings: list[Numbering], digests: list[bytes]) -> set[int]:
@@ -94,11 +95,11 @@ class Review:
                 fresh.append((numbering, self._look_closer(rows, row, numbering, digests[row])))
         self._pass_rows(done, len(rows))
         for numbering, each in fresh:
-            if any(
-                each is kept.get(each.place) for kept in (numbering.waiting, numbering.suspects)
+            if each is numbering.waiting.get(each.place) or each is numbering.suspects.get(
+                each.place
             ):
                 each.keep(rows.batch)
-        return set(rows.slots[looked_at].tolist())
+        return set(map(rows.slots.item, looked_at))
 
     def give_up(self, stream: str, numbering: Numbering, at: float, wait: float) -> None:
         """Ends the wait of the messages that have waited so long, or at infinity of all."""
@@ -197,8 +198,9 @@ class Review:
 
     def _ahead(self, message: Held) -> None:
         numbering = self._numbering
-        self._dismiss_suspects()
-        numbering.trouble = max(numbering.trouble - 1, 0)
+        if numbering.suspects:
+            self._dismiss_suspects()
+        numbering.trouble -= numbering.trouble > 0
         numbering.last = message.place
         if message.place == numbering.next:
             self.counts["reordered"] += bool(numbering.waiting)

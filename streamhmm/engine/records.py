@@ -33,7 +33,7 @@ class Records(msgspec.Struct, eq=False):
 
     @property
     def repeats(self) -> int:
-        return self.counts["repeats"]
+        return sum(block.counts.get("repeats", 0) for block in self.blocks)
 
     @property
     def counts(self) -> Counter[str]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
+from streamhmm.engine.carrying import note_arrivals
 from streamhmm.engine.clocks import Clocks
 from streamhmm.engine.numbering import Numbering
 from streamhmm.engine.saved import SavedStream
@@ -25,9 +26,8 @@ class Senders:
         return sum(len(self.numberings[slot].waiting) for slot in self.waits)
 
     def saw(self, slots: Integers, arrivals: Floats) -> None:
-        self._reach(int(slots.max()))
-        known = ~np.isnan(arrivals)
-        self._seen[slots[known]] = arrivals[known]
+        while not note_arrivals(slots, arrivals, self._seen):
+            self._reach(int(slots.max()))
 
     def seen(self, slots: Integers) -> Floats:
         """When each stream's latest message arrived. Infinity if that is not known."""

@@ -92,7 +92,7 @@ class Sequencer:
 
     def _parts(self, moves: Iterable[Move]) -> Iterator[Batch | str]:
         for move in moves:
-            if isinstance(move, Counter):
+            if isinstance(move, dict):
                 self.counts.update(move)
             elif isinstance(move, Run):
                 yield self._batch_of(move)

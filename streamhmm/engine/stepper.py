@@ -1,6 +1,5 @@
 """Carries out the intake's moves on the streams' decoders, each giving blocks."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from streamhmm.decoding import Alert, Decision
 from streamhmm.engine.batch import quote
 from streamhmm.engine.block import Block, Record
 from streamhmm.engine.checked import Rows
+from streamhmm.engine.counts import no_counts
 from streamhmm.engine.episodes import Episodes
 from streamhmm.engine.moves import Commit, Gap, Marker, Move, Run, Silence, Waking
 from streamhmm.engine.offline import Sequences
@@ -34,18 +34,20 @@ class Stepper:
         size = model.n_states + model.observed.width + 2
         #: Enough to hide the cost of a call, while a block's text stays in the cache.
         self.block_rows = max(64, 16_384 // size)
+        self._every_row = np.arange(self.block_rows)
         #: The rows and decisions of one answer to a list: some tens of megabytes at most.
         self.list_rows = max(64, 2**20 // (size + 1))
 
     def perform(self, moves: Iterable[Move]) -> Iterator[Block]:
         """What is counted goes with the next block, or with an empty one at the end."""
-        counts: Counter[str] = Counter()
+        counts = no_counts()
         for move in moves:
-            if isinstance(move, Counter):
-                counts.update(move)
+            if isinstance(move, dict):
+                for key, count in move.items():
+                    counts[key] += count
                 continue
             for block in self._run(move) if isinstance(move, Run) else self._marked(move):
-                block.counts, counts = counts, Counter()
+                block.counts, counts = counts, no_counts()
                 yield block
         if any(counts.values()):
             block = self.without_observations([])
@@ -125,7 +127,7 @@ class Stepper:
     def _advance(self, rows: Rows, start: int, stop: int) -> Block:
         streams, batch = self._streams, rows.batch
         slots, encoded = rows.slots[start:stop], rows.encoded[start:stop]
-        stamps, kept = rows.stamps[start:stop], np.arange(stop - start)
+        stamps, kept = rows.stamps[start:stop], self._every_row[: stop - start]
         if rejected := rows.rejected(start, stop):
             kept = np.delete(kept, np.array(rejected) - start)
             updates = streams.pool.advance(slots[kept], encoded[kept])

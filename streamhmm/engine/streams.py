@@ -256,7 +256,9 @@ class StreamTable:
         return float(self._soonest(since, due, seen))
 
     def _refresh_deadlines(self) -> None:
-        if self.deadlines.as_of != self.clock:
+        if not (self.senders.waits or self.senders.clocks.timed) and self._options.expire is None:
+            self.deadlines.clear_slots()
+        elif self.deadlines.as_of != self.clock:
             slots = np.flatnonzero(self._last_fed > self.deadlines.as_of)
             self.deadlines.update(slots, self._deadlines_at(slots), self.clock)
 

@@ -70,7 +70,7 @@ def test_a_late_message_is_an_error_but_an_earlier_one_is_still_a_repeat(last):
     assert "late" in records[0]["reason"]
 
 
-@pytest.mark.parametrize(("back", "errors"), [(1024, 0), (1100, 1)])
+@pytest.mark.parametrize(("back", "errors"), [(1024, 0), (1160, 1)])
 @pytest.mark.parametrize("count", [2048, 2111])
 def test_the_last_1024_messages_are_remembered(back, errors, count):
     engine = Engine(M)

@@ -1,5 +1,6 @@
 """The clock, silence, times that do not fit, limits on the delay, and joined features."""
 
+import math
 import random
 
 import pytest
