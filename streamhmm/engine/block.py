@@ -61,6 +61,7 @@ class Block:
     #: For each row and feature, whether it is outside the model's range, if that has one.
     wild: NDArray[np.bool_] | None = None
     #: As in `Batch`.
+    arrivals: NDArray[np.float64] | None = None
     lists: NDArray[np.int64] | None = None
 
     def part(self, start: int, stop: int) -> "Block":
@@ -78,7 +79,8 @@ class Block:
 
 
 _BY_ROW = (
-    "streams slots epochs t encoded posteriors log_likelihoods stamps causes labels lists wild"
+    "streams slots epochs t encoded posteriors log_likelihoods stamps causes labels lists wild "
+    "arrivals"
 )
 _BY_DECISION = ("decisions", "decision_stamps", "changes")
 

@@ -153,6 +153,7 @@ class Stepper:
             causes=rows.causes[start:stop],
             wild=None if updates.wild is None else _spread(updates.wild, kept, len(slots), False),
             labels=None if batch.labels is None else batch.labels[start:stop],
+            arrivals=None if batch.arrivals is None else batch.arrivals[start:stop],
             lists=None if batch.lists is None else batch.lists[start:stop],
         )
         for alert in updates.alerts:
