@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from streamhmm.cli.main import main as main
     from streamhmm.decoding import *  # noqa: F403
     from streamhmm.learning import *  # noqa: F403
+    from streamhmm.learning.calibration import calibrate as calibrate
     from streamhmm.learning.diagnosis import *  # noqa: F403
     from streamhmm.learning.plots import *  # noqa: F403
     from streamhmm.model import *  # noqa: F403
@@ -17,10 +18,12 @@ _EXPORTS = {
     "base.errors": "ModelError ObservationError SnapshotError StreamHMMError",
     "model": "HMM AlertRule Categorical ChainCounter Edges Gaussian GaussianMixture MarkovChain "
     "Autoregressive Bernoulli Composite Gamma LogNormal NegativeBinomial StudentT VonMises "
+    "StayRule "
     "Domain InputTransitions Multinomial Poisson Scores UnivariateEmission load register_family",
     "cli.main": "main",
     "decoding": "Alert Decision Decoder DecoderPool Update Updates",
     "learning": "FitResult OnlineEM evaluate fit fit_labelled",
+    "learning.calibration": "calibrate",
     "learning.diagnosis": "diagnose",
     "learning.plots": "plot_residuals plot_states",
 }

@@ -11,8 +11,10 @@ from streamhmm.decoding.alerts import Watch
 from streamhmm.decoding.options import DecoderOptions
 from streamhmm.emissions.emission import Encoded
 from streamhmm.kernels.evidence import row_size
+from streamhmm.kernels.stream import work_size
 from streamhmm.kernels.views import RowIndices
-from streamhmm.kernels.words import settings_for, stream_dtype
+from streamhmm.kernels.watch import work_size as watch_work_size
+from streamhmm.kernels.words import WatchShape, settings_for, stream_dtype
 from streamhmm.model import HMM
 
 MAX_STREAM_BYTES = 1 << 30
@@ -23,14 +25,16 @@ class CompiledDecoder:
         if not isinstance(model, HMM):
             raise ModelError(f"a decoder needs an HMM, not {type(model).__name__}")
         self.model, self.inference = model, model.inference
-        self.watch = Watch(model, model.alert) if options.alerts and model.alert else None
+        rule = model.alert if options.alerts else None
+        self.watch = Watch(model, rule) if rule and rule.baseline else None
         self.options = msgspec.structs.replace(options, alerts=self.watch is not None)
         self.named_options = msgspec.structs.asdict(self.options)
 
-        self._watch_lanes = self.watch.lanes if self.watch else 0
+        self._watch_size = self.watch.row_size if self.watch else 0
+        watch = self.watch.shape if self.watch else WatchShape()
         observed = model.observed
         shape = (
-            *(self.inference.padded, self._watch_lanes, 1 + options.legal_path, options.confidence),
+            *(self.inference.padded, watch, 1 + options.legal_path, options.confidence),
             *(self.inference.varying_edges, observed.order * observed.width),
         )
         # Measured on short rings, since NumPy cannot describe a record of gigabytes.
@@ -41,16 +45,20 @@ class CompiledDecoder:
                 f"a stream, and the limit is {MAX_STREAM_BYTES >> 20:,} MB: choose a shorter lag"
             )
         self.stream_dtype = stream_dtype(options.lag + 1, *shape)
-        rule = (self.watch.baseline, self.watch.budget) if self.watch else (0, 0.0)
-        self.settings = settings_for(self.stream_dtype, options.lag, options.early, *rule)
+        watched = self.watch.settings if self.watch else {}
+        self.settings = settings_for(
+            self.stream_dtype, lag=options.lag, early=options.early, **watched
+        )
+        for_watch = watch_work_size(watch.lanes, int(watched.get("normal_states", 0)))
+        self.work_size = work_size(self.inference.padded, for_watch)
         self.origins = np.concatenate([self.inference.start, self.inference.ones])
 
     @cached_property
     def symbol_table(self) -> Floats:
-        table = self.inference.tabulate_symbols(3 * self._watch_lanes)
+        table = self.inference.tabulate_symbols(self._watch_size)
         if self.watch:
             rows = np.arange(len(table), dtype=np.int32)
-            self.watch.fill(rows, rows == rows[-1], table[:, row_size(self.inference.padded) :])
+            self._fill(self.watch, rows, table)
         return table
 
     @cached_property
@@ -65,9 +73,11 @@ class CompiledDecoder:
         """The likelihood table, with the watch's columns after it, and each observation's row."""
         if self.model.observed.symbolic:
             return self.symbol_table, encoded
-        table, rows = self.inference.evidence(encoded, extra_columns=3 * self._watch_lanes)
+        table, rows = self.inference.evidence(encoded, extra_columns=self._watch_size)
         if self.watch:
-            missing = self.model.observed.missing(encoded)
-            columns = table[:, row_size(self.inference.padded) :][:, : 3 * self._watch_lanes]
-            self.watch.fill(encoded, missing, columns)
+            self._fill(self.watch, encoded, table)
         return table, rows
+
+    def _fill(self, watch: Watch, encoded: Encoded, table: Floats) -> None:
+        padded = self.inference.padded
+        watch.fill(encoded, table[:, 2 * padded], table[:, row_size(padded) :][:, : watch.row_size])

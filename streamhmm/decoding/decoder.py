@@ -59,9 +59,17 @@ class Decoder:
         """
         return self._streams.commit(0, through)
 
-    def flush(self, ended: bool = True) -> list[Decision]:
-        """Commits the pending decisions and starts afresh. End probabilities count if `ended`."""
-        return self._streams.flush(0, ended)
+    def flush(self, ended: bool = True, keep_evidence: bool = False) -> list[Decision]:
+        """Commits the pending decisions and starts afresh. End probabilities count if `ended`.
+
+        With `keep_evidence`, the alert's evidence and any open episode go on into the next
+        sequence. A time before its start is then negative.
+        """
+        return self._streams.flush(0, ended, keep_evidence)
+
+    def reset_evidence(self) -> None:
+        """Drops the alert's evidence and any open episode, as when the dice are changed."""
+        self._streams.reset_evidence(0)
 
     @property
     def count(self) -> int:

@@ -32,14 +32,14 @@ def migrate(model: HMM, contents: bytes) -> Snapshot | None:
     if fingerprint != _fingerprint(model):
         return None
     options = dict(zip(_OPTIONS, values, strict=True))
-    rivals = _rivals(model) if options["alerts"] else []
+    rivals, heirs = _rivals(model) if options["alerts"] else ([], {})
     n, ring = model.n_states, options["lag"] + 1
     # Past 16 states the padding followed the matrix's sparsity. The length tells which it was.
     for width in [max(2, 1 << (n - 1).bit_length())] if n <= 16 else [16, 4]:
         try:
             dtype = _words(n + -n % width, ring, len(rivals) + -len(rivals) % 4, options)
             (stream,) = np.frombuffer(contents, dtype, offset=_HEADER.size)
-            return _snapshot(Snapshot(model.fingerprint, options), stream, n, ring, rivals)
+            return _snapshot(Snapshot(model.fingerprint, options), stream, n, ring, rivals, heirs)
         except (ValueError, IndexError, OverflowError):
             continue
     raise SnapshotError(DAMAGED)
@@ -61,7 +61,14 @@ def _words(padded: int, ring: int, lanes: int, options: dict[str, Any]) -> Any:
     return np.dtype(fields, align=True)
 
 
-def _snapshot(snapshot: Snapshot, stream: Any, n: int, ring: int, rivals: list[str]) -> Snapshot:
+def _snapshot(
+    snapshot: Snapshot,
+    stream: Any,
+    n: int,
+    ring: int,
+    rivals: list[str],
+    heirs: dict[str, list[str]],
+) -> Snapshot:
     count, decided, _, last_state, restarted = stream["header"].tolist()
     if not 0 <= decided <= count <= decided + ring or last_state < 0:
         raise ValueError
@@ -76,9 +83,18 @@ def _snapshot(snapshot: Snapshot, stream: Any, n: int, ring: int, rivals: list[s
     ]
     if rivals:
         is_open, leader, evidence, since = stream["episode"].tolist()
-        summed, best, began, seen, weight = map(bytes, stream["watch"][:, : len(rivals)])
-        episode = Episode(int(since), evidence, rivals[int(leader)]) if is_open else None
-        snapshot.evidence = Evidence(" ".join(rivals), summed, best, began, seen, weight, episode)
+        columns = dict(zip(rivals, stream["watch"].T, strict=False))
+        episode = None
+        if is_open:
+            key = rivals[int(leader)]
+            seen, weight = columns[key][3:].tolist()
+            mean = seen / weight if weight else 0.0
+            episode = Episode(int(since), evidence, key, key, 0, seen, weight, count - 1, mean)
+        for key, members in heirs.items():
+            part = 1 / len(members)
+            columns |= dict.fromkeys(members, columns[key] * [part, 1, 1, part**2, part])
+        summed, best, began, sums, weights = map(bytes, np.column_stack(list(columns.values())))
+        snapshot.evidence = Evidence(" ".join(columns), summed, best, began, sums, weights, episode)
     if len(stream["history"]):
         then, row = stream["history"]["belief"][places], stream["history"]["row"][places]
         exponents = np.where(then["form"][:, None] == _WIDE, then["powers"], 0.0)
@@ -88,13 +104,16 @@ def _snapshot(snapshot: Snapshot, stream: Any, n: int, ring: int, rivals: list[s
 
 
 @functools.lru_cache(maxsize=4)
-def _rivals(model: HMM) -> list[str]:
-    """Today's name for the rival in each of that release's lanes."""
+def _rivals(model: HMM) -> tuple[list[str], dict[str, list[str]]]:
+    """Today's name for the rival in each of that release's lanes, and the heirs of its groups.
+
+    A small alphabet's symbols are now watched singly, and share their group's evidence.
+    """
     emission: Any = model.emission
     if model.alert is None or emission.kind == "scores":
-        return ["model"]
+        return ["model"], {}
     if emission.kind in ("categorical", "multinomial"):
-        groups = _symbol_groups(emission.table[model.states.index(model.alert.baseline)])
+        groups = _symbol_groups(emission.table[model.states.index(str(model.alert.baseline))])
         changes: tuple[str, ...] = _ODDS
     else:
         groups = np.array_split(np.arange(emission.width), min(emission.width, 10))
@@ -103,7 +122,13 @@ def _rivals(model: HMM) -> list[str]:
         group[0] if len(group) == 1 else f"#{zlib.crc32(np.sort(group).astype('<i8').data):x}"
         for group in groups
     ]
-    return ["model", *(change.format(subject) for subject in subjects for change in changes)]
+    heirs = {
+        change.format(subject): [change.format(symbol) for symbol in group]
+        for subject, group in zip(subjects, groups, strict=True)
+        for change in changes
+        if emission.kind == "categorical" and len(group) > 1 and sum(map(len, groups)) <= 128
+    }
+    return ["model", *(change.format(subject) for subject in subjects for change in changes)], heirs
 
 
 def _symbol_groups(probabilities: Any) -> list[Any]:
@@ -124,6 +149,8 @@ def _fingerprint(model: HMM) -> bytes | None:
     """A hash of the model's file as that release wrote it. None for one that it could not hold."""
     emission: Any = model.emission
     is_newer = model.observed is not emission or emission.file_format > 1 or model.timing.written()
+    if model.alert and model.alert.file_format > 1:
+        return None
     if is_newer or model.stationary_start or (written := _emission(emission)) is None:
         return None
     settings, emits = written

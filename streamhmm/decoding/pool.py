@@ -150,8 +150,19 @@ class DecoderPool:
         return self._streams.predictive(self._slots.get(key, 0), steps, inputs)
 
     @locked
-    def flush(self, key: Hashable, ended: bool = True) -> list[Decision]:
-        return self._streams.flush(self._slots.get(key, 0), ended)
+    def flush(
+        self, key: Hashable, ended: bool = True, keep_evidence: bool = False
+    ) -> list[Decision]:
+        return self._streams.flush(self._slots.get(key, 0), ended, keep_evidence)
+
+    @locked
+    def has_evidence(self, key: Hashable) -> bool:
+        """Whether the alert has seen anything, which may be so between sequences."""
+        return self._streams.has_evidence(self._slots.get(key, 0))
+
+    @locked
+    def reset_evidence(self, key: Hashable) -> None:
+        self._streams.reset_evidence(self._slots.get(key, 0))
 
     @locked
     def forget(self, key: Hashable) -> None:

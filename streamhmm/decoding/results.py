@@ -35,6 +35,9 @@ class Alert(msgspec.Struct, frozen=True, gc=False):
     reason: str
     #: Which observation of the call raised it.
     position: int = 0
+    #: In an `alert_end`: the last `t` that most likely departed, and what was seen up to there.
+    until: int | None = None
+    summary: str | None = None
 
 
 class Update(msgspec.Struct, frozen=True, gc=False, eq=False):

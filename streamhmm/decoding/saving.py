@@ -9,10 +9,12 @@ import numpy as np
 
 from streamhmm.base.errors import ModelError, SnapshotError
 from streamhmm.decoding import format_1, snapshots
+from streamhmm.decoding.alerts import Watch
 from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.options import DecoderOptions
 from streamhmm.decoding.snapshots import DAMAGED, Episode, Evidence, Pending, Snapshot, Survivors
 from streamhmm.kernels import words
+from streamhmm.kernels.baseline import OWN_LANES
 from streamhmm.kernels.belief import NARROW, WIDE
 from streamhmm.model import HMM
 
@@ -22,6 +24,16 @@ _VECTORS = {
     "since": words.SINCE,
     "seen": words.SEEN,
     "weight": words.WEIGHT,
+}
+_MEMORY = ("normal", "levels", "followers")
+_EPISODE: dict[str, tuple[int, Any]] = {
+    "since": (words.EPISODE_SINCE, int),
+    "evidence": (words.EVIDENCE, float),
+    "subject": (words.SUBJECT, int),
+    "seen": (words.EPISODE_SEEN, float),
+    "weight": (words.EPISODE_WEIGHT, float),
+    "until": (words.PEAK_AT, int),
+    "mean": (words.PEAK_MEAN, float),
 }
 
 
@@ -45,9 +57,11 @@ def save(compiled: CompiledDecoder, stream: Any) -> bytes:
     """`stream` is one record of `compiled.stream_dtype`."""
     count, decided, _, last_state, restarted, mass, belief, *rest = stream.item()
     snapshot = Snapshot(compiled.model.fingerprint, compiled.named_options)
+    (form, scale, values, powers), (*watched, trellises, history, past) = belief, rest
+    if compiled.watch and (count or watched[1].any()):
+        snapshot.evidence = _evidence(compiled.watch.names, *watched)
     if not count:
         return snapshots.pack(snapshot)
-    (form, scale, values, powers), (episode, watch, trellises, history, past) = belief, rest
     n, pending = compiled.model.n_states, np.arange(decided, count)
     snapshot.count, snapshot.decided, snapshot.last_state = count, decided, last_state
     snapshot.restarted, snapshot.scale, snapshot.total = bool(restarted), scale, mass
@@ -59,13 +73,6 @@ def save(compiled: CompiledDecoder, stream: Any) -> bytes:
         Survivors(trellises["scores"][which, :n].tobytes(), back[which, :, :n].tobytes())
         for which in range(len(back))
     ]
-    if compiled.watch:
-        names, opened, header = compiled.watch.names, None, episode.tolist()
-        if header[words.IN_EPISODE]:
-            since, leader = int(header[words.EPISODE_SINCE]), names[int(header[words.LEADER])]
-            opened = Episode(since, header[words.EVIDENCE], leader)
-        vectors = {name: watch[row, : len(names)].tobytes() for name, row in _VECTORS.items()}
-        snapshot.evidence = Evidence(" ".join(names), **vectors, episode=opened)
     if compiled.options.confidence:
         kept = history.take(pending, mode="wrap")
         then, row = kept["belief"], kept["row"]
@@ -76,6 +83,17 @@ def save(compiled: CompiledDecoder, stream: Any) -> bytes:
     return snapshots.pack(snapshot)
 
 
+def _evidence(names: list[str], header: Any, vectors: Any, *memory: Any) -> Evidence:
+    episode = None
+    if header[words.IN_EPISODE]:
+        numbers = {name: kind(header[place]) for name, (place, kind) in _EPISODE.items()}
+        leader, speaker = (names[int(header[place])] for place in (words.LEADER, words.SPEAKER))
+        episode = Episode(leader=leader, speaker=speaker, **numbers)
+    rows = {name: vectors[row, : len(names)].tobytes() for name, row in _VECTORS.items()}
+    rows |= {name: part.tobytes() for name, part in zip(_MEMORY, memory, strict=True)}
+    return Evidence(" ".join(names), **rows, episode=episode)
+
+
 def revive(compiled: CompiledDecoder, snapshot: Snapshot) -> Any:
     """The record that `save` was given, as far as any later result can tell."""
     if snapshot.options != compiled.named_options and options_of(snapshot) != compiled.options:
@@ -84,6 +102,8 @@ def revive(compiled: CompiledDecoder, snapshot: Snapshot) -> Any:
     try:
         if snapshot.count:
             _fill(compiled, snapshot, stream)
+        if compiled.watch and snapshot.evidence:
+            _fill_watch(compiled.watch, snapshot.evidence, stream, snapshot.count)
     except ValueError:  # An array of the wrong size, or a failed `_require`.
         raise SnapshotError(DAMAGED) from None
     return stream
@@ -113,8 +133,6 @@ def _fill(compiled: CompiledDecoder, snapshot: Snapshot, stream: Any) -> None:
         _require(len(scores) == n and -np.inf < scores.max() < np.inf and back.max(initial=0) < n)
         trellis["scores"][:n], trellis["scores"][n:] = scores, -np.inf
         trellis["back"][places, :n] = back.reshape(waiting, n)
-    if compiled.watch and snapshot.evidence:
-        _fill_watch(compiled.watch.names, snapshot.evidence, stream, count)
     if options.confidence:
         if (pending := snapshot.pending) is None:
             raise ValueError
@@ -136,19 +154,27 @@ def _fill_beliefs(beliefs: Any, n: int, weights: bytes, exponents: bytes) -> Non
     beliefs["powers"][..., :n], beliefs["powers"][..., n:] = powers, -np.inf
 
 
-def _fill_watch(names: list[str], evidence: Evidence, stream: Any, count: int) -> None:
-    stored = evidence.rivals.split()
+def _fill_watch(watch: Watch, evidence: Evidence, stream: Any, count: int) -> None:
+    names, stored = watch.names, evidence.rivals.split()
     vectors = np.empty((words.WATCH_VECTORS, len(stored)))
     for name, row in _VECTORS.items():
         vectors[row] = np.frombuffer(getattr(evidence, name))
-    _require(vectors[words.SINCE].min() >= 0 and vectors[words.SINCE].max() <= count)
+    _require(vectors[words.SINCE].min() >= -(2**62) and vectors[words.SINCE].max() <= count)
     if stored != names:
         by_name, afresh = dict(zip(stored, vectors.T, strict=True)), np.zeros(len(vectors))
         vectors = np.column_stack([by_name.get(name, afresh) for name in names])
     stream["watch"][:, : len(names)] = vectors
+    for name in _MEMORY:
+        if data := getattr(evidence, name):
+            stream[name] = np.frombuffer(data, stream[name].dtype).reshape(stream[name].shape)
     if (episode := evidence.episode) is not None:
-        header, leader = stream["episode"], episode.leader
-        header[words.IN_EPISODE], header[words.EVIDENCE] = 1.0, episode.evidence
-        header[words.EPISODE_SINCE] = episode.since
-        known = leader in names
-        header[words.LEADER] = names.index(leader) if known else vectors[words.BEST].argmax()
+        header, strongest = stream["episode"], int(vectors[words.BEST].argmax())
+        for name, (place, _) in _EPISODE.items():
+            header[place] = getattr(episode, name)
+        leader = names.index(episode.leader) if episode.leader in names else strongest
+        speaker = names.index(episode.speaker) if episode.speaker in names else leader
+        _require(
+            episode.subject < max(watch.symbols, 1)
+            and (watch.symbols or not 0 < speaker < OWN_LANES)
+        )
+        header[[words.IN_EPISODE, words.LEADER, words.SPEAKER]] = 1, leader, speaker

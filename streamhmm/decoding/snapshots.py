@@ -16,6 +16,7 @@ FORMAT = 2
 DAMAGED = "the snapshot is damaged"
 _MAGIC = b"SHMS"
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+_Time = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 
 
 class Survivors(msgspec.Struct):
@@ -28,13 +29,24 @@ class Survivors(msgspec.Struct):
 
 
 class Episode(msgspec.Struct):
-    since: _Count
+    """Times are negative if they lie before this sequence."""
+
+    since: _Time
     evidence: float
-    #: The rival whose loss of evidence will end it.
+    #: The rival whose loss of evidence will end it, and the one that describes it.
     leader: str
+    speaker: str = "model"
+    #: The code of the symbol at which it opened.
+    subject: _Count = 0
+    #: The speaker's `seen` and `weight` over the whole episode.
+    seen: float = 0.0
+    weight: float = 0.0
+    #: When the evidence last peaked, and the mean of the speaker's statistic until then.
+    until: _Time = 0
+    mean: float = 0.0
 
 
-class Evidence(msgspec.Struct):
+class Evidence(msgspec.Struct, omit_defaults=True):
     """What has been seen against the alert's baseline. A rival that is not named starts afresh."""
 
     #: Their names, with spaces between. Each array has a number for each.
@@ -48,6 +60,13 @@ class Evidence(msgspec.Struct):
     seen: bytes
     weight: bytes
     episode: Episode | None = None
+    #: The probabilities of the baseline's states, if they are several but not all.
+    normal: bytes = b""
+    #: For each calibrated band: its level, readings so far, last reading, and repeats of that.
+    levels: bytes = b""
+    #: uint16 codes + 1: the last three symbols, a spare, and what last followed each of 64 symbols
+    #: and of 32 hashes of three. They are only guesses, so any values keep the budget.
+    followers: bytes = b""
 
 
 class Pending(msgspec.Struct):

@@ -23,10 +23,20 @@ from streamhmm.kernels.evidence import LN2
 from streamhmm.kernels.jit import direct_call
 from streamhmm.kernels.stream import CERTAIN, DECISION, FLAG_BITS, REVISES
 from streamhmm.kernels.watch import CROSSING
-from streamhmm.kernels.words import BELIEF, COUNT, DECIDED, recall_past
+from streamhmm.kernels.words import (
+    BELIEF,
+    COUNT,
+    DECIDED,
+    EPISODE_SINCE,
+    IN_EPISODE,
+    PEAK_AT,
+    SINCE,
+    recall_past,
+)
 from streamhmm.model.inference import IMPOSSIBLE
 
 _BLOCK = 4096
+_EVIDENCE = ("episode", "watch", "levels", "followers")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -51,9 +61,10 @@ class StreamArray:
     def __init__(self, compiled: CompiledDecoder) -> None:
         self.compiled, self.lock, inference = compiled, RLock(), compiled.inference
         matrices = inference.both_ways(backward=compiled.options.confidence)
-        self._fixed = inference.layout, *matrices, compiled.origins, compiled.settings
+        normal = compiled.watch.normal if compiled.watch else None
+        self._fixed = inference.layout, *matrices, compiled.origins, normal, compiled.settings
         self.words = np.zeros((1, compiled.stream_dtype.itemsize // 8))
-        self._work = np.zeros(stream.work_size(compiled.inference.padded))
+        self._work = np.zeros(compiled.work_size)
         self._decisions = np.zeros(compiled.options.lag + 1, DECISION)
         self._crossing = np.zeros(1, CROSSING)
 
@@ -211,7 +222,7 @@ class StreamArray:
         waiting = 0 if through is None else max(count - 1 - operator.index(through), 0)
         if count - decided <= waiting:
             return []
-        layout, forward, backward, places, _, settings = self._fixed
+        layout, forward, backward, places, _, _, settings = self._fixed
         inference = self.compiled.inference
         made = stream.commit(
             layout, forward, backward, places, settings, self.words[slot], inference.end,
@@ -220,10 +231,26 @@ class StreamArray:
         return self._read(self._decisions[:made])
 
     @locked
-    def flush(self, slot: int, ended: bool) -> list[Decision]:
-        decisions = self.commit(slot, None, ended)
+    def flush(self, slot: int, ended: bool, keep_evidence: bool) -> list[Decision]:
+        decisions, count = self.commit(slot, None, ended), self.count(slot)
+        stream = self._named(slot)
+        kept = {name: stream[name].copy() for name in _EVIDENCE} if keep_evidence else {}
         self.words[slot] = 0.0
+        for name, value in kept.items():
+            stream[name] = value
+        if keep_evidence and self.compiled.watch:  # Its times now count back from the next start.
+            stream["watch"][SINCE] -= count
+            stream["episode"][[EPISODE_SINCE, PEAK_AT]] -= count * stream["episode"][IN_EPISODE]
         return decisions
+
+    @locked
+    def has_evidence(self, slot: int) -> bool:
+        return bool(self._named(slot)["watch"].any())
+
+    @locked
+    def reset_evidence(self, slot: int) -> None:
+        for name in _EVIDENCE:
+            self._named(slot)[name] = 0
 
     @locked
     def open_episode(self, slot: int) -> Alert | None:

@@ -20,8 +20,9 @@ from streamhmm.emissions.file_keys import read_features
 from streamhmm.emissions.moments import layout_for
 from streamhmm.emissions.observations import columns_of, has_columns, named_cells
 from streamhmm.emissions.parameters import distinct_names
-from streamhmm.emissions.rivals import Rivals, SymbolRivals
+from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
+from streamhmm.emissions.symbol_rivals import SymbolRivals
 from streamhmm.emissions.tables import TableEmission, TableEstimator, read_table
 from streamhmm.kernels.statistics import add_symbol_counts
 

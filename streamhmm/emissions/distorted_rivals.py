@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamhmm.base.arrays import Floats
+from streamhmm.emissions.feature_rivals import describe_change
 from streamhmm.emissions.rivals import Rivals
 
 if TYPE_CHECKING:
@@ -46,13 +47,5 @@ class DistortedRivals(Rivals):
         return np.where(logs[:, :1] > -np.inf, ratios, 0.0), statistics
 
     def describe(self, k: int, mean_statistic: float) -> str:
-        digits = int(np.log10(abs(self._mean) / (self._deviation or np.inf) + 1)) + 3
-        expected = f"{self._mean:.{digits}g}"
-        if self._is_spread[k]:
-            return (
-                f"{self._name} strayed from {expected} by {max(mean_statistic, 0) ** 0.5:.3g} "
-                f"(root mean square), expected {self._deviation:.3g}"
-            )
-        return (
-            f"{self._name} averaged {self._mean + mean_statistic:.{digits}g}, expected {expected}"
-        )
+        is_shift = not self._is_spread[k]
+        return describe_change(self._name, self._mean, self._deviation, is_shift, mean_statistic)

@@ -68,19 +68,29 @@ class FeatureRivals(Rivals):
         group, kind = self._groups[k // self._kinds], k % self._kinds
         names = listing([self._names[index] for index in group], 3, str)
         is_shift = kind < len(_SHIFTS)
-        size = mean_statistic if is_shift else np.sqrt(max(mean_statistic, 0.0))
         if len(group) > 1:
             if is_shift:
-                return f"{names} averaged {size:+.2g} standard deviations from what was expected"
-            return f"{names} varied {size:.2g} times as much as expected"
+                size = f"{mean_statistic:+.2g} standard deviations"
+                return f"{names} averaged {size} from what was expected"
+            return f"{names} varied {max(mean_statistic, 0.0) ** 0.5:.2g} times as much as expected"
         centre, deviation = self._centres[group[0]], self._deviations[group[0]]
-        if is_shift:
-            seen = _rounded(centre + size * deviation, deviation)
-            return f"{names} averaged {seen}, expected {_rounded(centre, deviation)}"
+        moment = mean_statistic * (deviation if is_shift else deviation**2)
+        return describe_change(names, centre, deviation, is_shift, moment)
+
+
+def describe_change(
+    name: str, centre: float, deviation: float, is_shift: bool, moment: float
+) -> str:
+    """`moment` is the mean distance from the centre or, for a change of spread, of its square."""
+    expected = rounded(centre, deviation or np.inf)
+    if is_shift:
         return (
-            f"{names} strayed from {_rounded(centre, deviation)} by {size * deviation:.3g} "
-            f"(root mean square), expected {deviation:.3g}"
+            f"{name} averaged {rounded(centre + moment, deviation or np.inf)}, expected {expected}"
         )
+    return (
+        f"{name} strayed from {expected} by {max(moment, 0.0) ** 0.5:.3g} "
+        f"(root mean square), expected {deviation:.3g}"
+    )
 
 
 def feature_groups(width: int) -> list[Integers]:
@@ -123,7 +133,7 @@ def _mean(values: Floats) -> Floats:
         return np.asarray(sum(np.where(present, values, 0.0).swapaxes(0, 1)) / present.sum(axis=1))
 
 
-def _rounded(value: float, deviation: float) -> str:
+def rounded(value: float, deviation: float) -> str:
     """With the digits that it takes to see a fraction of a standard deviation."""
     digits = np.clip(np.log10(abs(value) / deviation + 1) + 3, 3, 17) if np.isfinite(value) else 3
     return f"{value:.{int(digits)}g}"

@@ -67,56 +67,29 @@ class JoinedRivals(Rivals):
         return source.words + source.rivals.describe(own, mean_statistic)
 
 
-class OddsRivals(Rivals):
-    """Each group of symbols becomes more or less likely against all the others."""
+class TallyRivals(Rivals):
+    """For counts of symbols: each group becomes more or less likely against all the others."""
 
     def __init__(self, probabilities: Floats, names: Sequence[str]) -> None:
         self._names = names
         self._probabilities = probabilities
-        self.groups = _groups(probabilities)
+        self.groups = symbol_groups(probabilities, _MOST_GROUPS)
         masses = [probabilities[group].sum() for group in self.groups]
         self._expected = np.repeat(masses, len(_ODDS_FACTORS))
         factors = np.tile(_ODDS_FACTORS, len(self.groups))
         self.weights = np.tile(_ODDS_SHARES, len(self.groups)) / len(self.groups)
         subjects = map(group_key, self.groups)
         self.keys = [f"odds[{each}]*{factor:.4g}" for each in subjects for factor in _ODDS_FACTORS]
-        #: A draw's log ratio is `log_outside`, plus `log_factors` if it falls in the group.
         self.log_factors = np.log(factors)
-        self.log_outside = -np.log1p((factors - 1) * self._expected)
 
     def describe(self, k: int, mean_statistic: float) -> str:
-        names = [self._names[index] for index in self.groups[k // len(_ODDS_FACTORS)]]
-        subject = listing(names, 3) if len(names) == 1 else f"one of {listing(names, 3)}"
+        subject = name_group(self.groups[k // len(_ODDS_FACTORS)], self._names)
         seen, expected = percent(mean_statistic), percent(self._expected[k])
         return f"{subject} came up {seen} of the time, expected {expected}"
 
     def by_rival(self, by_group: Floats) -> Floats:
         """Repeats each group's column for each of its distortions."""
         return np.repeat(by_group, len(_ODDS_FACTORS), axis=1)
-
-
-class SymbolRivals(OddsRivals):
-    """For observations that are single symbols."""
-
-    def __init__(self, probabilities: Floats, names: Sequence[str]) -> None:
-        super().__init__(probabilities, names)
-        count = len(self.groups)
-        # A table row for each group, then one for symbols outside them all and one for missing.
-        self._rows = np.append(np.full(len(probabilities), count), count + 1)
-        for row, group in enumerate(self.groups):
-            self._rows[group] = row
-        self._statistics = self.by_rival(np.eye(count + 2, count))
-        self._log_ratios = self._statistics * self.log_factors + self.log_outside
-        self._log_ratios[count:] = 0.0
-        self._statistics[-1] = np.nan
-
-    def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
-        rows = self._rows[encoded]
-        return self._log_ratios[rows], self._statistics[rows]
-
-
-class TallyRivals(OddsRivals):
-    """For observations that count how often each symbol came up."""
 
     def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
         present = ~np.isnan(encoded)
@@ -144,10 +117,14 @@ def group_key(group: NDArray[np.intp]) -> str:
     return f"#{zlib.crc32(np.sort(group).astype('<i8').data):x}"
 
 
-def _groups(probabilities: Floats) -> list[NDArray[np.intp]]:
+def name_group(group: NDArray[np.intp], names: Sequence[str]) -> str:
+    return "one of " * (len(group) > 1) + listing([names[index] for index in group], 3)
+
+
+def symbol_groups(probabilities: Floats, most_alone: int) -> list[NDArray[np.intp]]:
     """Each possible symbol alone; or, of many, runs of about equal mass from the commonest down."""
     possible = np.flatnonzero(probabilities)
-    if len(possible) <= _MOST_GROUPS:
+    if len(possible) <= most_alone:
         return list(possible[:, None])
     rest = possible[np.argsort(-probabilities[possible], kind="stable")]
     groups = []

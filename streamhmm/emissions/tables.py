@@ -57,6 +57,8 @@ def read_table(top: Field, states: list[Field]) -> tuple[Floats, Alphabet]:
         emit = state["emit"]
         if isinstance(emit.value, dict):
             row[symbol_codes(emit, alphabet)] = emit.numbers()
+        elif emit.value == "uniform":
+            row[:] = 1 / len(row)
         else:
             row[:] = emit.vector(len(alphabet), "symbol")
     return table, alphabet

@@ -65,9 +65,9 @@ DECISION = np.dtype(
 CERTAIN, REVISES, FLAG_BITS = 1, 2, 2
 
 
-def work_size(padded: int) -> int:
-    """What `_open_work` needs, and then the posterior of `advance_one`. A step needs less."""
-    return belief_size(padded) + padded + scratch_size(padded) + padded
+def work_size(padded: int, for_watch: int) -> int:
+    """What `_open_work` or the watch needs, and then the posterior of `advance_one`."""
+    return max(belief_size(padded) + padded + scratch_size(padded), for_watch) + padded
 
 
 @inline
@@ -166,6 +166,7 @@ def _advance(
     backward: Floats | None,
     places: Integers | None,
     origins: Floats,
+    normal: Floats | None,
     settings: Any,
     row: Floats,
     stream: Floats,
@@ -193,14 +194,13 @@ def _advance(
     log_likelihood = math.log(mass) + belief[SCALE] * LN2
 
     alerted = False
-    lanes = settings.watch_lanes
-    if lanes:
-        earlier_mass = stream[MASS] if t else 1.0
-        ratio = mass / (earlier_mass * row[settings.baseline])
+    if settings.watch_lanes:
+        predicted = mass / stream[MASS] if t else mass
         if used == WIDE:
-            ratio *= 2.0 ** work[SCALE]
+            predicted *= 2.0 ** work[SCALE]
+        given = floats(row, size, len(row) - size)
         alerted = observe(
-            watch, lanes, settings.budget, floats(row, size, 3 * lanes), ratio, t, crossing
+            watch, settings, normal, row, given, predicted, posterior, work, t, crossing
         )
     stream[MASS] = mass
 
@@ -249,6 +249,7 @@ def advance_many(
     backward: Floats | None,
     places: Integers | None,
     origins: Floats,
+    normal: Floats | None,
     settings: Records,
     table: Floats,
     work: Floats,
@@ -274,6 +275,7 @@ def advance_many(
             backward,
             places,
             origins,
+            normal,
             settings[0],
             row_of(table, rows[index]),
             row_of(streams, slots[position if len(slots) > 1 else 0]),
@@ -297,6 +299,7 @@ def advance_one(
     backward: Floats | None,
     places: Integers | None,
     origins: Floats,
+    normal: Floats | None,
     settings: Records,
     work: Floats,
     decisions: Records,
@@ -322,6 +325,7 @@ def advance_one(
         backward,
         places,
         origins,
+        normal,
         settings[0],
         row_of(table, row),
         row_of(streams, slot),

@@ -1,11 +1,18 @@
-"""Shiryaev-Roberts statistics that watch a stream for a departure from its baseline state.
+"""Shiryaev-Roberts statistics that watch a stream for a departure from its baseline.
 
-Each vector lane follows one *rival* to the baseline. Lane 0 is the HMM itself, and the others are
-fixed distortions of the baseline. A rival's likelihood ratio has mean 1 under the baseline, so the
-sum over rivals of SUMMED = (SUMMED + share) * ratio grows by 1 a step on average, and takes on
-average `budget` steps or more to reach the budget: docs/alerts.md has the proof. That opens an
-episode. BEST is the likelihood ratio since the likeliest change point, which SINCE, SEEN and WEIGHT
-describe. They give the alert its words and its end, and the budget does not rest on them.
+Each vector lane follows one *rival* to the baseline. A rival's likelihood ratio has a mean of at
+most 1 under the baseline, given the past. So the sum over rivals of SUMMED = (SUMMED + share) *
+ratio grows by at most 1 a step on average, and takes on average `budget` steps or more to reach the
+budget: docs/alerts.md has the proof. That opens an *episode*.
+
+BEST is a rival's likelihood ratio since its likeliest change point, which SINCE, SEEN and WEIGHT
+describe. They give an alert its words and its end, and the budget does not rest on them. In an
+episode every BEST is scaled so that the *leader's* is at most `held`. Its last peak is where the
+departure most likely stopped, and its fall to 1 ends the episode,
+unless another rival is above `handover` and takes the lead.
+
+The first vector holds the rivals that depend on the stream's past: the HMM itself, and three that
+bet on the order of symbols. The others come with the observation's row, or from `baseline.py`.
 """
 
 import math
@@ -14,8 +21,22 @@ from typing import Any
 import numpy as np
 
 from streamhmm.base.arrays import Floats
-from streamhmm.kernels.jit import inline, routine
+from streamhmm.kernels.baseline import (
+    MODEL,
+    OWN_LANES,
+    PATTERN,
+    RATIO,
+    REPEAT,
+    SHARE,
+    STATISTIC,
+    SUCCESSOR,
+    judge_bands,
+    weigh_rivals,
+    weigh_states,
+)
+from streamhmm.kernels.jit import inline, routine, variable
 from streamhmm.kernels.lanes import (
+    Lanes,
     fma,
     highest,
     layout_of_four,
@@ -27,122 +48,196 @@ from streamhmm.kernels.lanes import (
     total,
     where_above,
 )
-from streamhmm.kernels.views import floats
+from streamhmm.kernels.views import States, floats
 from streamhmm.kernels.words import (
+    AFTER_ONE,
+    AFTER_THREE,
     BEST,
+    EPISODE_SEEN,
     EPISODE_SINCE,
+    EPISODE_WEIGHT,
     EVIDENCE,
+    FOLLOWERS,
     IN_EPISODE,
     LEADER,
+    PEAK_AT,
+    PEAK_MEAN,
     SEEN,
     SINCE,
+    SPEAKER,
+    SUBJECT,
     SUMMED,
-    WATCH_HEADER,
-    WATCH_VECTORS,
     WEIGHT,
+    open_watch,
 )
 
-# An observation's row is three vectors: the likelihood ratio, the lane's weight in the mixture
-# (0 if the lane saw nothing), and that weight times the statistic that the lane describes.
-RATIO, SHARE, STATISTIC = range(3)
-#: The ratio of lane 0 in a row. The filter supplies the real one.
-FROM_FILTER = -1.0
+#: In the place of the first vector, a row holds the symbol's code (0 for numbers, -1 if missing),
+#: and what the row's likelihoods were multiplied by.
+CODE, MAGNIFIED = range(2)
 LARGEST_RATIO = 1e100
+#: The chance that an order rival gives its guess, beyond the baseline's.
+_BET = 0.6
 
 #: An episode opens or closes. `lane` is the rival that speaks for it, and `mean` its statistic's.
+#: `subject` is the symbol at which it opened.
 CROSSING = np.dtype(
-    [(name, np.int64) for name in ("position", "opens", "t", "since", "lane")]
+    [(name, np.int64) for name in ("position", "opens", "t", "since", "until", "lane", "subject")]
     + [("evidence", np.float64), ("mean", np.float64)]
 )
 
 
+def work_size(lanes: int, normal_states: int) -> int:
+    return 3 * (OWN_LANES + lanes) + normal_states
+
+
 @routine
-def _leading_lane(best: Floats) -> int:
-    four, peaks = layout_of_four(), splat(layout_of_four(), 0.0)
-    for lane in range(0, len(best), 4):
-        peaks = maximum(peaks, load(four, best, lane))
-    peak, leader = highest(peaks), 0
-    while leader < len(best) - 1 and best[leader] != peak:
-        leader += 1
+def _leading_lane(best: Floats, first: int) -> int:
+    leader = first
+    for lane in range(first, len(best)):
+        leader = lane if best[lane] > best[leader] else leader
     return leader
 
 
 @routine
-def _judge(watch: Floats, lanes: int, budget: float, summed: float, crossing: Any) -> bool:
-    """For when the sum reaches the budget or, in an episode, a new peak or its end comes."""
-    best = floats(watch, WATCH_HEADER + BEST * lanes, lanes)
-    leader = _leading_lane(best)
-    opens = not watch[IN_EPISODE]
-    if opens:
-        # A rival equal to the baseline gains one a step, but has nothing to report.
-        if best[leader] <= 2:
-            return False
-        lane = leader
-        if leader == 0:
-            # A distortion can be put in words, so it speaks if it holds much of the evidence.
-            whole, best[0] = best[0], 0.0
-            distortion = _leading_lane(best)
-            best[0] = whole
-            lane = distortion if math.log(best[distortion]) * 3 > math.log(best[0]) else 0
-        watch[IN_EPISODE], watch[EVIDENCE] = 1.0, summed
-        watch[EPISODE_SINCE] = watch[WATCH_HEADER + SINCE * lanes + lane]
-        crossing.lane = lane
-        crossing.mean = (
-            watch[WATCH_HEADER + SEEN * lanes + lane] / watch[WATCH_HEADER + WEIGHT * lanes + lane]
-        )
-    crossing.opens, crossing.since = opens, int(watch[EPISODE_SINCE])
-    crossing.evidence = watch[EVIDENCE]
-
-    # The episode lasts until its leader has lost, from its peak, the evidence that opens one.
-    if opens or best[leader] > budget:
-        watch[LEADER], factor = leader, budget / best[leader]
-        for lane in range(lanes):
-            best[lane] *= factor
-        return opens
-    for index in range(len(watch)):
-        watch[index] = 0.0
+def _open(header: Floats, state: Floats, lanes: int, summed: float) -> bool:
+    best = floats(state, BEST * lanes, lanes)
+    rival = _leading_lane(best, variable(MODEL + 1))
+    # A rival equal to the baseline gains one a step, but has nothing to report.
+    if max(best[MODEL], best[rival]) <= 2:
+        return False
+    # Any other rival can be put in words, so it speaks if it holds much of the evidence.
+    speaker = rival if math.log(best[rival]) * 3 > max(math.log(best[MODEL]), 0.0) else MODEL
+    best[MODEL] *= speaker == MODEL
+    header[IN_EPISODE], header[EVIDENCE] = 1.0, summed
+    header[LEADER] = header[SPEAKER] = speaker
+    header[EPISODE_SINCE] = state[SINCE * lanes + speaker]
+    header[EPISODE_SEEN] = state[SEEN * lanes + speaker]
+    header[EPISODE_WEIGHT] = state[WEIGHT * lanes + speaker]
     return True
+
+
+@routine
+def _follow(header: Floats, best: Floats, settings: Any, t: int, opens: bool) -> bool:
+    """For when an episode opens, or its evidence is at a new peak or gone. False if it is over."""
+    leader, held = _leading_lane(best, variable(MODEL)), settings.held
+    if is_peak := opens or best[leader] > held:
+        leader = int(header[LEADER]) if opens else leader
+        factor = held / best[leader]
+        for lane in range(len(best)):
+            best[lane] = min(best[lane] * factor, held)
+        header[PEAK_AT], header[PEAK_MEAN] = t, header[EPISODE_SEEN] / header[EPISODE_WEIGHT]
+    header[LEADER] = leader
+    return bool(is_peak or best[leader] > settings.handover)
+
+
+@inline
+def _bet_on_order(followers: States, symbol: int, surprise: float, own: Floats) -> None:
+    """Guesses the last symbol, what last followed it, and what last followed the last three."""
+    last, before, third = followers[0], followers[1], followers[2]
+    one = AFTER_ONE + last % (AFTER_THREE - AFTER_ONE)
+    three = AFTER_THREE + (last + 7 * before + 49 * third) % (FOLLOWERS - AFTER_THREE)
+    for lane, guess in ((REPEAT, last), (SUCCESSOR, followers[one]), (PATTERN, followers[three])):
+        hit = guess == symbol
+        own[RATIO * OWN_LANES + lane] = 1 - _BET + _BET * surprise * hit if guess else 1.0
+        own[STATISTIC * OWN_LANES + lane] = own[SHARE * OWN_LANES + lane] * hit
+    followers[1], followers[2] = last, before
+    followers[0] = followers[one] = followers[three] = symbol
+
+
+@inline
+def _accumulate(
+    state: Floats, lanes: int, first: int, row: Floats, pitch: int, t: int
+) -> tuple[Lanes, Lanes]:
+    """Takes one vector of the row into the state, and returns its new SUMMED and BEST."""
+    four = layout_of_four()
+    ratios, share = load(four, row, RATIO * pitch + first), load(four, row, SHARE * pitch + first)
+    summed = (load(four, state, SUMMED * lanes + first) + share) * ratios
+    store(state, SUMMED * lanes + first, minimum(summed, LARGEST_RATIO))
+    best = load(four, state, BEST * lanes + first)
+    grown = minimum(maximum(best, 1.0) * ratios, LARGEST_RATIO)
+    store(state, BEST * lanes + first, grown)
+    since = load(four, state, SINCE * lanes + first)
+    store(state, SINCE * lanes + first, where_above(best, 1.0, since, float(t)))
+    kept = where_above(best, 1.0, 1.0, 0.0)
+    seen, weight = (
+        load(four, state, SEEN * lanes + first),
+        load(four, state, WEIGHT * lanes + first),
+    )
+    store(state, SEEN * lanes + first, fma(seen, kept, load(four, row, STATISTIC * pitch + first)))
+    store(state, WEIGHT * lanes + first, fma(weight, kept, share))
+    return summed, grown
 
 
 @inline
 def observe(
-    watch: Floats, lanes: int, budget: float, row: Floats, ratio: float, t: int, crossing: Any
+    watch: Floats,
+    settings: Any,
+    normal: Floats | None,
+    row: Floats,
+    given: Floats,
+    predicted: float,
+    posterior: Floats,
+    work: Floats,
+    t: int,
+    crossing: Any,
 ) -> bool:
-    """Takes in one observation. True if an episode opens or closes, which `crossing` then holds."""
-    if row[SHARE * lanes] == 0:
-        return False
-    four = layout_of_four()
-    state = floats(watch, WATCH_HEADER, WATCH_VECTORS * lanes)
-    from_filter = ratio if ratio < LARGEST_RATIO else LARGEST_RATIO
-    sums = peaks = splat(four, 0.0)
-    for first in range(0, lanes, 4):
-        ratios = load(four, row, RATIO * lanes + first)
-        ratios = where_above(ratios, FROM_FILTER, ratios, from_filter)
-        share = load(four, row, SHARE * lanes + first)
-        summed = (load(four, state, SUMMED * lanes + first) + share) * ratios
-        store(state, SUMMED * lanes + first, minimum(summed, LARGEST_RATIO))
-        sums = sums + summed
+    """Takes in one observation. True if an episode opens or closes, which `crossing` then holds.
 
-        best = load(four, state, BEST * lanes + first)
-        grown = maximum(best, 1.0) * ratios
-        store(state, BEST * lanes + first, grown)
-        peaks = maximum(peaks, grown)
-        since = load(four, state, SINCE * lanes + first)
-        store(state, SINCE * lanes + first, where_above(best, 1.0, since, float(t)))
-        kept = where_above(best, 1.0, 1.0, 0.0)
-        seen, weight = (
-            load(four, state, SEEN * lanes + first),
-            load(four, state, WEIGHT * lanes + first),
-        )
-        store(
-            state, SEEN * lanes + first, fma(seen, kept, load(four, row, STATISTIC * lanes + first))
-        )
-        store(state, WEIGHT * lanes + first, fma(weight, kept, share))
-    mixture = total(sums)
-    if watch[IN_EPISODE]:
-        if highest(peaks) <= budget and state[BEST * lanes + int(watch[LEADER])] > 1:
-            return False
-    elif mixture < budget:
+    `given` is the watch's part of the row of evidence, and `predicted` the HMM's chance of the
+    observation on that row's scale. `normal` is None for one baseline state without bands.
+    """
+    header, state, belief, levels, followers = open_watch(watch, settings)
+    lanes, own = settings.watch_lanes, floats(work, 0, 3 * OWN_LANES)
+    rivals, expected = given, row[settings.baseline]
+    if normal is not None:
+        rivals = floats(work, len(own), 3 * lanes)
+        weights = floats(work, len(own) + len(rivals), settings.normal_states)
+        if len(belief):
+            expected = weigh_states(normal, row, t, belief, weights)
+        elif len(weights) > 1:  # The baseline is the whole model.
+            weights, expected = floats(posterior, 0, len(weights)), predicted
+        else:
+            weights[0] = 1.0
+        if len(levels):
+            judge_bands(normal, weights, given, 1 - settings.model_share, levels, rivals)
+        weigh_rivals(weights, rivals if len(levels) else given, rivals)
+    if given[CODE] < 0:
         return False
-    crossing.t = t
-    return _judge(watch, lanes, budget, mixture, crossing)
+
+    four, speaker = layout_of_four(), int(header[SPEAKER])
+    for part in (RATIO, STATISTIC):
+        store(own, part * OWN_LANES, splat(four, 0.0))
+    store(own, SHARE * OWN_LANES, splat(four, settings.order_share))
+    own[SHARE * OWN_LANES + MODEL] = settings.model_share
+    if settings.model_share and speaker == MODEL:
+        ratio = predicted / expected
+        ratio = ratio if settings.temper == 1 else ratio**settings.temper
+        own[RATIO * OWN_LANES + MODEL] = ratio if ratio < settings.cap else settings.cap
+    if settings.order_share:
+        surprise = min(given[MAGNIFIED] / expected, LARGEST_RATIO)
+        _bet_on_order(followers, int(given[CODE]) + 1, surprise, own)
+    sums, peaks = _accumulate(state, lanes, variable(0), own, variable(OWN_LANES), t)
+    for first in range(OWN_LANES, lanes, 4):
+        summed, best = _accumulate(state, lanes, first, rivals, lanes, t)
+        sums, peaks = sums + summed, maximum(peaks, best)
+
+    opens = not header[IN_EPISODE]
+    if opens:
+        if total(sums) < settings.budget or not _open(header, state, lanes, total(sums)):
+            return False
+        header[SUBJECT] = given[CODE]
+    else:
+        spoken, pitch = (own, OWN_LANES) if speaker < OWN_LANES else (rivals, lanes)
+        header[EPISODE_SEEN] += spoken[STATISTIC * pitch + speaker]
+        header[EPISODE_WEIGHT] += spoken[SHARE * pitch + speaker]
+        if highest(peaks) <= settings.held and state[BEST * lanes + int(header[LEADER])] > 1:
+            return False
+    if _follow(header, floats(state, BEST * lanes, lanes), settings, t, opens) and not opens:
+        return False
+    crossing.opens, crossing.t, crossing.evidence = opens, t, header[EVIDENCE]
+    crossing.since, crossing.until = int(header[EPISODE_SINCE]), int(header[PEAK_AT])
+    crossing.lane, crossing.subject = int(header[SPEAKER]), int(header[SUBJECT])
+    crossing.mean = header[PEAK_MEAN]
+    for index in range(0 if opens else len(header) + len(state)):
+        watch[index] = 0.0
+    return True

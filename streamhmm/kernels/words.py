@@ -4,7 +4,8 @@
                         alerts                 legal_path      confidence  autoregression
 
     belief   form, scale, a value for each state, an exponent for each state
-    watch    a header, then five vectors with a lane for each rival
+    watch    a header, then five vectors with a lane for each rival, the baseline's own filter,
+             the levels of calibrated features, and the symbols that followed others
     trellis  reach, a score for each state, then maps of uint16: front, back[ring], jumps[ring]
     history  for each place in the ring, a belief and the row of evidence that it took in,
              which ends in that step's transitions if they vary
@@ -26,7 +27,11 @@ from streamhmm.kernels.views import States, floats, integers, row_of, states
 # The header holds integers, but for MASS: the sum of the belief's values.
 COUNT, DECIDED, NEXT_PLACE, LAST_STATE, RESTARTED, MASS, BELIEF = range(7)
 FORM, SCALE, VALUES = range(3)
-IN_EPISODE, LEADER, EVIDENCE, EPISODE_SINCE, WATCH_HEADER = range(5)
+IN_EPISODE, LEADER, EVIDENCE, EPISODE_SINCE, SPEAKER, SUBJECT = range(6)
+EPISODE_SEEN, EPISODE_WEIGHT, PEAK_AT, PEAK_MEAN, WATCH_HEADER = range(6, 11)
+LEVEL, READINGS, LAST_READING, REPEATS, LEVEL_WORDS = range(5)
+# Codes + 1 as uint16: the last three symbols, then tables of what followed one and three symbols.
+AFTER_ONE, AFTER_THREE, FOLLOWERS = 4, 4 + 64, 4 + 64 + 32
 SUMMED, BEST, SINCE, SEEN, WEIGHT, WATCH_VECTORS = range(6)
 
 #: What all streams of one decoder share. Positions count words from the start of a stream.
@@ -36,7 +41,11 @@ SETTINGS = np.dtype(
         ("early", np.int64),
         ("watch_lanes", np.int64),
         ("baseline", np.int64),
-        ("budget", np.float64),
+        ("normal_states", np.int64),
+        ("normal_belief", np.int64),
+        ("bands", np.int64),
+        *((name, np.float64) for name in ("budget", "held", "handover")),
+        *((name, np.float64) for name in ("model_share", "order_share", "temper", "cap")),
         ("free_trellis", np.int64),
         # The trellis that decides: pruned under `legal_path`, and otherwise the free one.
         ("deciding_trellis", np.int64),
@@ -50,8 +59,16 @@ def belief_size(padded: int) -> int:
     return VALUES + 2 * padded
 
 
+class WatchShape(NamedTuple):
+    lanes: int = 0
+    #: How many states the baseline's own filter has, if it needs one.
+    belief: int = 0
+    bands: int = 0
+    follows_order: bool = False
+
+
 def stream_dtype(
-    ring: int, padded: int, watch_lanes: int, trellises: int, history: bool, edges: int, past: int
+    ring: int, padded: int, watch: WatchShape, trellises: int, history: bool, edges: int, past: int
 ) -> Any:
     """A stream's words as a record, through which Python reads them by name."""
     state_map = (np.uint16, (padded,))
@@ -65,8 +82,11 @@ def stream_dtype(
         *((name, "i8") for name in header),
         ("mass", "f8"),
         ("belief", belief),
-        ("episode", "f8", (WATCH_HEADER if watch_lanes else 0,)),
-        ("watch", "f8", (WATCH_VECTORS, watch_lanes)),
+        ("episode", "f8", (WATCH_HEADER if watch.lanes else 0,)),
+        ("watch", "f8", (WATCH_VECTORS, watch.lanes)),
+        ("normal", "f8", (watch.belief,)),
+        ("levels", "f8", (watch.bands, LEVEL_WORDS)),
+        ("followers", "u2", (FOLLOWERS * watch.follows_order,)),
         ("trellises", trellis, (trellises,)),
         ("history", [("belief", belief), ("row", row)], (ring * history,)),
         ("past", "f8", (past + bool(past),)),
@@ -74,13 +94,22 @@ def stream_dtype(
     return np.dtype(fields, align=True)
 
 
-def settings_for(stream: Any, lag: int, early: bool, baseline: int, budget: float) -> Any:
+def settings_for(stream: Any, **given: float) -> Any:
     """One record of SETTINGS for streams of this `stream_dtype`."""
     free, history = (stream.fields[name][1] // 8 for name in ("trellises", "history"))
-    deciding = history - stream["trellises"].base.itemsize // 8
-    lanes, edges = stream["watch"].shape[1], stream["history"].base["row"]["transitions"].shape[0]
-    values = lag, early, lanes, baseline, budget, free, deciding, history, edges
-    return np.array([values], SETTINGS)
+    derived = {
+        "free_trellis": free,
+        "deciding_trellis": history - stream["trellises"].base.itemsize // 8,
+        "history": history,
+        "varying_edges": stream["history"].base["row"]["transitions"].shape[0],
+        "watch_lanes": stream["watch"].shape[1],
+        "normal_belief": stream["normal"].shape[0],
+        "bands": stream["levels"].shape[0],
+    }
+    settings = np.zeros(1, SETTINGS)
+    for name, value in (derived | given).items():
+        settings[name] = value
+    return settings
 
 
 class Stream(NamedTuple):
@@ -96,6 +125,21 @@ def open_stream(stream: Floats, settings: Any, padded: int) -> Stream:
         integers(stream, 0, MASS),
         floats(stream, BELIEF, watch - BELIEF),
         floats(stream, watch, settings.free_trellis - watch),
+    )
+
+
+@inline
+def open_watch(watch: Floats, settings: Any) -> tuple[Floats, Floats, Floats, Floats, States]:
+    """Its header, its vectors, the baseline's filter, the levels and the followers."""
+    belief = WATCH_HEADER + WATCH_VECTORS * settings.watch_lanes
+    levels = belief + settings.normal_belief
+    followers = levels + LEVEL_WORDS * settings.bands
+    return (
+        floats(watch, 0, WATCH_HEADER),
+        floats(watch, WATCH_HEADER, belief - WATCH_HEADER),
+        floats(watch, belief, levels - belief),
+        floats(watch, levels, followers - levels),
+        states(watch, followers, 4 * (len(watch) - followers)),
     )
 
 

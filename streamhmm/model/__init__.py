@@ -11,7 +11,7 @@ from streamhmm.emissions.registry import built_in_class, register_family
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.vectors import Domain
 from streamhmm.model import format_1 as format_1
-from streamhmm.model.alert_rule import AlertRule
+from streamhmm.model.alert_rule import AlertRule, StayRule
 from streamhmm.model.edges import Edges
 from streamhmm.model.hmm import HMM
 from streamhmm.model.input_transitions import InputTransitions
@@ -76,6 +76,7 @@ __all__ = [
     "Rivals",
     "Sampler",
     "Scores",
+    "StayRule",
     "StudentT",
     "Unexplained",
     "UnivariateEmission",

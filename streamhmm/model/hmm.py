@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError, ObservationError
-from streamhmm.base.wording import brief, suggestion
+from streamhmm.base.wording import brief
 from streamhmm.emissions.distributions import NOT_A_PROBABILITY, checked_rows, is_probability
 from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.hmmlearn_import import emission_of
@@ -25,6 +25,7 @@ from streamhmm.emissions.parameters import (
     require,
 )
 from streamhmm.emissions.registry import require_registered
+from streamhmm.emissions.symbol_rivals import declared_shapes
 from streamhmm.model import posterior
 from streamhmm.model.alert_rule import AlertRule
 from streamhmm.model.behaviour import long_run, stationary_start
@@ -100,11 +101,11 @@ class HMM(Immutable):
             raise error.named(self.states) from None
         self.start: Floats = read_only(stationary_start(self.edges, n) if given is None else given)
         self.input_transitions = driven
-        self.alert = _checked_alert(alert, self.states)
         self.timing = Timing.checked(every, hold, combine)
         self.range = _checked_range(range)
         #: Reads, presents and weighs all that the model takes in at a step.
         self.observed = _observed(self.emission, driven.inputs if driven else (), self.range)
+        self.alert = _checked_alert(alert, self.states, self.observed)
 
     @cached_property
     def transitions(self) -> Floats:
@@ -269,6 +270,7 @@ class HMM(Immutable):
                 "range": self.range and sorted(self.range.items()),
                 "end": self.end,
                 "alert": alert and (alert.baseline, alert.false_alarm_every),
+                "alert.more": alert.written() if alert and alert.file_format > 1 else None,
                 **self.timing.written(),
                 "family": emission.kind,
                 "features": emission.features,
@@ -352,12 +354,21 @@ def _checked_end(end: ArrayLike | None, n: int) -> Floats | None:
     return last
 
 
-def _checked_alert(alert: object, states: tuple[str, ...]) -> AlertRule | None:
+def _checked_alert(alert: object, states: tuple[str, ...], observed: Emission) -> AlertRule | None:
     if alert is None:
         return None
     if not isinstance(alert, AlertRule):
         raise ModelError("alert must be an AlertRule(baseline, false_alarm_every)")
-    if alert.baseline not in states:
-        remedy = suggestion(alert.baseline, states)
-        raise ModelError(f"the alert's baseline {brief(alert.baseline)} is not a state; {remedy}")
+    normal = alert.normal_states(states)
+    if alert.groups or alert.ring:
+        if not observed.symbolic:
+            raise ModelError("an alert's groups and ring are for a model of single symbols")
+        declared_shapes(observed.alphabet, alert.groups, alert.ring)
+    if bands := alert.calibration and alert.calibration.bands:
+        wanted = [(states[state], name) for state in normal for name in observed.column_names]
+        is_covered = set(wanted) <= {(band.state, band.feature) for band in bands}
+        if observed.symbolic or observed.order or not is_covered:
+            raise ModelError(
+                "the alert was calibrated for other states or features; calibrate again"
+            )
     return alert

@@ -19,6 +19,7 @@ from streamhmm import (
     load,
 )
 from tests.support.cases import CASINO_NIGHT
+from tests.support.models import EVERY_FAMILY, random_model
 
 CASINO = load("casino")
 
@@ -117,15 +118,26 @@ def test_nothing_seen_raises_nothing():
     assert not Decoder(alone).update_many([[-1.5]] * 5000).alerts
 
 
-@pytest.mark.parametrize(
-    ("emission", "observation"),
-    [(Categorical([[1, 0], [0.5, 0.5]]), 1), (Gaussian([0, 1], [1, 1]), 1e9)],
-)
-def test_what_the_baseline_cannot_explain_alerts_at_once_with_finite_evidence(
-    emission, observation
-):
-    pool = DecoderPool(two_states(emission, 1e6))
-    [alert] = pool.update("table", observation).alerts
+def test_a_symbol_that_the_baseline_cannot_emit_alerts_at_once_with_finite_evidence():
+    pool = DecoderPool(two_states(Categorical([[1, 0], [0.5, 0.5]]), 1e6))
+    [alert] = pool.update("table", 1).alerts
     assert (alert.t, alert.since) == (0, 0)
     assert 1e6 <= alert.evidence < np.inf
-    assert not pool.update_many(["table"] * 50, [observation] * 50).alerts
+    assert not pool.update_many(["table"] * 50, [1] * 50).alerts
+
+
+@pytest.mark.parametrize("family", [name for name in EVERY_FAMILY if name != "categorical"])
+def test_one_spike_is_no_alert_in_any_family(family):
+    model = random_model(family, families=EVERY_FAMILY).replace(alert=AlertRule("all"))
+    rows = model.observed.encode(model.sample(200, seed=0)[0])
+    rows = (
+        rows if model.observed.symbolic else np.where(np.arange(200)[:, None] == 100, 65535, rows)
+    )
+    pool = DecoderPool(model)
+    assert not pool.advance(np.full(200, pool.slot(0)), rows).alerts
+
+
+def test_a_lasting_spike_is_an_alert_with_finite_evidence():
+    [alert] = Decoder(two_states(Gaussian([0, 1], [1, 1]), 1e6)).update_many([1e9] * 50).alerts
+    assert (alert.t, alert.since) == (6, 0)
+    assert 1e6 <= alert.evidence < np.inf

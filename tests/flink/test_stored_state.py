@@ -5,7 +5,13 @@ from pyflink.datastream import TimeDomain
 
 from streamhmm.engine import Options
 from tests.stored.pinned import assert_same, cases, model
+from tests.stored.released_rivals import use_released_rivals
 from tests.support.flink_state import Job
+
+
+@pytest.fixture(autouse=True)
+def released_rivals(monkeypatch):
+    use_released_rivals(monkeypatch.setattr)
 
 
 def restored(lag):

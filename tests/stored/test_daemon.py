@@ -1,5 +1,7 @@
 """A store, a recording and an export of format 1 open, and go on as they did."""
 
+import pytest
+
 from tests.stored.pinned import (
     FORMAT_1,
     assert_same,
@@ -10,6 +12,8 @@ from tests.stored.pinned import (
     unpack_store,
 )
 from tests.support.cli import run
+
+pytestmark = pytest.mark.usefixtures("released_rivals")
 
 
 def test_a_killed_daemon_recovers_its_journal_and_continues_its_recording(serve, broker, tmp_path):

@@ -17,6 +17,8 @@ from tests.stored.pinned import (
     model_file,
 )
 
+pytestmark = pytest.mark.usefixtures("released_rivals")
+
 
 def opened(name, form):
     if form == "pickle":

@@ -3,12 +3,13 @@
 import pytest
 
 from streamhmm import Decoder, load
-from streamhmm.emissions import feature_rivals, rivals
+from streamhmm.emissions import feature_rivals, rivals, symbol_rivals
 from streamhmm.kernels import matrix
 from streamhmm.kernels.lanes import Layout
 from tests.stored.pinned import assert_same, cases, continue_decoder, model, model_file
 
 
+@pytest.mark.usefixtures("released_rivals")
 @pytest.mark.parametrize("name", cases("snapshots"))
 def test_a_snapshot_goes_on_with_another_vector_width_and_order_of_rivals(name, monkeypatch):
     case = cases("snapshots")[name]
@@ -22,6 +23,8 @@ def test_a_snapshot_goes_on_with_another_vector_width_and_order_of_rivals(name, 
     }.items():
         for order in orders:
             monkeypatch.setattr(module, order, getattr(module, order)[::-1])
+
+    monkeypatch.setattr(symbol_rivals, "_FACTORS", dict(reversed(symbol_rivals._FACTORS.items())))
 
     changed = load(model_file(case["model"]))
     assert changed.inference.layout.width == 8

@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 
 from streamhmm.base.arrays import Floats
@@ -11,7 +12,7 @@ from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.file_keys import check_size
 from streamhmm.emissions.parameters import StateError, check_texts
 from streamhmm.emissions.registry import family_for, family_named, family_names
-from streamhmm.model.alert_rule import AlertRule
+from streamhmm.model.alert_rule import AlertRule, Calibration, StayRule
 from streamhmm.model.edges import MAX_STATES, Edges
 from streamhmm.model.files.text import NEWEST_FORMAT
 from streamhmm.model.input_transitions import InputTransitions
@@ -78,11 +79,8 @@ def hmm_document(model: Written) -> Document:
         if emits:
             state["emit"] = emits[index]
     if alert is not None:
-        every = alert.false_alarm_every
-        document["alert"] = {
-            "baseline": alert.baseline,
-            "false_alarm_every": int(every) if every.is_integer() else every,
-        }
+        document["alert"] = alert.written()
+        document["format"] = max(version, alert.file_format)
     return document
 
 
@@ -193,12 +191,35 @@ def _edges(states: list[Field], names: list[str]) -> Edges:
 
 
 def _alert(section: Field) -> AlertRule:
-    section.table(("baseline", "false_alarm_every"))
-    baseline = section["baseline"].text()
-    if "false_alarm_every" not in section:
-        return AlertRule(baseline)
-    every = section["false_alarm_every"].number()
+    keys = section.table(("baseline", "false_alarm_every", "rule", "groups", "ring", "calibration"))
+    given: dict[str, Any] = {"baseline": None}
+    if "baseline" in keys or "rule" not in keys:
+        field = section["baseline"]
+        is_list = isinstance(field.value, list)
+        given["baseline"] = [item.text() for item in field.items()] if is_list else field.text()
+    if "false_alarm_every" in keys:
+        given["false_alarm_every"] = section["false_alarm_every"].number()
+    if "ring" in keys:
+        given["ring"] = section["ring"].array()
+    if "groups" in keys:
+        given["groups"] = {
+            name: _group(section["groups"][name]) for name in section["groups"].table()
+        }
+    for key, name, kind in (
+        ("rule", "rules", list[StayRule]),
+        ("calibration", "calibration", Calibration),
+    ):
+        try:
+            given |= {name: msgspec.convert(keys[key], kind)} if key in keys else {}
+        except msgspec.ValidationError as error:
+            section[key].fail(str(error))
     try:
-        return AlertRule(baseline, every)
+        return AlertRule(**given)
     except ModelError as error:
         section.fail(str(error))
+
+
+def _group(members: Field) -> Any:
+    if isinstance(members.value, dict):
+        return dict(zip(members.value, members.numbers(), strict=True))
+    return members.array()
