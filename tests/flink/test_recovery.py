@@ -77,9 +77,8 @@ def flink_log(tmp_path_factory, monkeypatch):
 def staged(tmp_path):
     log = write_lines(tmp_path / "log", unreliable_messages(60_000))
     job = FolderJob(tmp_path / "records")
-    job.stage(
-        open_reader([str(log)], {}, CASINO.emission), Configuration.of(CASINO), round_size=10_000
-    )
+    batches = list(open_reader([str(log)], {}, CASINO.emission))
+    job.stage(batches, Configuration.of(CASINO), round_size=10_000)
     parcels = len((job.work / "input.txt").read_bytes().splitlines())
     engine = Engine(CASINO)
     outputs = [*(records for batch in batches for records in engine.feed(batch)), *engine.flush()]
