@@ -42,9 +42,9 @@ class Clock:
 
     def after_checkpoint(self) -> Resumed | None:
         """The engine's patience is not saved, so each new journal is told what is left of it."""
-        self._noted, now = None, time.time()
-        left = self._engine.patient_until - now
-        return Resumed(now, left) if left > 0 else None
+        since = time.time() if self._noted is None else self._noted[0].at
+        left = self._engine.patient_until - since
+        return Resumed(since, left) if left > 0 else None
 
     def seconds_to_wait(self) -> float | None:
         """Until `event` may have something. None if only input or a connection can change that."""
