@@ -1,5 +1,6 @@
 """`streamhmm serve`"""
 
+import contextlib
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,6 +46,16 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
     raise click.BadParameter("give a PORT, or HOST:PORT")
 
 
+def _webhook_url(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        url = urlsplit(text := text.strip())
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return text
+    raise click.BadParameter("give a whole URL, which begins with https:// or http://")
+
+
 @click.command(
     cls=_Rereadable, context_settings={"auto_envvar_prefix": "STREAMHMM", "show_default": True}
 )
@@ -76,6 +87,8 @@ def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> An
     callback=_http_address,
 )
 @Option("--http-host", "NAME", "A proxy's host, to accept on loopback. Repeatable.", multiple=True)
+@Option("--webhook", "URL", "Post each alert and its end here, as JSON.", callback=_webhook_url)
+@Option("--webhook-text", None, "Add to each post the `text` that chats show.")
 @Option("--record", "FILE", "Log the input for `streamhmm replay`.", type=_FILE)
 @Option("--record-size", "MB", "Size of each part.", type=_SIZE, default=256)
 @Option("--record-keep", "N", "Old parts.  [default: all]", type=WHOLE)
@@ -125,6 +138,8 @@ def command(context: click.Context, /, connection: "Connection", **given: Any) -
         state=given["state"] or _default_state(given["name"], given["instance"]),
         http=given["http"],
         http_hosts=given["http_host"],
+        webhook=given["webhook"],
+        webhook_text=given["webhook_text"],
         record=given["record"],
         record_bytes=int(given["record_size"] * _MEGABYTE) or 1,
         record_keep=given["record_keep"],

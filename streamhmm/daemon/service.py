@@ -5,7 +5,7 @@ import contextlib
 import gc
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import NoReturn
 
 import structlog
@@ -84,8 +84,15 @@ async def _run(
     if hung_up.is_set():
         commits.reload()
     async with contextlib.AsyncExitStack() as resources:
+        jobs: list[Callable[[], Coroutine[None, None, None]]] = [peer.run, lambda: _tick(commits)]
+        # These are imported only here, since aiohttp adds a fifth of a second to a restart.
+        if settings.webhook is not None:
+            from streamhmm.daemon.webhook import Webhook
+
+            webhook = Webhook(settings.webhook, settings.webhook_text, journal.store, metrics)
+            observers.append(webhook)
+            jobs.append(webhook.run)
         if settings.http is not None:
-            # Imported only here, since aiohttp adds a fifth of a second to a restart.
             from streamhmm.daemon.endpoints import serve_http
             from streamhmm.view.page import LivePage
 
@@ -95,7 +102,7 @@ async def _run(
             log.info("serving HTTP", url=await resources.enter_async_context(server))
         gc.freeze()  # Or each full collection would pause decoding to walk Numba's objects.
         working = asyncio.create_task(commits.run(configuration))
-        tasks = [working, *map(asyncio.create_task, (peer.run(), _tick(commits)))]
+        tasks = [working, *(asyncio.create_task(job()) for job in jobs)]
         try:
             for finished in asyncio.as_completed(tasks):
                 await finished

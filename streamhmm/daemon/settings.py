@@ -1,7 +1,7 @@
 """What a daemon is told when it starts, whatever its transport."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamhmm.engine.configuration import Configuration
@@ -15,6 +15,8 @@ class Settings:
     http: tuple[str, int] | None = None
     #: Names, besides localhost, by which a server on loopback may be asked for.
     http_hosts: tuple[str, ...] = ()
+    webhook: str | None = field(default=None, repr=False)
+    webhook_text: bool = False
     record: Path | None = None
     record_bytes: int = 256 << 20
     record_keep: int | None = None

@@ -1,12 +1,13 @@
 """The daemon's SQLite file: a checkpoint of every stream, and a journal of what came since.
 
-Format 2, the file's `user_version`, has three tables:
+Format 2, the file's `user_version`, has these tables:
 
     facts    One value for each key: "id", "configuration", "checkpoint", and a transport's own.
     journal  The entries since the checkpoint, in the order of their row ids.
     streams  Each stream's state, as the engine exports it. `alerting` is derived from the state, so
              that a start can find the open alerts without reading every stream. So is `deadline`,
              the time at which the clock would next do something to the stream.
+    posts    JSON that waits for `--webhook`, by row id. Made when first needed.
 
 Facts and entries are MessagePack with a CRC-32. The fields of the structs below are stored by name:
 one may be added with a default, but renaming one takes a new format and its upgrade.
@@ -164,12 +165,12 @@ class Store:
         return sum(file.stat().st_size for file in self.folder.glob(f"{FILE_NAME}*"))
 
     def fact(self, key: str, kind: type[Stored]) -> Stored | None:
-        rows = self._rows("SELECT value, crc FROM facts WHERE name = ?", key)
+        rows = self.rows("SELECT value, crc FROM facts WHERE name = ?", key)
         return self._unsealed(key, kind, *rows[0]) if rows else None
 
     def set_fact(self, key: str, value: object) -> None:
         """None removes it."""
-        with self.reporting(), self._database as database:
+        with self.transaction() as database:
             if value is None:
                 database.execute("DELETE FROM facts WHERE name = ?", (key,))
             else:
@@ -177,18 +178,18 @@ class Store:
         self.sync()
 
     def journal(self) -> list[Entry]:
-        rows = self._rows("SELECT value, crc FROM journal ORDER BY rowid")
+        rows = self.rows("SELECT value, crc FROM journal ORDER BY rowid")
         return [self._unsealed("journal", Entry, *row) for row in rows]
 
     def append(self, entry: Entry) -> int:
         """Returns its size. It now survives a crash, and after `sync` a power cut too."""
         row = _sealed(entry)
-        with self.reporting(), self._database:
-            self._database.execute("INSERT INTO journal VALUES (?, ?)", row)
+        with self.transaction() as database:
+            database.execute("INSERT INTO journal VALUES (?, ?)", row)
         return len(row[0])
 
     def rewrite_journal(self, entries: list[Entry]) -> None:
-        with self.reporting(), self._database as database:
+        with self.transaction() as database:
             database.execute("DELETE FROM journal")
             database.executemany("INSERT INTO journal VALUES (?, ?)", map(_sealed, entries))
         self.sync()
@@ -213,7 +214,7 @@ class Store:
         changed: SavedConfiguration | None,
     ) -> None:
         """Replaces the journal, in one transaction, with the rows of the streams that changed."""
-        with self.reporting(), self._database as database:
+        with self.transaction() as database:
             database.executemany(_PUT_STREAM, streams)
             database.execute(_PUT_FACT, ("checkpoint", *_sealed(checkpoint)))
             if changed is not None:
@@ -222,19 +223,19 @@ class Store:
         self.sync()
 
     def load(self, name: str) -> bytes | None:
-        rows = self._rows("SELECT state FROM streams WHERE name = ?", name)
+        rows = self.rows("SELECT state FROM streams WHERE name = ?", name)
         return rows[0][0] if rows else None
 
     def names(self) -> list[str]:
-        return [name for (name,) in self._rows("SELECT name FROM streams")]
+        return [name for (name,) in self.rows("SELECT name FROM streams")]
 
     def alerting(self) -> list[str]:
-        return [name for (name,) in self._rows("SELECT name FROM streams WHERE alerting")]
+        return [name for (name,) in self.rows("SELECT name FROM streams WHERE alerting")]
 
     def deadlines(self) -> Iterator[tuple[str, float]]:
         """Earliest first. Read in pages, so that no query is left open."""
         name, deadline = "", -math.inf
-        while rows := self._rows(_NEXT_DEADLINES, deadline, name):
+        while rows := self.rows(_NEXT_DEADLINES, deadline, name):
             yield from rows
             name, deadline = rows[-1]
 
@@ -288,7 +289,12 @@ class Store:
         if version == 1:
             store_format_1.upgrade(self._database)
 
-    def _rows(self, query: str, *arguments: str | float) -> list[Any]:
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self.reporting(), self._database as database:
+            yield database
+
+    def rows(self, query: str, *arguments: str | float) -> list[Any]:
         with self.reporting():
             return self._database.execute(query, arguments).fetchall()
 
