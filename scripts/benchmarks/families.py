@@ -7,16 +7,18 @@ not timed, though its own `fit_em` compiles at every call. statsmodels and pomeg
 slower, run on the short series alone, and pomegranate only scores.
 """
 
+import contextlib
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
-from dynamax.hidden_markov_model import hmm_filter, hmm_smoother
+from dynamax.hidden_markov_model import BernoulliHMM, hmm_filter, hmm_smoother
 from jax.flatten_util import ravel_pytree
 from pomegranate.hmm import DenseHMM
 from scipy.optimize import minimize
@@ -90,6 +92,25 @@ def _by_em(case: Case, rough: Parameters, logits: Any, xs: Any) -> Callable[[], 
 
     climb(xs).block_until_ready()
     return lambda: float(climb(xs))
+
+
+def _by_fit_em(first: HMM, xs: Any) -> Callable[[], float]:
+    """As its users call it, compiling and all. It has no rule to stop by, so it is told when."""
+    passes = len(fit(np.asarray(xs), first, smoothing=0, frozen="start").history)
+    twin = BernoulliHMM(first.n_states, 1)
+    parameters, properties = twin.initialize(
+        initial_probs=jnp.asarray(first.start),
+        transition_matrix=jnp.asarray(first.transitions),
+        emission_probs=jnp.asarray(first.emission.parameters()["p"]),
+    )
+    properties.initial.probs.trainable = False
+
+    def climb() -> float:
+        fitted, _ = twin.fit_em(parameters, properties, xs, num_iters=passes, verbose=False)
+        return float(twin.marginal_log_prob(fitted, xs))
+
+    climb()
+    return climb
 
 
 def _in_statsmodels(case: Case, xs: Any) -> Any:
@@ -170,6 +191,9 @@ def _rows_of(case: Case, length: int) -> Iterator[Row]:
         "Newer families, score", work, lambda: model.score(xs), scorers, 1e9 / length, "ns/obs"
     )
     yield _race("Newer families, fit", work, ours, fitters, 1e3, "ms")
+    if case.name == "Bernoulli" and length == _SHORT:
+        own: Peers = {"dynamax's own fit_em": (_by_fit_em(first, on_device), 0.1)}
+        yield _race("Newer families, fit", work, ours, own, 1e3, "ms")
     if "statsmodels" in fitters:
         yield _from_nothing(case, xs[:300])
 
@@ -185,12 +209,17 @@ def _from_nothing(case: Case, xs: Any) -> Row:
     def ours() -> float:
         return fit(xs, n_states=2, emission="gaussian", smoothing=0, **form).log_likelihood
 
-    def theirs() -> float:
-        np.random.seed(0)
-        return _in_statsmodels(case, xs).fit(search_reps=20, cov_type="none").llf
+    def theirs(seed: int) -> float:
+        return _in_statsmodels(case, xs).fit(search_reps=20, cov_type="none", rng=seed).llf
 
+    # It gets the best of five seeds, since some end in an error or far from any peak.
+    found = {}
+    for seed in range(5):
+        with contextlib.suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
+            found[seed] = np.nan_to_num(theirs(seed), nan=-np.inf)
+    lucky = partial(theirs, max(found, key=found.__getitem__))
     work = f"{case.name}, 2 states, {len(xs)} steps, from nothing"
-    peers: Peers = {"statsmodels, 20 starts": (theirs, 3.0 if case.driven else 0.05)}
+    peers: Peers = {"statsmodels, 20 starts": (lucky, 3.0 if case.driven else 0.05)}
     return _race("Newer families, fit", work, ours, peers, 1e3, "ms")
 
 

@@ -5,6 +5,7 @@ path drawn given the data is a path of the model's own chain. Each test looks at
 finding must be beyond chance and large enough to matter: with enough data no model is exact.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,8 +24,8 @@ from streamhmm.model import HMM, posterior
 _LEVEL = 0.01
 _LAGS = 5
 _LEAST_CORRELATION = 0.1
-#: A score beyond this is expected once in 370, and tails are heavy if it comes thrice as often.
-_FAR, _FAR_SHARE, _HEAVY = 3.0, 0.0027, 3.0
+#: Tails are heavy if scores beyond one of these come so many times too often.
+_FAR_OUT, _HEAVY = (3.0, 4.0), 3.0
 _LEAST_SHIFT, _LEAST_SPREAD = 0.2, 1.2
 _BINS, _LEAST_MISPLACED = 20, 0.05
 #: Of the chances of leaving a state, late in a stay and early; or in the log and in the model.
@@ -41,7 +42,7 @@ class Finding(NamedTuple):
     kind: str
     #: A feature or a state.
     subject: str
-    #: A share, a correlation or a ratio: the number that `problem` gives.
+    #: A share, a correlation or a ratio, which says how large it is.
     statistic: float
     problem: str
     advice: str
@@ -174,7 +175,7 @@ def _memory(name: str, scores: Floats, is_number: bool, order: int) -> Iterator[
     """Box and Pierce's test, on the scores and on their sizes."""
     from scipy.special import chdtrc
 
-    scores = scores.clip(-_FAR, _FAR)
+    scores = scores.clip(-_FAR_OUT[0], _FAR_OUT[0])
     remedy = (
         f"order={order + 1} with gaussian emissions, or more states" if is_number else "more states"
     )
@@ -201,11 +202,15 @@ def _shape(name: str, scores: Floats) -> Iterator[_Test]:
 
     # Heavy tails stand out from the rest of the scores, whereas a wide spread takes them all along.
     inner = max(float(np.median(np.abs(scores))) / 0.6745, 1.0)
-    far = int((np.abs(scores) > _FAR * inner).sum())
-    times = far / count / _FAR_SHARE
-    problem = f"The tails of {name} are heavy: far-out values are {times:.1f} times too common."
-    found = Finding("tails", name, times, problem, "student-t emissions, or more states")
-    yield bdtrc(far - 1, count, _FAR_SHARE), found if times >= _HEAVY else None
+    for limit in _FAR_OUT:
+        far, share = int((np.abs(scores) > limit * inner).sum()), math.erfc(limit / 2**0.5)
+        times = far / count / share
+        problem = (
+            f"The tails of {name} are heavy: {far:,} values lie over {limit:g} standard deviations "
+            f"from their forecasts, where {count * share:,.1f} are expected."
+        )
+        found = Finding("tails", name, times, problem, "student-t emissions, or more states")
+        yield bdtrc(far - 1, count, share), found if times >= _HEAVY else None
 
     squares = float(scores @ scores)
     spread = (squares / count) ** 0.5
