@@ -7,11 +7,9 @@ not timed, though its own `fit_em` compiles at every call. statsmodels and pomeg
 slower, run on the short series alone, and pomegranate only scores.
 """
 
-import contextlib
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import jax
@@ -148,7 +146,10 @@ def _race(
     answer, times, short = ours(), {}, {}
     for name, (call, slack) in peers.items():
         with warnings.catch_warnings(action="ignore"):
-            began, found = time.perf_counter(), float(call())
+            try:
+                began, found = time.perf_counter(), float(call())
+            except (RuntimeError, np.linalg.LinAlgError):  # statsmodels now and then diverges.
+                continue
             seconds = time.perf_counter() - began
             assert found < answer + slack, f"{name} does better on {work}: {found}, not {answer}"
             seconds = seconds if seconds > _SLOW else best_seconds(call, 0.15)
@@ -156,7 +157,8 @@ def _race(
             times[name] = seconds
         else:
             short[f"{name} ({answer - found:.2g} short)"] = seconds
-    peer, seconds = min((times or short).items(), key=lambda item: item[1])
+    finished = times or short or {"none finished": np.nan}
+    peer, seconds = min(finished.items(), key=lambda item: item[1])
     return Row(group, work, peer, scale * best_seconds(ours, 0.15), scale * seconds, unit, 2)
 
 
@@ -199,7 +201,7 @@ def _rows_of(case: Case, length: int) -> Iterator[Row]:
 
 
 def _from_nothing(case: Case, xs: Any) -> Row:
-    """A short series as an economist has it, with many starts on both sides."""
+    """A short series as an economist has it, by default: our many starts against its one."""
     form = (
         {"transition_inputs": ["u"], "features": ["x", "u"]}
         if case.driven
@@ -209,17 +211,11 @@ def _from_nothing(case: Case, xs: Any) -> Row:
     def ours() -> float:
         return fit(xs, n_states=2, emission="gaussian", smoothing=0, **form).log_likelihood
 
-    def theirs(seed: int) -> float:
-        return _in_statsmodels(case, xs).fit(search_reps=20, cov_type="none", rng=seed).llf
+    def theirs() -> float:
+        return _in_statsmodels(case, xs).fit(cov_type="none").llf
 
-    # It gets the best of five seeds, since some end in an error or far from any peak.
-    found = {}
-    for seed in range(5):
-        with contextlib.suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
-            found[seed] = np.nan_to_num(theirs(seed), nan=-np.inf)
-    lucky = partial(theirs, max(found, key=found.__getitem__))
     work = f"{case.name}, 2 states, {len(xs)} steps, from nothing"
-    peers: Peers = {"statsmodels, 20 starts": (lucky, 3.0 if case.driven else 0.05)}
+    peers: Peers = {"statsmodels": (theirs, 3.0 if case.driven else 0.05)}
     return _race("Newer families, fit", work, ours, peers, 1e3, "ms")
 
 

@@ -26,6 +26,7 @@ _LAGS = 5
 _LEAST_CORRELATION = 0.1
 #: Tails are heavy if scores beyond one of these come so many times too often.
 _FAR_OUT, _HEAVY = (3.0, 4.0), 3.0
+_LEAST_INNER = 0.8
 _LEAST_SHIFT, _LEAST_SPREAD = 0.2, 1.2
 _BINS, _LEAST_MISPLACED = 20, 0.05
 #: Of the chances of leaving a state, late in a stay and early; or in the log and in the model.
@@ -201,13 +202,14 @@ def _shape(name: str, scores: Floats) -> Iterator[_Test]:
     yield chdtrc(1, count * mean**2), found if abs(mean) >= _LEAST_SHIFT else None
 
     # Heavy tails stand out from the rest of the scores, whereas a wide spread takes them all along.
-    inner = max(float(np.median(np.abs(scores))) / 0.6745, 1.0)
+    # That rest's scale is taken two standard errors high.
+    inner = max(float(np.median(np.abs(scores))) / 0.6745 * (1 + 2.3 / count**0.5), _LEAST_INNER)
     for limit in _FAR_OUT:
         far, share = int((np.abs(scores) > limit * inner).sum()), math.erfc(limit / 2**0.5)
         times = far / count / share
         problem = (
-            f"The tails of {name} are heavy: {far:,} values lie over {limit:g} standard deviations "
-            f"from their forecasts, where {count * share:,.1f} are expected."
+            f"The tails of {name} are heavy: {far:,} values lie far out, "
+            f"where {count * share:,.1f} are expected."
         )
         found = Finding("tails", name, times, problem, "student-t emissions, or more states")
         yield bdtrc(far - 1, count, share), found if times >= _HEAVY else None

@@ -67,14 +67,15 @@ def screen(
             if over.all():
                 break
             stack, before = stack.only(~over), before[~over]
-    return _merged(ends, len(rows))
+    return merged(ends, len(rows))
 
 
-def _merged(ends: list[Peak], steps: int) -> list[Peak]:
+def merged(ends: list[Peak], steps: int) -> list[Peak]:
+    """Each peak once, in the order of `screen`."""
     peaks: list[Peak] = []
     for end in sorted(ends, key=lambda end: (end.collapsed, -end.log_likelihood)):
         if peaks and same_peak(peaks[-1].log_likelihood, end.log_likelihood, steps):
-            peaks[-1] = peaks[-1]._replace(starts=peaks[-1].starts + 1)
+            peaks[-1] = peaks[-1]._replace(starts=peaks[-1].starts + end.starts)
         else:
             peaks.append(end)
     return peaks

@@ -19,7 +19,7 @@ from streamhmm.learning.guesses import first_guesses
 from streamhmm.learning.initial import ChainForm
 from streamhmm.learning.logits import weights_of, with_weights
 from streamhmm.learning.result import FitResult
-from streamhmm.learning.screening import Peak, same_peak, screen
+from streamhmm.learning.screening import Peak, merged, same_peak, screen
 from streamhmm.learning.stack import Stack
 from streamhmm.learning.training_set import TrainingSet
 from streamhmm.model import HMM, Emission
@@ -27,6 +27,8 @@ from streamhmm.model import HMM, Emission
 _LEAST_STARTS, _MOST_STARTS = 10, 128
 #: Steps times states times starts: what a pass of screening aims at, and the most that it may have.
 _CELLS, _MOST_CELLS = 1 << 17, 1 << 21
+#: If this share of the first round of starts reach its best, no more are tried.
+_FIRST_ROUND, _AGREEMENT = 16, 0.75
 _MOST_STATES_SCREENED = 16
 _FINALISTS = 4
 #: Screening treats the start loosely, so a peak this far below the best could yet overtake it.
@@ -63,7 +65,12 @@ class Search:
             starts = 1
         rng, peaks = np.random.default_rng([self.entropy, n]), list[Peak]()
         if starts > 1 and n <= _MOST_STATES_SCREENED and cells * starts <= _MOST_CELLS:
-            peaks = self._screened(alike, starts, rng)
+            tried = starts if self.restarts else min(starts, _FIRST_ROUND)
+            peaks = self._screened(alike, range(tried), rng)
+            if tried < starts and (peaks[0].collapsed or peaks[0].starts < _AGREEMENT * tried):
+                peaks += self._screened(alike, range(tried, starts), rng)
+                peaks, tried = merged(peaks, len(corpus.encoded)), starts
+            starts = tried
         runs = self._finalists(peaks) if peaks else self._guesses(alike, starts, rng)
         first, runs = runs[0].model, self.trainer.climb(runs)
         winner = self._sound(runs) if starts > 1 else runs[0]
@@ -95,9 +102,9 @@ class Search:
         stacks = (first_guesses(alike, corpus, rules, [start], rng) for start in range(starts))
         return [EMRun(self._model(stack)) for stack in stacks]
 
-    def _screened(self, alike: Emission, starts: int, rng: Generator) -> list[Peak]:
+    def _screened(self, alike: Emission, starts: range, rng: Generator) -> list[Peak]:
         corpus, trainer = self.data.own, self.trainer
-        stack = first_guesses(alike, corpus, trainer.rules, range(starts), rng)
+        stack = first_guesses(alike, corpus, trainer.rules, starts, rng)
         test = CollapseTest(alike, corpus.encoded)
         return screen(stack, corpus, trainer.rules, test, trainer.iterations, self.form.stationary)
 

@@ -8,7 +8,7 @@ from streamhmm import HMM, Categorical, Gaussian, ModelError, fit, load
 from streamhmm.learning.diagnosis import diagnose
 from streamhmm.learning.plots import plot_residuals, plot_states
 from tests.support.learning import STICKY, M, draws
-from tests.support.models import FAMILIES, random_model
+from tests.support.models import EVERY_FAMILY, FAMILIES, random_model
 
 matplotlib.use("agg")
 
@@ -23,11 +23,13 @@ def refitted(xs, **options):
     return fit(xs, n_states=2, emission="gaussian", **options).model
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", EVERY_FAMILY)
 def test_a_model_fits_its_own_samples(family):
     model = random_model(family, 3)
     for seed, lengths in enumerate([[3000], [20] * 20, [4]]):
-        diagnosis = diagnose(model, draws(model, lengths, seed, holes=seed == 1)[0])
+        diagnosis = diagnose(
+            model, draws(model, lengths, seed, holes=seed == 1 and family in FAMILIES)[0]
+        )
         assert diagnosis.fits, str(diagnosis)
         assert diagnosis.observations == sum(lengths)
 

@@ -5,7 +5,7 @@ import pytest
 
 from streamhmm import HMM, Gaussian, InputTransitions, ModelError, Poisson, fit
 from tests.support.learning import STICKY, draws
-from tests.support.models import FAMILIES, random_model
+from tests.support.models import EVERY_FAMILY, random_model
 
 
 @pytest.mark.parametrize("scale", [1, 1e-8, 1e8])
@@ -46,7 +46,7 @@ def test_coefficients_of_inputs_have_intervals():
     assert found["1.to.0.hour"].low < 0 < found["1.to.0.hour"].high
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", EVERY_FAMILY)
 def test_a_result_pickles_and_sums_itself_up(family):
     truth = random_model(family, 2)
     result = fit(draws(truth, [60, 60])[0], truth, iterations=3, progress=lambda step: None)
