@@ -25,7 +25,8 @@ from streamhmm.cli import logs
 def command(duration: float | None, port: int | None, seed: int) -> None:
     """Watch a simulated casino, in the terminal and on the live page.
 
-    Runs a broker, twelve dice tables of which three cheat, and the daemon, all on loopback.
+    Runs a broker, twelve dice tables of which three cheat, two roulette wheels of which one is
+    biased, and the daemon, all on loopback.
     """
     if importlib.util.find_spec("amqtt") is None:
         raise StreamHMMError("the demo needs its broker: pip install 'streamhmm[demo]'")

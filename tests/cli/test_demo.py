@@ -52,12 +52,19 @@ def test_it_alerts_serves_its_page_on_loopback_and_ends_at_ctrl_c(start, tmp_pat
         f"{url}api/view"
     ) as page:
         view = json.load(page)
-    assert (view["streams"], view["rows"][0]["alert"]["stream"]) == (12, "table-3")
+    assert (view["streams"], view["rows"][0]["alert"]["stream"]) == (14, "table-3")
     os.killpg(demo.pid, signal.SIGINT)
     output, errors = demo.communicate(timeout=PATIENCE)
     assert (demo.returncode, errors) == (0, "")
     assert "raised an alert: table-3" in output
     assert_nothing_is_left(demo, tmp_path)
+
+
+def test_the_biased_wheel_is_caught_and_its_pocket_named(start):
+    demo = start()
+    alert = next(line for line in demo.stdout if line.startswith("ALERT") and "wheel" in line)
+    assert "wheel-2" in alert
+    assert "17" in alert.split(maxsplit=4)[4]
 
 
 def test_duration_ends_it(start, tmp_path):

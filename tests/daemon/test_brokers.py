@@ -107,7 +107,17 @@ def test_a_broker_that_stops_answering_halts_acknowledgement(broker, serve):
     """Or a crash could bring back more messages than the daemon has receipts for."""
     client = broker.client(*OUTPUT)
     with Relay(broker) as relay:
-        daemon = serve(relay.url, "--http", "0", "--only", "gap,posterior", "--keepalive", "600")
+        daemon = serve(
+            relay.url,
+            "--http",
+            "0",
+            "--only",
+            "gap,posterior",
+            "--keepalive",
+            "600",
+            "--reorder",
+            "0s",
+        )
         relay.upstream = False
         # Each message brings a thousand posteriors for the numbers that it skips.
         send(client, [("table", b'{"seq": %d, "obs": 1}' % (1000 * n)) for n in range(60)])

@@ -33,14 +33,28 @@ from streamhmm.engine.configuration import Configuration
 from streamhmm.model import load_hmm
 
 _LOOPBACK = "127.0.0.1"
-_TABLES = [f"table-{number}" for number in range(1, 13)]
+
+
+class Game(NamedTuple):
+    model: str
+    #: What is played with, and what one round is called.
+    device: str
+    round: str
+    outcomes: range
+
+
+_DICE, _ROULETTE = (
+    Game("casino", "die", "roll", range(1, 7)),
+    Game("roulette", "wheel", "spin", range(37)),
+)
+_TABLES = {f"table-{n}": _DICE for n in range(1, 13)} | {f"wheel-{n}": _ROULETTE for n in (1, 2)}
 _ROLLS_A_MESSAGE = 5
 _MESSAGES_A_SECOND = 4
 _NIGHT = 2000  # rolls, after which the cheats repeat their tricks
 
 
 class Cheat(NamedTuple):
-    face: int
+    outcome: int
     share: float
     rolls: range
 
@@ -49,6 +63,7 @@ _CHEATS = {
     "table-3": Cheat(6, 0.5, range(40, 160)),
     "table-7": Cheat(6, 0.5, range(330, 900)),
     "table-10": Cheat(5, 0.3, range(1200)),  # The model knows only a die that favours sixes.
+    "wheel-2": Cheat(17, 0.15, range(120, 1500)),
 }
 
 
@@ -103,7 +118,8 @@ class _Casino:
         if self._loaded:  # The daemon reloads on SIGHUP, which here means a closed terminal.
             self._stop_daemon()
         self._loaded = True
-        return Configuration.of(load_hmm("casino"), Options())
+        models = {game: load_hmm(game.model) for game in (_DICE, _ROULETTE)}
+        return Configuration.of({name: models[game] for name, game in _TABLES.items()}, Options())
 
     async def run(self) -> None:
         try:
@@ -139,7 +155,7 @@ class _Casino:
                     return
             self._console.print(
                 f"\nThe live page: [bold]{self._page}[/]\n"
-                f"{len(_TABLES)} tables publish their rolls to {self._connection.broker}. "
+                f"Dice tables and roulette wheels publish to {self._connection.broker}. "
                 "The daemon is not told which of them cheat. Ctrl-C ends the demo.\n"
             )
             tables.feed(self._rolls())
@@ -149,32 +165,34 @@ class _Casino:
             at, first = turn / _MESSAGES_A_SECOND, turn * _ROLLS_A_MESSAGE
             if self.closing.is_set() or at > (self._duration or at):
                 return
-            for table in _TABLES:
-                rolls = self._random.choice(6, _ROLLS_A_MESSAGE, p=self._die(table, first)) + 1
+            for table, game in _TABLES.items():
+                chances = self._chances(table, first)
+                rolls = self._random.choice(game.outcomes, _ROLLS_A_MESSAGE, p=chances)
                 yield FeedMessage(input_topic(table), msgspec.json.encode(rolls.tolist()), at)
 
-    def _die(self, table: str, t: int) -> list[float]:
-        """The chance of each face at roll `t`. Lets the onlooker in on each swap."""
-        cheat, place = _CHEATS.get(table), t % _NIGHT
+    def _chances(self, table: str, t: int) -> list[float]:
+        """Of each outcome at round `t`. Lets the onlooker in on each swap."""
+        game, cheat, place = _TABLES[table], _CHEATS.get(table), t % _NIGHT
         if cheat and place in (cheat.rolls.start, cheat.rolls.stop):
-            trick = f"a die that shows {cheat.face} {cheat.share:.0%} of the time"
-            die = trick if place in cheat.rolls else "a fair die"
-            self._say("dim", "secret", table, t, f"swaps in {die}")
+            trick = f"a {game.device} that shows {cheat.outcome} {cheat.share:.0%} of the time"
+            device = trick if place in cheat.rolls else f"a fair {game.device}"
+            self._say("dim", "secret", table, t, f"swaps in {device}")
+        count = len(game.outcomes)
         if cheat is None or place not in cheat.rolls:
-            return [1 / 6] * 6
-        return [
-            cheat.share if face == cheat.face else (1 - cheat.share) / 5 for face in range(1, 7)
-        ]
+            return [1 / count] * count
+        others = (1 - cheat.share) / (count - 1)
+        return [cheat.share if each == cheat.outcome else others for each in game.outcomes]
 
     def _announce(self, _client: object, _data: object, message: paho.MQTTMessage) -> None:
         for record in msgspec.json.decode(message.payload):
             table, t = record["stream"], record["t"]
             if record["type"] == "alert":
                 self._alerted[table] = None
-                since = f"since roll {record['since']}"
+                since = f"since {_TABLES[table].round} {record['since']}"
                 self._say("bold red", "ALERT", table, t, f"{record['reason']}, {since}")
             else:
                 self._say("green", "ended", table, t, "the alert is over")
 
     def _say(self, style: str, word: str, table: str, t: int, text: str) -> None:
-        self._console.print(f"{word:<7}{table:<9} roll {t:<5} {text}", style=style, markup=False)
+        line = f"{word:<7}{table:<9} {_TABLES[table].round} {t:<5} {text}"
+        self._console.print(line, style=style, markup=False)
