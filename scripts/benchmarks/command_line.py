@@ -108,6 +108,10 @@ def _long_logs(folder: Path, count: int) -> Iterator[Row]:
         work = f"{command}, {count:,} {form}"
         yield Row(GROUP, work, f"{peer} (plain lines)", cost.seconds, script.seconds, "s", target)
 
+    as_csv = _cost(*STREAMHMM, "decode", "casino", plain, "--output", "csv").seconds
+    work, peer = f"decode --output csv, {count:,} lines", "itself, as JSON Lines"
+    yield Row(GROUP, work, peer, as_csv, costs["decode", plain].seconds, "s", 1 / 1.5)
+
     longer = folder / "longer.txt"
     longer.write_text(plain.read_text() * 10)
     for command in ("decode", "score"):

@@ -26,3 +26,9 @@ def duration_text(seconds: float) -> str:
         if seconds and 1000 * seconds % _MILLISECONDS[unit] == 0:
             return f"{int(1000 * seconds // _MILLISECONDS[unit])}{unit}"
     return f"{seconds:.9f}".rstrip("0").removesuffix(".") + "s"
+
+
+def rough_duration(seconds: float) -> str:
+    """Rounded to the largest unit of which it holds two."""
+    size = next((size for size in _MILLISECONDS.values() if 1000 * seconds >= 2 * size), 1)
+    return duration_text(round(1000 * seconds / size) * size / 1000)

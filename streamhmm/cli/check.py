@@ -11,7 +11,7 @@ import streamhmm
 from streamhmm import jobs
 from streamhmm.base.wording import listing, printable
 from streamhmm.cli import options
-from streamhmm.cli.model_text import headline, state_table, steps, timing_remarks
+from streamhmm.cli.model_text import alert_remarks, headline, state_table, steps, timing_remarks
 from streamhmm.cli.options import Group
 from streamhmm.cli.reading import TERMINAL, finish, logs_from
 
@@ -95,11 +95,7 @@ def _remarks(model: "HMM | MarkovChain", facts: dict[str, Any]) -> Iterator[str]
         yield f"A reading is wild outside its range: {listing(spans, show=str)}."
     if "inputs" in facts or "transition_inputs" in facts:
         yield "These figures hold the inputs at 0. `streamhmm evaluate` on a log uses real ones."
-    if alert := facts.get("alert"):
-        yield (
-            f"Alerts: on data from {alert['baseline']}, a false one at most every "
-            f"{alert['false_alarm_every']:,.0f} observations on average."
-        )
+    yield from alert_remarks(facts)
     if "accuracy" in facts:
         yield (
             f"Suggested lag: {facts['suggested_lag']}. On simulated data it decides "

@@ -1,10 +1,14 @@
-"""Keeps a command's output off its own input."""
+"""Where a command writes: checked before the work begins, and never over its own input."""
 
 import contextlib
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import click
 
 from streamhmm.base.errors import StreamHMMError
 
@@ -38,3 +42,27 @@ def _files_behind(name: Name) -> Iterator[os.stat_result]:
     path = Path(name)
     files = path.iterdir() if path.is_dir() else (path, model_path(name))
     yield from (file.stat() for file in files if file.is_file())
+
+
+def require_model_destination(out: str, folder: bool) -> None:
+    """Raises unless `out` can take one model, or a `folder` of them."""
+    path, fault = Path(out), None
+    is_model_file = path.suffix.lower() in (".toml", ".json") and not path.is_dir()
+    home = path if path.is_dir() else path.resolve().parent
+    if folder and (out == "-" or is_model_file or path.is_file()):
+        fault = "there is a file for each stream, so name a folder"
+    elif out != "-" and not (folder or is_model_file):
+        fault = "a model file's name must end in .toml or .json"
+    elif out != "-" and not os.access(home, os.W_OK):
+        fault = f"the folder {home} does not exist or cannot be written to"
+    if fault:
+        raise click.BadParameter(fault, param_hint="--out")
+
+
+def save_model(model: Any, out: str) -> None:
+    if out != "-":
+        model.save(out)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.toml"))
+        click.echo(path.read_bytes(), nl=False)

@@ -66,8 +66,6 @@ def drive(
     with interruptible(work) as items, show_progress(reader, not sys.stdout.isatty()):
         try:
             for item in items:
-                if isinstance(item, Batch):
-                    rejections.note_passed_over(item)
                 write(apply(fleet, item))
         except (KeyboardInterrupt, InputError) as error:
             stop = error
@@ -76,6 +74,7 @@ def drive(
             write(fleet.flush(ended=stop is None), checked=False)
         writer.close()
     if stop is None:
+        rejections.passed_over = fleet.passed_over
         rejections.require_readings()
     if not isinstance(stop, WrongThroughoutError):
         warn_of_rejected(rejections.report())

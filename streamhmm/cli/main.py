@@ -19,6 +19,7 @@ COMMANDS = {
     "simulate": "Sample streams with their true states.",
     "train": "Learn a model from logs.",
     "evaluate": "Measure a model's accuracy and choose a lag.",
+    "calibrate": "Set a model's alert by logs of normal running.",
     "report": "Draw a log's timeline as one HTML file.",
     "serve": "Run the MQTT daemon.",
     "state": "Inspect or move the daemon's stored streams.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import streamhmm
+from streamhmm.base.durations import rough_duration, seconds_in
 from streamhmm.base.wording import counted, listing
 from streamhmm.cli.text_table import aligned
 
@@ -69,6 +70,33 @@ def timing_remarks(facts: dict[str, Any]) -> Iterator[str]:
         yield f"A step is {facts['every']}{combined}. {held}"
     elif "hold" in facts:
         yield f"A stream is silent after {facts['hold']}."
+
+
+def alert_remarks(facts: dict[str, Any]) -> Iterator[str]:
+    alert = facts.get("alert", {})
+    if baseline := alert.get("baseline"):
+        names = baseline if isinstance(baseline, str) else listing(baseline, show=str)
+        normal = "the model" if names == "all" and names not in facts["states"] else names
+        yield (
+            f"Alerts: on data from {normal}, a false one at most every "
+            f"{alert['false_alarm_every']:,.0f} observations on average."
+        )
+    if calibration := alert.get("calibration"):
+        stretch = counted(calibration["steps"], "observation")
+        if every := seconds_in(facts.get("every", "0")):
+            stretch += f" (about {rough_duration(calibration['steps'] * every)})"
+        yield (
+            f"They are calibrated on {stretch} of normal running. That log can vouch for a "
+            "stretch so long, and for no behaviour that it lacks."
+        )
+    if groups := alert.get("groups"):
+        yield f"They watch the groups {listing(list(groups))}."
+    if ring := alert.get("ring"):
+        yield f"They watch for neighbours in a ring of {counted(len(ring), 'symbol')}."
+    for rule in alert.get("rule", ()):
+        limit = rule["longer_than"]
+        stay = limit if isinstance(limit, str) else counted(limit, "step")
+        yield f"Rule: an alert when the state is {rule['state']} for longer than {stay}."
 
 
 def steps(mean: float) -> str:

@@ -40,6 +40,12 @@ def _duration(value: object) -> float:
 DURATION = click.types.convert_type(_duration)
 
 
+class _Name(click.types.StringParamType):
+    """In an environment variable, a name may hold spaces."""
+
+    envvar_list_splitter = "\n"
+
+
 class Option(click.Option):
     """A declaration in one line, and a decorator that adds it to a command.
 
@@ -99,9 +105,18 @@ decoder_options = option_group(
     max_delay_option,
 )
 _ALERTS = (
-    Option("--baseline", "STATE", "The honest state that alerts are measured from."),
     Option(
-        "--false-alarm-every", "N", "Least mean honest observations to a false alert.", type=float
+        "--baseline",
+        "STATE",
+        "A normal state that alerts are measured from, or `all`. Repeatable.",
+        multiple=True,
+        type=_Name(),
+    ),
+    Option(
+        "--false-alarm-every",
+        "N",
+        "Least mean honest observations to a false alert. [default: the model's, or 100000]",
+        type=float,
     ),
     Option("--no-alerts", None, "Ignore the model's [alert] section."),
 )
@@ -191,12 +206,16 @@ def output_style(style: str | None) -> str:
     return style or ("table" if sys.stdout.isatty() else "jsonl")
 
 
+def _warn(message: str) -> None:
+    logs.logger().warning(message)
+
+
 def load_model(name: str, overrides: Group | None = None) -> "HMM":
     """The HMM that a command was given, with the flags applied to it."""
     from streamhmm.model import load_hmm
 
     logs.announce_compiling()
-    return jobs.Overrides(**overrides or {}).applied_to(load_hmm(name))
+    return jobs.Overrides(**overrides or {}).applied_to(load_hmm(name), _warn)
 
 
 def load_models(name: str, overrides: Group) -> "dict[str, HMM]":
@@ -205,7 +224,7 @@ def load_models(name: str, overrides: Group) -> "dict[str, HMM]":
 
     logs.announce_compiling()
     overridden = jobs.Overrides(**overrides).applied_to
-    return {stream: overridden(model) for stream, model in folder.load_models(name).items()}
+    return {stream: overridden(model, _warn) for stream, model in folder.load_models(name).items()}
 
 
 def is_folder(name: str) -> bool:
@@ -222,7 +241,7 @@ def load_any(name: str, overrides: "jobs.Overrides") -> "HMM | MarkovChain | dic
     if is_folder(name):
         return load_models(name, vars(overrides))
     model: HMM | MarkovChain = load(name)
-    return overrides.applied_to(model) if isinstance(model, HMM) else model
+    return overrides.applied_to(model, _warn) if isinstance(model, HMM) else model
 
 
 def engine_options(

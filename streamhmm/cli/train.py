@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import click
 from streamhmm import jobs
 from streamhmm.base.errors import ModelError, StreamHMMError
 from streamhmm.cli import logs, options
-from streamhmm.cli.destinations import refuse_overwriting
+from streamhmm.cli.destinations import refuse_overwriting, require_model_destination, save_model
 from streamhmm.cli.options import POSITIVE, WHOLE, Group, Option
 from streamhmm.cli.reading import TERMINAL, finish, logs_from
 from streamhmm.cli.training_summary import summary
@@ -156,8 +155,7 @@ def command(
     """
     if training["save_every"] and out == "-":
         raise click.UsageError("--save-every needs a file to save to: give --out")
-    if fault := _fault_of(out, per_stream):  # Training may take long.
-        raise click.BadParameter(fault, param_hint="--out")
+    require_model_destination(out, per_stream)
     sources = files or ("-",)
     refuse_overwriting(out, *sources)
     logs.announce_compiling()
@@ -172,23 +170,10 @@ def command(
     if per_stream:
         _fill_folder(jobs.train_per_stream(*call), Path(out), sources, style)
         return
-    trained = jobs.train(*call, save=lambda model: _save(model, out))
-    _save(trained.model, out)
+    trained = jobs.train(*call, save=lambda model: save_model(model, out))
+    save_model(trained.model, out)
     click.echo(summary(trained, None if out == "-" else out, style), err=out == "-")
     finish(trained.rejected, "interrupted" in trained.facts)
-
-
-def _fault_of(out: str, per_stream: bool) -> str | None:
-    path = Path(out)
-    is_model_file = path.suffix.lower() in (".toml", ".json") and not path.is_dir()
-    if per_stream and (out == "-" or is_model_file or path.is_file()):
-        return "--per-stream writes a file for each stream, so name a folder"
-    if out != "-" and not (per_stream or is_model_file):
-        return "a model file's name must end in .toml or .json"
-    folder = path if path.is_dir() else path.resolve().parent
-    if out != "-" and not os.access(folder, os.W_OK):
-        return f"the folder {folder} does not exist or cannot be written to"
-    return None
 
 
 def _fill_folder(
@@ -227,12 +212,3 @@ def _fill_folder(
     finish(rejected)
     if failures:
         sys.exit(1)
-
-
-def _save(model: Any, out: str) -> None:
-    if out != "-":
-        model.save(out)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model.toml"))
-        click.echo(path.read_bytes(), nl=False)

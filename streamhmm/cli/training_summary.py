@@ -7,7 +7,7 @@ import msgspec
 
 from streamhmm import jobs
 from streamhmm.base.wording import counted, printable
-from streamhmm.cli.model_text import headline, state_table, timing_remarks
+from streamhmm.cli.model_text import alert_remarks, headline, state_table, timing_remarks
 from streamhmm.cli.text_table import aligned
 
 
@@ -19,6 +19,7 @@ def summary(
     hidden = outline["model"] == "hmm"
     if style == "jsonl":
         about = {key: outline[key] for key in (("emission", "states") if hidden else ("pairs",))}
+        about |= {"alert": outline["alert"]} if "alert" in outline else {}
         about |= {} if hidden else {"symbols": len(outline["states"])}
         about |= {} if stream is None else {"stream": stream}
         return msgspec.json.encode({"type": "training", "file": out, **about, **facts}).decode()
@@ -28,6 +29,7 @@ def summary(
     source += "" if stream is None else f" of {stream}"
     lines = [f"Trained on {source}: {headline(outline)}.", *_outcome(facts)]
     if hidden:
+        lines += alert_remarks(outline)
         lines += ["", *state_table(model, jobs.describe(model))]
     return "\n".join(map(printable, lines + ([] if out is None else ["", f"Wrote {out}"])))
 

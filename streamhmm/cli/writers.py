@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
 import msgspec
@@ -58,7 +58,7 @@ class _StreamWriter:
     def __init__(self, out: BinaryIO) -> None:
         self._out = out
 
-    def _put(self, data: bytes) -> None:
+    def _put(self, data: bytes | memoryview) -> None:
         # A pipe may take only part of a write that a signal interrupts.
         view = memoryview(data)
         while view:
@@ -87,6 +87,8 @@ class CsvWriter(_StreamWriter):
         self._lay_out(list(map(_layout, models if isinstance(models, Sequence) else [models])))
 
     def _lay_out(self, layouts: list[_Layout]) -> None:
+        from streamhmm.cli.quick_csv import QuickRows
+
         self._layouts = list(dict.fromkeys(layouts))
         states, features, wild = zip(*self._layouts, strict=True)
         self._states = list(dict.fromkeys(chain.from_iterable(states)))
@@ -96,6 +98,7 @@ class CsvWriter(_StreamWriter):
         spread = {"posterior": [f"posterior.{state}" for state in self._states]}
         spread["obs"] = [f"obs.{name}" if name else "obs" for name in self._features]
         self._header = [name for key in self._keys for name in spread.get(key, [key])]
+        self._quick = QuickRows(self._keys, len(self._features), self._states)
 
     def write(self, records: Records) -> None:
         from streamhmm.engine.merging import parts_of
@@ -103,14 +106,18 @@ class CsvWriter(_StreamWriter):
         for part in parts_of(records) if "posterior" in self._keys else ():
             # A recording may change its models, and then a new header begins.
             if (layout := _layout(part.renderer.model)) not in self._layouts:
-                self._lay_out(
-                    [*self._layouts, layout]
-                    if part is not records or len(self._layouts) > 1
-                    else [layout]
-                )
+                several = part is not records or len(self._layouts) > 1
+                self._lay_out([*self._layouts, layout] if several else [layout])
             for block in part.blocks if self._features_differ else ():
                 self._own_features |= dict.fromkeys(block.streams, layout.features)
-        dicts, columns = records.dicts(), []
+        self._put_header()
+        if self._features_differ:
+            self._put("".join(self._rows(records.dicts())).encode())
+        else:
+            self._put(self._quick.text(records.jsonl(), self._rows))
+
+    def _rows(self, dicts: list[Record]) -> list[str]:
+        columns = []
         for key in self._keys:
             column = [record.get(key) for record in dicts]
             if key == "posterior":
@@ -122,8 +129,7 @@ class CsvWriter(_StreamWriter):
                 columns += [[cell and cell[at] for cell in column] for at in range(width)]
             else:
                 columns.append(column)
-        self._put_header()
-        self._put(csv_text(columns))
+        return _csv_rows(columns)
 
     def _by_feature(self, record: Record) -> dict[str, Any]:
         if (seen := record.get("obs")) is None:
@@ -140,9 +146,14 @@ class CsvWriter(_StreamWriter):
 
 def csv_text(columns: Sequence[list[Any]]) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    text = io.StringIO()
-    csv.writer(text).writerows(zip(*map(_csv_cells, columns), strict=True))
-    return text.getvalue().encode()
+    return "".join(_csv_rows(columns)).encode()
+
+
+def _csv_rows(columns: Sequence[list[Any]]) -> list[str]:
+    rows: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=rows.append))
+    writer.writerows(zip(*map(_csv_cells, columns), strict=True))
+    return rows
 
 
 def _csv_cells(column: list[Any]) -> Iterable[Any]:
@@ -157,7 +168,7 @@ def _csv_cells(column: list[Any]) -> Iterable[Any]:
 
 
 def _csv_cell(value: Any) -> Any:
-    if isinstance(value, bool | list):
+    if isinstance(value, bool | list | dict):
         return msgspec.json.encode(value).decode()
     if isinstance(value, str) and _FORMULA.match(value) and number_in(value) is None:
         return "'" + value

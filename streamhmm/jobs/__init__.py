@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from streamhmm.base.lazy import export_lazily
 
 if TYPE_CHECKING:
+    from streamhmm.jobs.calibrating import *  # noqa: F403
     from streamhmm.jobs.checking import *  # noqa: F403
     from streamhmm.jobs.diagnosing import *  # noqa: F403
     from streamhmm.jobs.evaluating import *  # noqa: F403
@@ -24,6 +25,7 @@ export_lazily(
     __name__,
     {
         "overrides": "Overrides",
+        "calibrating": "calibrate_models",
         "checking": "SETTLED_AGREEMENT check describe outline",
         "diagnosing": "diagnose_models",
         "evaluating": "evaluate_logs evaluate_models lag_within",

@@ -29,7 +29,7 @@ def outline(model: HMM | MarkovChain) -> Facts:
         and tuple(model.input_transitions.coefficients),
         "stationary_start": model.stationary_start,
         "range": model.range and dict(model.range),
-        "alert": model.alert and vars(model.alert),
+        "alert": model.alert and model.alert.written(),
         **model.timing.written(),
     }
     return facts | model.emission.facts() | {key: value for key, value in extras.items() if value}

@@ -181,7 +181,6 @@ class Observations:
 
     def _prepared(self, batch: Batch, source: Source) -> Batch:
         self._note_columns(source)
-        self.rejections.note_passed_over(batch)
         return batch
 
     def _note_columns(self, source: Source) -> None:

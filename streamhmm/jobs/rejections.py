@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamhmm.base.wording import counted, place, printable
-from streamhmm.engine import Batch, NoReading
+from streamhmm.engine import Batch
 from streamhmm.engine.counts import NO_COUNTER, dropped
 from streamhmm.jobs.listener import Listener
 from streamhmm.readers import InputError, Reader
@@ -35,7 +35,7 @@ class Rejections:
         #: Whoever takes the input adds to these: its observations, and the engine's counts.
         self.accepted = 0
         self.counts: Counter[str] = Counter()
-        #: Why the first message that was passed over held no reading.
+        #: Why the latest message that was passed over held no reading.
         self.passed_over: str | None = None
         self._reader, self._listener = reader, listener
         self._unreported: list[dict[str, Any]] = []
@@ -68,11 +68,6 @@ class Rejections:
             self.add(*place_of(rows, row), rows.content(row), merged[row])
         return positions
 
-    def note_passed_over(self, batch: Batch) -> None:
-        if not (self.accepted or self.passed_over):
-            reasons = (each.reason for each in batch.rejected.values())
-            self.passed_over = next((why for why in reasons if isinstance(why, NoReading)), None)
-
     def check(self) -> None:
         """Call after each batch. Stops a file that is wrong throughout."""
         self._follow_source()
@@ -97,7 +92,7 @@ class Rejections:
         """Call at the end. Raises if there was input, and all of it was passed over."""
         passed_over = self.counts["no_reading"] + self.counts["other_features"]
         recorded = self._reader.source is not None and self._reader.source.verbatim
-        if passed_over and not (self.accepted or self.counts["readings"] or recorded):
+        if passed_over and not (self.accepted or self.counts["readings"] > self.count or recorded):
             self._tell_rejections()
             raise InputError(
                 f"none of the {passed_over:,} messages holds a field or feature that is read: "

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -98,10 +99,11 @@ class Scoreboard:
             filter(None, (getattr(e, "features", None) for e in self.encoders)), None
         )
         self.numeric = all(getattr(encoder, "width", 0) for encoder in self.encoders)
-        self._rule = getattr(models[0][1], "alert", None)
+        rule = getattr(models[0][1], "alert", None)
+        self._rule: AlertRule | None = rule if rule and rule.baseline else None
         self._strict: _HiddenScorer | None = None
         if self._rule is not None and isinstance(first := models[0][1], HMM):
-            strict = AlertRule(self._rule.baseline, _STRICT_BUDGET)
+            strict = replace(self._rule, false_alarm_every=_STRICT_BUDGET)
             self._strict = _HiddenScorer(first.replace(alert=strict), alerts=True)
         self._streams = defaultdict[str, int](count().__next__)
         self._counts: Counter[int] = Counter()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.base.durations import duration_text
+from streamhmm.base.durations import duration_text, rough_duration
 from streamhmm.base.missing import is_missing
 from streamhmm.base.times import TimeGrammar
 from streamhmm.engine import Batch
@@ -117,11 +117,12 @@ def _tell_if_uneven(spacing: Spacing, notify: Callable[[str], None]) -> bool:
         short, long = gaps[len(gaps) // 4], gaps[spent.searchsorted(spent[-1] / 2)]
         if long >= _VERY_UNEVEN * short:
             step = duration_text(_rounded_up(max(short, long / 2000)))
+            often, quiet = rough_duration(short), rough_duration(long)
             notify(
-                f"the times are very uneven: readings are often {_about(short)} apart, yet half "
-                f"of the time goes in gaps of {_about(long)} or more. Each reading is one step, so "
-                "a quiet state weighs too little, and its decisions come late. If the device "
-                f"publishes when something changes, train and decode with --every {step}"
+                f"the times are very uneven: readings are often {often} apart, yet half of the "
+                f"time goes in gaps of {quiet} or more. Each reading is one step, so a quiet state "
+                "weighs too little, and its decisions come late. If the device publishes when "
+                f"something changes, train and decode with --every {step}"
             )
             return True
     return False
@@ -149,8 +150,3 @@ def _readings(batch: Batch) -> Iterator[tuple[Any, Any]]:
 def _rounded_up(seconds: float) -> float:
     days = _DAY * min(math.ceil(seconds / _DAY), 3650)
     return float(next((each for each in _ROUND_DURATIONS if each >= 0.999 * seconds), days))
-
-
-def _about(seconds: float) -> str:
-    unit = next((unit for unit in (_DAY, _HOUR, _MINUTE, 1) if seconds >= 2 * unit), 0.001)
-    return duration_text(round(seconds / unit) * unit)

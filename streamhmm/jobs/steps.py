@@ -45,3 +45,5 @@ class Steps:
             yield Ending(part, ended=False) if isinstance(part, str) else part
         self._read.rejections.counts.update(sequencer.counts)
         sequencer.counts.clear()
+        if sequencer.passed_over is not None:
+            self._read.rejections.passed_over = sequencer.passed_over

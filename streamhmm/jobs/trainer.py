@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -16,6 +17,7 @@ from streamhmm.jobs.overrides import Overrides
 from streamhmm.jobs.sequences import SequenceBatch, SequenceReader
 from streamhmm.jobs.training_options import TrainingOptions
 from streamhmm.learning import OnlineEM, fit
+from streamhmm.learning.calibration import calibrate
 from streamhmm.learning.collector import Collector, by_sequence
 from streamhmm.learning.initial import (
     MAX_DENSE_STATES,
@@ -41,7 +43,9 @@ _FORM = "end", "components", "order", "inputs", "transition_inputs", "start", "k
 class Trainer:
     def __init__(self, options: TrainingOptions, overrides: Overrides, listener: Listener) -> None:
         self._options, self._overrides, self._listener = options, overrides, listener
-        self.initial = options.initial and overrides.applied_to(options.initial)
+        self.initial = options.initial and overrides.applied_to(_uncalibrated(options.initial))
+        own = options.initial and options.initial.alert
+        self._calibrates = bool(overrides.baseline or (own and own.calibration))
         self._names = options.states if isinstance(options.states, list) else None
         if states := options.states:
             # A misspelt name must not come to light only after training.
@@ -71,11 +75,15 @@ class Trainer:
             model, facts = self._fit(values, features, labels=labels)
         else:
             model, facts = self._count(values, labels, features)
-        return self._finished(model), facts
+        return self._calibrated(self._finished(model), values), facts
 
     def online(self, read: SequenceReader, save: Callable[[HMM], None]) -> tuple[HMM, Facts]:
         """Ctrl-C is how training on a live feed ends, so it keeps what has been learnt."""
         batches, listener = iter(read), self._listener
+        if self._calibrates:
+            listener.notice(
+                "online training leaves the alert uncalibrated: run `streamhmm calibrate`"
+            )
         model, head, facts = self.initial, list[SequenceBatch](), Facts()
         if model is None:
             for batch in batches:
@@ -114,6 +122,25 @@ class Trainer:
 
     def _finished(self, model: HMM) -> HMM:
         return self._overrides.applied_to(model.replace(states=self._names or model.states))
+
+    def _calibrated(self, model: HMM, values: list[Any]) -> HMM:
+        if not (self._calibrates and model.alert):
+            return model
+        if (
+            model.observed.symbolic
+            and len(model.alert.normal_states(model.states)) < model.n_states
+        ):
+            # Calibrating on it would teach the alert to put up with the other states.
+            self._listener.notice(
+                "the log holds more than the baseline, so the alert goes by the model alone: "
+                "`streamhmm calibrate` takes a log of normal running"
+            )
+            return model
+        try:
+            return calibrate(model, values)
+        except ModelError as error:
+            self._listener.warning(f"the alert is not calibrated, and may fire often: {error}")
+            return model
 
     def _sequences(self, batches: list[SequenceBatch]) -> list[list[Any]]:
         """The values and the labels."""
@@ -197,6 +224,11 @@ class Trainer:
             "wild readings were left out; --keep-wild keeps them", readings=counts
         )
         return {"wild": counts}
+
+
+def _uncalibrated(model: HMM) -> HMM:
+    """Its calibration would not hold for the model that it becomes."""
+    return model.replace(alert=model.alert and replace(model.alert, calibration=None))
 
 
 def _feed(batch: SequenceBatch, add: Callable[[Any, int], None], end: Callable[[int], None]) -> int:
