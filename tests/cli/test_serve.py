@@ -30,7 +30,8 @@ def test_durbins_rolls_give_the_same_records_on_mosquittos_tools_as_decode(broke
         subprocess.run([program("mosquitto_pub"), *where, "-t", topic, "-m", message], check=True)
 
     with capture.open("w") as output:
-        words = [program("mosquitto_sub"), *where, *topics, "-T", "streamhmm/out/+/state"]
+        retained = ["-T", "streamhmm/out/+/state", "-T", "streamhmm/out/+/alerting"]
+        words = [program("mosquitto_sub"), *where, *topics, *retained]
         subscriber = subprocess.Popen(words, stdout=output)
     try:
         wait_until(lambda: "online" in capture.read_text())

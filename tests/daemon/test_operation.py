@@ -60,8 +60,8 @@ def test_repeats_gaps_late_messages_and_restarts_follow_their_numbers(client):
     records = finish(client)
     assert records == uninterrupted(messages, lag=2)
     posteriors = [(r["epoch"], r["obs"]) for r in records if r["type"] == "posterior"]
-    assert posteriors == [(0, 6), (0, 5), (0, None), (0, None), (0, 6), (0, 6), (1, 2), (1, 2)]
-    assert [r["type"] for r in records if r["type"] in ("gap", "error")] == ["error", "gap"]
+    assert posteriors == [(0, 6), (0, 5), (0, 1), (0, None), (0, 6), (0, 6), (1, 2), (1, 2)]
+    assert [r["type"] for r in records if r["type"] in ("gap", "error")] == ["gap"]
 
 
 def test_a_bad_payload_is_an_error_record_and_the_stream_goes_on(client):

@@ -120,9 +120,10 @@ def distinct(records):
 def uninterrupted(messages, model="casino", flush=True, ended=True, **options):
     """The records that an engine in this process gives for (stream, payload) pairs."""
     from streamhmm import load
+    from streamhmm.cli.options import USUAL_OPTIONS
     from streamhmm.engine import Engine, Options
 
-    engine = Engine(load(model), Options(**options))
+    engine = Engine(load(model), Options(**USUAL_OPTIONS | options))
     streams, payloads = zip(*messages, strict=True)
     outputs = [*engine.feed_payloads(list(payloads), list(streams))]
     outputs += engine.flush(ended=ended) if flush else []
