@@ -79,12 +79,11 @@ class EmissionSpec:
         ]
         families = [family_named(one_of(k, family_names(), "an emission family")) for k in kinds]
         whole_number(self.order, "order", 0)
-        for name in ("symbols", "unknown", "components", "order", "inputs"):
-            if (
-                getattr(self, name)
-                if name in ("order", "inputs")
-                else getattr(self, name) is not None
-            ):
+        asked = {"symbols": self.symbols, "unknown": self.unknown, "components": self.components}
+        for name, value in (
+            asked | {"order": self.order or None, "inputs": self.inputs or None}
+        ).items():
+            if value is not None:
                 takers = (family for family in families if name in estimator_of(family).options)
                 require_option(next(takers, families[0]), name)
         if self.components is not None:
@@ -118,27 +117,27 @@ class EmissionSpec:
         """The family's template for these sequences, and them encoded by it."""
         width, names = first_columns(sequences)
         given = None if self.features is None else input_names(self.features)
+        if self._kinds or self.inputs or form.inputs:
+            return self._read_by_name(sequences, form, names or given, given)
+        features = given if self.family.symbolic else given or names
+        width = len(features or self.alphabet or range(width))
+        template = self._template(sequences, width, features)
+        return TrainingSet(template, template, encode_sequences(sequences, template))
+
+    def _read_by_name(
+        self, sequences: Sequence[Any], form: ChainForm, names: Any, chosen: Any
+    ) -> TrainingSet:
+        """`names` are those of the data's columns, if known, and `chosen` the user's features."""
         inputs = list(dict.fromkeys([*self.inputs, *form.inputs]))
-        if not (self._kinds or inputs):
-            features = given if self.family.symbolic else given or names
-            template = self._template(
-                sequences, len(features or self.alphabet or range(width)), features
-            )
-            return TrainingSet(template, template, encode_sequences(sequences, template))
-        if not (names := names or list(given or ())):
-            names = [*(self._kinds or ()), *inputs] if self._kinds else []
-        if not names:
-            raise ModelError(
-                "inputs are columns by name: give a data frame, or name all in features"
-            )
-        emitted = list(self._kinds or (name for name in given or names if name not in inputs))
+        if not (names or self._kinds):
+            raise ModelError("inputs are columns by name: give a frame, or name all in features")
+        emitted = list(self._kinds or (name for name in chosen or names if name not in inputs))
+        names = names or [*emitted, *inputs]
         require_columns([*emitted, *inputs], names)
         if both := [name for name in emitted if name in inputs]:
             raise ModelError(f"{brief(both[0])} cannot be both a feature and an input")
         if not emitted:
-            raise ModelError(
-                f"every column is an input ({listing(inputs)}), so none is left to model"
-            )
+            raise ModelError(f"every column is an input ({listing(inputs)}), so none is emitted")
         parts = [columns_of(sequence, names, emitted) for sequence in sequences]
         template = self._template(parts, len(emitted), emitted)
         observed = observe(template, form.inputs, None)
@@ -185,11 +184,7 @@ def _cells(sequence: Any) -> Any:
     column = column_of(sequence)
     if isinstance(column, np.ndarray):
         return column.ravel()
-    return (
-        [x[0] if type(x) is list and len(x) == 1 else x for x in column]
-        if list in map(type, column[:1])
-        else column
-    )
+    return [cell[0] if type(cell) is list and len(cell) == 1 else cell for cell in column]
 
 
 def look_like_readings(values: Any) -> bool:

@@ -64,7 +64,7 @@ def index_labels(labels: Any) -> tuple[tuple[str, ...], Integers]:
     """The distinct labels in sorted order, and each step's index among them."""
     values = labels.tolist() if isinstance(labels, np.ndarray) else labels
     try:
-        distinct = list(dict.fromkeys(values))
+        distinct = dict.fromkeys(values)
     except TypeError:
         raise ModelError("each label must be one word or number, not a list") from None
     names = [name for name in _NAMES_DESPITE_LOOKS if name in distinct]

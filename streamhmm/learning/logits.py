@@ -13,6 +13,10 @@ from streamhmm.base.arrays import Floats
 from streamhmm.model import HMM, InputTransitions
 
 _HALVINGS = 30
+#: Up to this, the odds cannot overflow.
+_LARGEST_LOGIT = 600.0
+#: If no logit moves further, the curvature cannot double, so a Newton step is sure to gain.
+_SAFE_STEP = 0.15
 #: Of the largest curvature, added to all: inputs may be constant, or repeat each other.
 _RIDGE = 1e-10
 
@@ -88,10 +92,11 @@ def _ways_out(model: HMM) -> Iterator[tuple[Any, Any, Any]]:
 
 def _normalised(logits: Floats) -> tuple[Floats, Floats]:
     """The probability of each way out, and the logarithm of the sum that includes staying."""
-    peaks = np.maximum(logits.max(axis=0), 0.0)
+    peaks = np.maximum(logits.max(axis=0), 0.0) if logits.max() > _LARGEST_LOGIT else 0.0
     odds = np.exp(logits - peaks)
     sums = odds.sum(axis=0) + np.exp(-peaks)
-    return odds / sums, np.log(sums) + peaks
+    odds /= sums
+    return odds, np.log(sums) + peaks
 
 
 def _newton_step(weights: Floats, design: Floats, moves: Floats, total: Floats) -> Floats:
@@ -105,7 +110,10 @@ def _newton_step(weights: Floats, design: Floats, moves: Floats, total: Floats) 
     matrix = curvature.reshape(ways * terms, -1)
     matrix += np.eye(len(matrix)) * _RIDGE * max(np.abs(matrix).max(), 1e-10)
     step = np.linalg.solve(matrix, sums.ravel() - expected.sum(axis=1)).reshape(ways, terms)
+    reach = np.abs(design).max(axis=1)
     for _ in range(_HALVINGS):
+        if (np.abs(step) @ reach).max() < _SAFE_STEP:
+            return step
         if (sums * step).sum() >= total @ (_normalised((weights + step) @ design)[1] - logs):
             return step
         step /= 2

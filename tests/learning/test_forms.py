@@ -191,3 +191,12 @@ def test_readings_are_not_taken_for_symbols_unless_that_is_asked_for():
 def test_a_form_that_cannot_be_met_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         fit(table(30), **{"n_states": 2, "emission": MIXED} | options)
+
+
+@pytest.mark.parametrize("kind", ["string", "Int64", "category", float, object])
+def test_a_column_of_labels_may_mark_its_gaps_in_any_way(kind):
+    frame = table(90)[["x", "state"]]
+    labels = [state if t % 3 else None for t, state in enumerate(frame["state"])]
+    expected = fit_labelled(frame[["x"]], labels, "gaussian")
+    frame["state"] = pd.Series(labels, dtype="Int64").astype(kind)
+    assert fit_labelled(frame, "state", "gaussian").fingerprint == expected.fingerprint
