@@ -23,6 +23,7 @@ Symbol = str | int | float | bool
 #: A CSV file keeps a spreadsheet from running such text by putting an apostrophe before it.
 _GUARDED_FORMULAS = ("'=", "'+", "'-", "'@")
 _LEADING_ZERO = re.compile(r"0[0-9]+")
+_THROW = re.compile(r"[0-9]+(-[0-9]+)+")
 _LARGEST_INTEGER = 2**63 - 1
 _MOST_SYMBOLS_WITH_EXTRA_SPELLINGS = 1000
 
@@ -49,6 +50,12 @@ def spelling(symbol: Symbol) -> str:
 
 def not_a_symbol(value: object) -> str:
     return f"{brief(value)} is not a symbol: expected one word or number"
+
+
+def is_throw(values: Sequence[Any], dice: int) -> bool:
+    """Whether these are the faces of so many dice, rather than observations of their own."""
+    faces = (str(as_symbol(value)).strip() for value in values)
+    return 0 < dice == len(values) and all(map(str.isdecimal, faces))
 
 
 def _loose_key(text: str) -> str | float:
@@ -131,6 +138,8 @@ class Alphabet(Immutable):
         """The code of one observation, or why it is rejected."""
         if isinstance(value, list | tuple) and len(value) == 1:
             value = value[0]
+        elif isinstance(value, list | tuple) and is_throw(value, self.throw):
+            value = "-".join(str(as_symbol(die)).strip() for die in value)
         code = self.find(value)
         if code is not None:
             return code
@@ -154,6 +163,8 @@ class Alphabet(Immutable):
     def encode_leniently(self, values: Any) -> tuple[Codes, dict[int, str]]:
         """The codes of `values`, with missing in place of each rejected one, and the reasons."""
         column = values if type(values) is np.ndarray and values.ndim == 1 else _column(values)
+        if isinstance(column, np.ndarray) and column.shape[1:] == (self.throw,):
+            column = column.tolist()
         if isinstance(column, np.ndarray):
             codes, complete = self._quick.of_array(column)
         elif isinstance(column, list):
@@ -165,6 +176,12 @@ class Alphabet(Immutable):
     def present(self, codes: Codes) -> list[Any]:
         """Symbols, and None for missing."""
         return list(self._objects[codes].tolist())
+
+    @cached_property
+    def throw(self) -> int:
+        """How many dice make each symbol, if all are written as "3-4" is. Otherwise 0."""
+        dice = {text.count("-") + 1 if _THROW.fullmatch(text) else 0 for text in self.spellings}
+        return dice.pop() if len(dice) == 1 else 0
 
     @cached_property
     def array(self) -> NDArray[Any]:

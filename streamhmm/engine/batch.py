@@ -12,7 +12,7 @@ from streamhmm.base.numbers import float_in
 from streamhmm.engine.limits import MAX_QUOTE, MAX_REASON
 
 Column = Sequence[Any] | NDArray[Any]
-_COLUMNS = "values streams times seqs runs lines contents lists labels features arrivals files"
+_COLUMNS = "values streams times seqs runs lines contents lists labels features arrivals files kept"
 _ABSENT = {"lines": 0, "lists": -1, "arrivals": np.nan}
 _as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
@@ -61,6 +61,8 @@ class Batch:
     features: list[str | None] | None = None
     #: When each row arrived, in seconds since 1970. A file has no such times, or NaN.
     arrivals: NDArray[np.float64] | None = None
+    #: The fields that each row's records repeat, by name. One that is None is left out.
+    kept: list[dict[str, Any] | None] | None = None
     #: In place of `file`, where rows were held over from other batches.
     files: list[str | None] | None = None
 

@@ -15,9 +15,15 @@ from streamhmm.base.missing import is_missing
 from streamhmm.base.numbers import number_in
 from streamhmm.engine.batch import Batch, NoRoom, Refusal, Rejection, quote
 from streamhmm.engine.carrying import digest_rows
-from streamhmm.engine.limits import MAX_NAME_LENGTH, MAX_REASON, MAX_SEQ, MAX_TIME_LENGTH
+from streamhmm.engine.limits import (
+    MAX_KEPT_LENGTH,
+    MAX_NAME_LENGTH,
+    MAX_REASON,
+    MAX_SEQ,
+    MAX_TIME_LENGTH,
+)
 from streamhmm.engine.options import DEFAULT_STREAM
-from streamhmm.engine.stamps import Stamps, pack
+from streamhmm.engine.stamps import Stamps, kept_text, pack, with_kept
 
 _encoder = msgspec.json.Encoder()
 _NONE = type(None)
@@ -58,6 +64,8 @@ class Rows:
     causes: Integers
     seqs: list[int | None] | None = None
     runs: list[str | None] | None = None
+    #: The kept fields, as stamps have them.
+    kept: list[bytes] | None = None
     #: Rows whose streams were refused, and how many of those for want of room.
     disowned: Sequence[int] = ()
     no_room: int = 0
@@ -96,10 +104,11 @@ class Rows:
         batch.rejected = {
             row: Rejection(self.batch.content(row), reason) for row, reason in self.reasons.items()
         }
-        if self.disowned and batch.times is not None:
-            batch.times = list(batch.times)
-            for row in self.disowned:
-                batch.times[row] = None
+        for name in "times", "kept":
+            if self.disowned and (column := getattr(batch, name)) is not None:
+                setattr(batch, name, column := list(column))
+                for row in self.disowned:
+                    column[row] = None
         return batch
 
     def part(self, start: int, stop: int) -> "Rows":
@@ -133,13 +142,17 @@ class Rows:
 
 def check(batch: Batch, table: Slots, read: Reading, causes: list[int] | None = None) -> Rows:
     """Gives each row's stream a slot in `table`, and reads its columns."""
-    for column in batch.times, batch.seqs, batch.runs, batch.arrivals, batch.labels:
+    for column in batch.times, batch.seqs, batch.runs, batch.arrivals, batch.labels, batch.kept:
         if column is not None and len(column) != len(batch):  # Kernels check no bounds.
             raise ValueError("a batch's columns differ in length")
     checks = _Checks(batch)
     seqs = None if batch.seqs is None else checks.seqs(batch.seqs)
     runs = None if batch.runs is None else checks.checked(batch.runs, _run_name, memo=True)
     stamped = checks.stamps(seqs, batch.times)
+    kept = (
+        None if batch.kept is None else [each or b"" for each in checks.checked(batch.kept, _kept)]
+    )
+    stamped = stamped if kept is None else with_kept(stamped, kept)
 
     given = batch.streams or DEFAULT_STREAM
     streams: list[Any] = given if type(given) is list else [given] * len(batch)
@@ -169,6 +182,7 @@ def check(batch: Batch, table: Slots, read: Reading, causes: list[int] | None = 
         origins,
         seqs,
         runs,
+        kept,
         list(refusals),
         no_room,
     )
@@ -299,3 +313,10 @@ def _time(value: Any) -> Any:
             if len(_encoder.encode(value)) <= MAX_TIME_LENGTH:
                 return value
     raise Refusal(f"time must be a number or text, of at most {MAX_TIME_LENGTH} bytes as JSON")
+
+
+def _kept(fields: dict[str, Any] | None) -> bytes:
+    try:
+        return kept_text(fields)
+    except ValueError:
+        raise Refusal(f"the kept fields must be at most {MAX_KEPT_LENGTH} bytes of JSON") from None

@@ -2,13 +2,15 @@
 
 import math
 from collections import deque
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import SnapshotError
-from streamhmm.engine.stepping import CLOCK, FEATURE, NEVER, SECOND
+from streamhmm.engine.limits import MAX_KEPT_LENGTH
+from streamhmm.engine.stepping import CLOCK, EARLIER, FEATURE, NEVER, NO_SOURCE, SECOND
 from streamhmm.model.timing import Timing
 
 _SAVED = (
@@ -23,7 +25,7 @@ _SAVED = (
     "doubted",
 )
 _FRESH_CLOCK = np.zeros((), CLOCK)
-_FRESH_CLOCK["latest"], _FRESH_CLOCK["label"] = NEVER, -1
+_FRESH_CLOCK["latest"], _FRESH_CLOCK["source"] = NEVER, NO_SOURCE
 _FRESH_FEATURE = np.array((np.nan, NEVER, 0.0, 0), FEATURE)
 
 
@@ -44,6 +46,8 @@ class SavedClock(msgspec.Struct, omit_defaults=True):
     features: list[tuple[float, int, float, int]] = []
     #: The times of the observations that `max_delay` has yet to commit, oldest first.
     undecided: list[int] = []
+    #: The latest fields that were kept, as a stamp has them.
+    kept: Annotated[bytes, msgspec.Meta(max_length=MAX_KEPT_LENGTH)] = b""
 
 
 def microseconds(seconds: float | None) -> int:
@@ -62,6 +66,8 @@ class Clocks:
         self.clocks = np.zeros(0, CLOCK)
         self.features = np.zeros((0, width), FEATURE)
         self.undecided: dict[int, deque[int]] = {}
+        #: The label and the kept fields of each clock's source, where that is EARLIER.
+        self.sources: dict[int, tuple[Any, bytes]] = {}
 
     @property
     def timed(self) -> bool:
@@ -103,6 +109,7 @@ class Clocks:
         saved = SavedClock(**{name: int(clock[name]) for name in _SAVED})  # type: ignore[arg-type]
         if saved.running:
             saved.every, saved.features = self.every, self.features[slot].tolist()
+            saved.kept = self.sources[slot][1] if clock["source"] == EARLIER else b""
             saved.undecided = list(self.undecided.get(slot, ()))
             return saved
         if saved.latest == NEVER:
@@ -121,6 +128,7 @@ class Clocks:
 
     def open(self, slot: int, saved: SavedClock | None, silent: bool) -> None:
         self.undecided.pop(slot, None)
+        self.sources.pop(slot, None)
         if saved or silent:
             self.reach(slot, self.features.shape[1])
         if slot >= len(self.clocks):
@@ -133,5 +141,7 @@ class Clocks:
                 self.clocks[name][slot] = getattr(saved, name)
             if saved.running:
                 self.features[slot] = saved.features
+            if saved.kept:
+                self.clocks["source"][slot], self.sources[slot] = EARLIER, (None, saved.kept)
             if saved.undecided:
                 self.undecided[slot] = deque(saved.undecided)

@@ -140,7 +140,8 @@ class Configuration:
 
 def _read_route(saved: _SavedRoute) -> Route:
     models = {name: HMM.from_bytes(bytes(model)) for name, model in saved.models.items()}
-    return Route(models, msgspec.convert(saved.options, Options), saved.name, saved.aliases)
+    options = msgspec.convert({"keep_evidence": False} | saved.options, Options)
+    return Route(models, options, saved.name, saved.aliases)
 
 
 def _saved_route(route: Route) -> _SavedRoute:

@@ -10,6 +10,7 @@ NO_COUNTER = "the numbers in this stream do not count up"
 _UNRECORDED = {
     "repeats": "dropped as repeats (the same seq, observation and time)",
     "no_reading": "passed over, with none of the model's fields",
+    "undated": "unseen by the rules that have a duration, for want of a time",
     "other_features": "passed over, with a feature that the model does not have",
 }
 

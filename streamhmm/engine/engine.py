@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 
-from streamhmm.base.times import TimeGrammar
+import numpy as np
+
+from streamhmm.base.times import TimeGrammar, iso_text
 from streamhmm.engine.archive import Archive
 from streamhmm.engine.batch import Batch, Column, NoReading, Rejection
-from streamhmm.engine.block import Block
+from streamhmm.engine.block import Block, Record
 from streamhmm.engine.checked import stream_of
 from streamhmm.engine.coders import ModelCoder
 from streamhmm.engine.events import Message
 from streamhmm.engine.intake import Intake
 from streamhmm.engine.options import Options
-from streamhmm.engine.parser import Parser
+from streamhmm.engine.parser import Parser, parser_for
 from streamhmm.engine.record_types import type_bits
 from streamhmm.engine.records import Records, gather
 from streamhmm.engine.renderer import Renderer
@@ -97,25 +99,63 @@ class Engine:
         """Does what is due when the clock reads `at`, or a share of it: see `next_deadline`."""
         return self._records(self._tick(at) if at >= self.patient_until else ())
 
-    def flush(self, stream: str | list[str] | None = None, ended: bool = True) -> Iterator[Records]:
+    def flush(
+        self, stream: str | list[str] | None = None, ended: bool = True, final: bool | None = None
+    ) -> Iterator[Records]:
         """Commits the pending decisions of some streams, or of all in the order of their names.
 
         End probabilities apply only if the sequence `ended`, rather than being interrupted.
+        Evidence and its alert outlast it unless it is `final`, as by default a flush of all is.
         """
+        final = stream is None if final is None else final
         given = [stream] if isinstance(stream, str) else stream
         names = self.streams.names() if given is None else list(map(self.streams.spelling, given))
         for name in filter(self.streams.holds_input, names):
             self.streams.admit(name)
             yield from self._records(self._stepper.perform(self._intake.finish([name])))
         # One block at a time, so that no stream is half closed while the caller saves or evicts.
-        for block in self._stepper.close(names, ended):
+        for block in self._stepper.close(names, ended, final):
             yield Records([block], self._renderer, self._wanted)
 
     def forget(self, stream: str) -> Iterator[Records]:
         """Interrupts a stream, and keeps only the counters that identify its records."""
-        name = self.streams.spelling(stream)
-        if self.streams.is_live(name):
+        if name := self._admitted(stream):
             yield from self._records(self._forget(name))
+
+    def reset(self, stream: str) -> Iterator[Records]:
+        """Drops a stream's evidence, and ends its alert. The sequence goes on."""
+        if name := self._admitted(stream):
+            yield from self._records(self._stepper.reset(name, "the evidence was reset"))
+
+    def acknowledge(self, stream: str, id: str, note: str, at: float) -> Iterator[Records]:
+        """Notes that someone has seen an alert, which may have ended."""
+        if name := self._admitted(stream):
+            yield from self._records([self._stepper.acknowledge(name, id, note, at)])
+
+    def status(self, stream: str) -> Record | None:
+        """Where a stream stands. None if there is no such stream."""
+        if not (name := self._admitted(stream)):
+            return None
+        streams, states = self.streams, self.model.states
+        slot, count = streams.pool.slot(name), streams.pool.count(name)
+        state, seen = streams.last_state(slot), streams.senders.seen(np.array([slot])).item()
+        posterior = np.exp(streams.pool.log_posterior(name)).tolist()
+        return {
+            "stream": name,
+            "epoch": streams.epochs.item(slot),
+            "observations": count,
+            "state": None if state < 0 else states[state],
+            "posterior": dict(zip(states, posterior, strict=True)) if count else None,
+            "alerts": streams.open_alerts(name),
+            "last_seen": iso_text(seen) if seen < math.inf else None,
+        }
+
+    def _admitted(self, stream: str) -> str | None:
+        name = self.streams.spelling(stream)
+        if not self.streams.is_live(name):
+            return None
+        self.streams.admit(name)
+        return name
 
     def reconfigure(
         self, model: HMM, options: Options, at: float | None = None
@@ -133,8 +173,10 @@ class Engine:
     def _adopt(self, model: HMM, options: Options, parser: Parser) -> None:
         self.model, self.options, self.parser = model, options, parser
         combine = model.timing.combine
+        dated = options.alerts and self.streams.stretches.needs_times
         coder = ModelCoder(model.observed, combine)
-        self._intake = Intake(self.streams, self.streams.senders, coder, combine, options)
+        self._intake = Intake(self.streams, self.streams.senders, coder, combine, options, dated)
+        self._stepper.adopt(options)
         self._renderer = Renderer(model, options.confidence)
         self._wanted = type_bits(options.only)
 
@@ -159,9 +201,8 @@ class Engine:
                 yield block
 
     def _forget(self, name: str) -> Iterator[Block]:
-        self.streams.admit(name)
         yield from self._stepper.perform(self._intake.finish([name]))
-        blocks = list(self._stepper.close([name], ended=False))
+        blocks = list(self._stepper.close([name], ended=False, final=True))
         blocks += self._stepper.end_silence(name, None, "the stream was forgotten")
         self.streams.park(name, forget=True)
         yield from blocks
@@ -169,5 +210,4 @@ class Engine:
 
 def _parser(model: HMM, options: Options) -> Parser:
     TimeGrammar(options.time_format, options.timezone)
-    observed = model.observed
-    return Parser(options.fields, observed.width, observed.features, bare=not options.pass_over)
+    return parser_for(model.observed, options)

@@ -20,11 +20,12 @@ class Message(msgspec.Struct, frozen=True, tag="message", tag_field="event", gc=
 
 
 class Flush(msgspec.Struct, frozen=True, tag="flush", tag_field="event"):
-    """The end of one stream's sequence, or of all when `stream` is None."""
+    """The end of one stream's sequence, or of all. A `final` one also drops the evidence."""
 
     at: float
     stream: str | None
     ended: bool = True
+    final: bool = False
 
 
 class Forget(msgspec.Struct, frozen=True, tag="forget", tag_field="event"):
@@ -69,4 +70,22 @@ class SetAside(msgspec.Struct, frozen=True, tag="set-aside", tag_field="event"):
     reason: str
 
 
-Event = Message | Flush | Forget | Change | State | Tick | Resumed | SetAside
+class Reset(msgspec.Struct, frozen=True, tag="reset", tag_field="event"):
+    """What a stream watches was changed, so its evidence no longer counts."""
+
+    at: float
+    stream: str
+
+
+class Acknowledge(msgspec.Struct, frozen=True, tag="acknowledge", tag_field="event"):
+    """Someone has seen the stream's alert `id`."""
+
+    at: float
+    stream: str
+    id: str
+    note: str = ""
+
+
+#: Every event but a message.
+Control = Flush | Forget | Change | State | Tick | Resumed | SetAside | Reset | Acknowledge
+Event = Message | Control

@@ -15,6 +15,7 @@ import numpy as np
 
 from streamhmm.engine.archive import Archive
 from streamhmm.engine.batch import Batch, Column, Rejection
+from streamhmm.engine.block import Record
 from streamhmm.engine.checked import stream_of
 from streamhmm.engine.configuration import Configuration, streams_in
 from streamhmm.engine.engine import Engine
@@ -23,6 +24,7 @@ from streamhmm.engine.fleet_streams import FleetStreams, Place, decoding_at, pla
 from streamhmm.engine.merging import merge
 from streamhmm.engine.options import DEFAULT_STREAM
 from streamhmm.engine.records import Records
+from streamhmm.engine.streams import no_room
 from streamhmm.model import HMM
 from streamhmm.model.folder import no_model
 
@@ -114,9 +116,7 @@ class Fleet:
         return next(filter(None, reasons), None)
 
     def set_aside(self, stream: str | None, reason: str) -> Iterator[Records]:
-        return self.streams.engine_of(self.streams.spelling(stream_of(stream))).set_aside(
-            stream, reason
-        )
+        return self._engine_of(stream_of(stream)).set_aside(stream, reason)
 
     def tick(self, at: float) -> Iterator[Records]:
         engines = self.streams.in_order()
@@ -137,17 +137,32 @@ class Fleet:
     def patient_until(self) -> float:
         return self.streams.patient_until
 
-    def flush(self, stream: str | list[str] | None = None, ended: bool = True) -> Iterator[Records]:
+    def flush(
+        self, stream: str | list[str] | None = None, ended: bool = True, final: bool | None = None
+    ) -> Iterator[Records]:
+        final = stream is None if final is None else final
         if sole := self.streams.sole:
-            yield from sole.flush(stream, ended)
+            yield from sole.flush(stream, ended, final)
             return
         names = [stream] if isinstance(stream, str) else stream
         names = self.streams.names() if names is None else list(map(self.streams.spelling, names))
         for engine, run in groupby(names, self.streams.engine_of):
-            yield from engine.flush(list(run), ended)
+            yield from engine.flush(list(run), ended, final)
 
     def forget(self, stream: str) -> Iterator[Records]:
-        return self.streams.engine_of(self.streams.spelling(stream)).forget(stream)
+        return self._engine_of(stream).forget(stream)
+
+    def reset(self, stream: str) -> Iterator[Records]:
+        return self._engine_of(stream).reset(stream)
+
+    def acknowledge(self, stream: str, id: str, note: str, at: float) -> Iterator[Records]:
+        return self._engine_of(stream).acknowledge(stream, id, note, at)
+
+    def status(self, stream: str) -> Record | None:
+        return self._engine_of(stream).status(stream)
+
+    def _engine_of(self, stream: str) -> Engine:
+        return self.streams.engine_of(self.streams.spelling(stream))
 
     def interrupted_by(self, configuration: Configuration) -> list[str]:
         """The streams that would begin new epochs under that configuration."""
@@ -175,7 +190,7 @@ class Fleet:
         for _ in configuration.engines():  # Bad options are refused before anything changes.
             pass
         interrupted = self.interrupted_by(configuration)
-        yield from self.flush(interrupted, ended=False)
+        yield from self.flush(interrupted, ended=False, final=True)
         self._retime(configuration, at)
         unserved = streams.engines[None].streams if None in streams.engines else ()
         if all(route.options.expire is None for route in configuration.routes):
@@ -245,10 +260,7 @@ class Fleet:
         """Brings a stream to this route, or says which stream gets the error, and why."""
         streams = self.streams
         if name != DEFAULT_STREAM and streams.count >= streams.limit and not streams.is_live(name):
-            return DEFAULT_STREAM, (
-                f"no room for the stream {name!r}: the limit is {streams.limit:,} streams; "
-                "forget some, or raise the limit"
-            )
+            return DEFAULT_STREAM, no_room(name, streams.limit)
         if not self.configuration.serves(route_name):
             return name, f"the message came by the route {route_name!r}, which is gone"
         route = self.configuration.route(route_name)
@@ -256,7 +268,7 @@ class Fleet:
         if present is not None and place != present and streams.is_live(name, mid_sequence=True):
             return name, (
                 f"the stream is being fed by the route {present[0]!r}, so it takes nothing from "
-                f"{route.name!r}: give the two different names, or flush the stream"
+                f"{route.name!r}: give the two different names, or flush and reset it"
             )
         if place != present:
             streams.move(name, place)

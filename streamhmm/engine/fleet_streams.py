@@ -181,6 +181,9 @@ class FleetStreams:
     def open_alert(self, name: str) -> Record | None:
         return self.engine_of(name).streams.open_alert(name)
 
+    def open_alerts(self, name: str) -> list[Record]:
+        return self.engine_of(name).streams.open_alerts(name)
+
     def export(self, name: str) -> bytes | None:
         place = self.place_of(name)
         data = self.engine_at(place).streams.export(name)

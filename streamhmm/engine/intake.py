@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamhmm.base.names import plain_name
+from streamhmm.base.times import iso_text
 from streamhmm.engine.batch import Batch, NoReading, mask_missing
 from streamhmm.engine.checked import Rows, Slots, check
 from streamhmm.engine.coders import Coder, Read
@@ -20,12 +21,21 @@ from streamhmm.engine.options import Options
 from streamhmm.engine.ordering import Review
 from streamhmm.engine.pacing import Pacer
 from streamhmm.engine.senders import Senders
+from streamhmm.engine.stamps import has_time
 
 
 class Intake:
     def __init__(
-        self, table: Slots, senders: Senders, coder: Coder, combine: str, options: Options
+        self,
+        table: Slots,
+        senders: Senders,
+        coder: Coder,
+        combine: str,
+        options: Options,
+        dated: bool = False,
     ) -> None:
+        """With `dated`, an observation that has no time is stamped with its arrival."""
+        self._dated = dated
         self._table, self._senders, self._coder, self._options = table, senders, coder, options
         self._pacer = Pacer(senders.clocks, coder, combine, options)
         #: Why the latest message that was passed over held nothing for the model.
@@ -166,6 +176,9 @@ class Intake:
         if rows is not None:
             if self._pacer.is_needed(rows.batch):
                 rows, inputs = self._pacer.prepare(rows)
+            if self._dated:
+                rows = self._with_arrivals(rows)
+                yield {"undated": len(rows) - sum(map(has_time, rows.stamps))}
             yield {"readings": len(rows) - len(rows.reasons)}
         start = 0
         for stop, marker in [*markers, (0 if rows is None else len(rows), None)]:
@@ -175,6 +188,16 @@ class Intake:
             if marker is not None:
                 yield from self._marked(marker)
             start = stop
+
+    def _with_arrivals(self, rows: Rows) -> Rows:
+        batch = rows.as_batch()
+        if batch.arrivals is None:
+            return rows
+        batch.times = list(batch.times or [None] * len(rows))
+        for row, arrival in enumerate(batch.arrivals.tolist()):
+            if not (has_time(rows.stamps[row]) or np.isnan(arrival)):
+                batch.times[row] = iso_text(arrival)
+        return replace(rows, stamps=check(batch, self._table, self.read).stamps)
 
     def _marked(self, marker: Marker) -> Iterator[Move]:
         """A marker of the numbering, with the steps before it or the observations after it."""

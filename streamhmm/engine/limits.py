@@ -7,6 +7,9 @@ MAX_DEPTH = 32
 MAX_NAME_LENGTH = 256
 #: In bytes, written as JSON.
 MAX_TIME_LENGTH = 64
+#: The fields that are kept from one message, in bytes as JSON.
+MAX_KEPT_LENGTH = 256
+MAX_STAMP_WORDS = 1 + (MAX_TIME_LENGTH + MAX_KEPT_LENGTH) // 8
 MAX_SEQ = 2**63 - 2
 
 #: The most missed numbers that become missing observations, for one gap and for one payload.

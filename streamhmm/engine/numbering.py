@@ -13,7 +13,9 @@ import msgspec
 import numpy as np
 
 from streamhmm.engine.batch import Batch, NoReading
+from streamhmm.engine.checked import Rows
 from streamhmm.engine.limits import GAPS_KEPT, MAX_GAP, NEAR
+from streamhmm.engine.stamps import unpack
 
 #: How many bytes a digest has.
 DIGEST = 4
@@ -30,7 +32,7 @@ class Held(msgspec.Struct, omit_defaults=True, gc=False):
     place: int = 0
     #: Its row in the batch at hand. When that batch is done, `keep` fills in the next five.
     row: int | None = None
-    #: Its observation, time, feature and label, as a JSON list.
+    #: Its observation, time, feature, label and kept fields, as a JSON list.
     message: str = "[null]"
     content: str = ""
     file: str | None = None
@@ -47,15 +49,16 @@ class Held(msgspec.Struct, omit_defaults=True, gc=False):
     late: bool = False
     reported: bool = False
 
-    def keep(self, batch: Batch) -> None:
-        row, self.row = self.row, None
+    def keep(self, rows: Rows) -> None:
+        batch, row, self.row = rows.batch, self.row, None
         assert row is not None
-        columns = batch.values, batch.times, batch.features, batch.labels
-        if self.reason is None:
-            parts = [None if column is None else column[row] for column in columns]
-            self.message = _as_json(parts)
-        elif self.timed and batch.times is not None:
-            self.message = _as_json([None, batch.times[row]])
+        columns = batch.values, batch.times, batch.features, batch.labels, batch.kept
+        parts = [None if column is None else column[row] for column in columns]
+        if self.reason is not None:  # Only what its error repeats, which is known to be short.
+            stamp = unpack(rows.stamps[row])
+            del stamp["seq"]
+            parts = [None, stamp.pop("time", None), None, None, stamp]
+        self.message = _as_json(parts)
         self.content, self.file = batch.content(row), batch.file
         self.line = 0 if batch.lines is None else int(batch.lines[row])
         self.no_reading = row in batch.rejected and type(batch.rejected[row].reason) is NoReading
@@ -71,12 +74,13 @@ _as_json = json.JSONEncoder(default=_plain, check_circular=False).encode
 
 def batch_of(messages: list[Held], streams: list[str]) -> Batch:
     """Messages that were kept, as they once came."""
-    kept = json.loads(f"[{','.join(each.message for each in messages)}]")
-    parts = [[*each, None, None, None][:4] for each in kept]
-    values, times, features, labels = map(list, zip(*parts, strict=True))
+    stored = json.loads(f"[{','.join(each.message for each in messages)}]")
+    parts = [[*each, None, None, None][:5] for each in stored]
+    values, times, features, labels, kept = map(list, zip(*parts, strict=True))
     batch = Batch(values, streams, times, [each.seq for each in messages])
     batch.features = features if any(features) else None
     batch.labels = labels if any(label is not None for label in labels) else None
+    batch.kept = kept if any(kept) else None
     batch.contents = [each.content for each in messages]
     batch.files = [each.file for each in messages]
     if any(each.line for each in messages):

@@ -6,12 +6,18 @@ import msgspec
 
 from streamhmm.base.errors import ModelError
 from streamhmm.decoding.options import DEFAULTS, DecoderOptions
-from streamhmm.engine.record_types import RECORD_TYPES, chosen_types
+from streamhmm.engine.record_types import USUAL_TYPES, chosen_types
 
 DEFAULT_STREAM = "default"
 #: What the commands give as `Options.reorder`.
 USUAL_REORDER = 1.0
 _LONGEST = 3660 * 86_400
+_RECORD_KEYS = {
+    *("type", "stream", "epoch", "t", "seq", "time", "obs", "wild", "posterior", "log_likelihood"),
+    *("state", "state_index", "certain", "revises", "confidence", "n", "file", "line", "input"),
+    *("reason", "kind", "id", "since", "since_time", "evidence", "until", "until_time", "summary"),
+    "acknowledged",
+}
 
 
 class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,6 +35,14 @@ class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     names: tuple[str, ...] = ()
     #: Whether `stream` was asked for, and so adds to the name that a topic gives.
     stream_given: bool = False
+    #: Fields of a message that its records repeat.
+    keep: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if taken := sorted(_RECORD_KEYS.intersection(self.keep)):
+            raise ModelError(
+                f"the field {taken[0]!r} cannot be kept: records have one of their own"
+            )
 
 
 class Options(DecoderOptions, frozen=True):
@@ -39,7 +53,7 @@ class Options(DecoderOptions, frozen=True):
 
     #: Hold every decision until the flush, and take it from the whole sequence's best path.
     offline: bool = False
-    only: tuple[str, ...] = RECORD_TYPES
+    only: tuple[str, ...] = USUAL_TYPES
     #: Values that stand for a missing observation, such as a sensor's "-999".
     missing: tuple[str, ...] = ()
     fields: Fields = Fields()
@@ -54,6 +68,8 @@ class Options(DecoderOptions, frozen=True):
     timezone: str | None = None
     #: Whether a message with none of the model's fields is only counted, and is no error.
     pass_over: bool = False
+    #: Whether an alert's evidence outlasts an epoch. Stored options that lack it mean False.
+    keep_evidence: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

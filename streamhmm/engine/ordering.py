@@ -38,6 +38,7 @@ from streamhmm.engine.counts import NO_COUNTER
 from streamhmm.engine.limits import MAX_GAP, MAX_PAYLOAD_GAPS, MAX_WAITING, NEAR, SEQ_WINDOW
 from streamhmm.engine.moves import Gap, Interruption, Marker
 from streamhmm.engine.numbering import Held, Numbering, batch_of
+from streamhmm.engine.stamps import has_time
 
 #: The history is trimmed at every so many numbers, rather than at each. It divides every modulus.
 _TRIM_EVERY = 128
@@ -98,7 +99,7 @@ class Review:
             if each is numbering.waiting.get(each.place) or each is numbering.suspects.get(
                 each.place
             ):
-                each.keep(rows.batch)
+                each.keep(rows)
         return set(map(rows.slots.item, looked_at))
 
     def give_up(self, stream: str, numbering: Numbering, at: float, wait: float) -> None:
@@ -139,7 +140,7 @@ class Review:
         batch = rows.batch
         seq, run = rows.seqs and rows.seqs[row], rows.runs and rows.runs[row]
         message = Held(seq or 0, digest, row=row, reason=rows.reason(row))
-        message.timed = rows.stamps.shape[1] > 1 and bool(rows.stamps[row, 1])
+        message.timed = has_time(rows.stamps[row])
         if batch.arrivals is not None and not math.isnan(batch.arrivals[row]):
             message.arrival = batch.arrivals.item(row)
         self._stream, self._numbering, self._row = rows.streams[row], numbering, row

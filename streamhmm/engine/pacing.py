@@ -17,7 +17,7 @@ from streamhmm.engine.clocks import Clocks, microseconds
 from streamhmm.engine.coders import Coder
 from streamhmm.engine.moves import Commit, Gap, Interruption, Marker, Move, Run, Silence, Waking
 from streamhmm.engine.options import Options
-from streamhmm.engine.stepping import INPUT, NEVER, OUTCOME, SECOND, Records
+from streamhmm.engine.stepping import INPUT, NEVER, NO_SOURCE, OUTCOME, SECOND, Records
 from streamhmm.model.timing import COMBINATIONS
 
 #: The years 1700 and 2200. No reading is outside them, and a float holds any microsecond between.
@@ -26,6 +26,7 @@ _EARLIEST, _LATEST = -8_520_336_000, 7_258_118_400
 _LEAN_SECONDS = 25 * 60
 #: About how many cells are made at a time.
 _PIECE = 1 << 15
+_NO_SOURCE = None, b""
 _REASONS = {
     stepping.UNTIMED: "the model takes steps in time, and this reading has no time: "
     "name its field with --time-field",
@@ -42,8 +43,6 @@ class Pacer:
         self._combine = COMBINATIONS.index(combine)
         self._grammar = TimeGrammar(options.time_format, options.timezone)
         self._local = bool(options.timezone and clocks.every)
-        self._labels: list[Any] = []
-        self._label_codes: dict[str, int] = {}
 
     def is_needed(self, batch: Batch) -> bool:
         return self._clocks.timed or self._clocks.any_silent or batch.features is not None
@@ -65,8 +64,9 @@ class Pacer:
             inputs["role"] = stepping.LOCAL
         if not self._clocks.every and batch.features is not None:
             inputs["role"][[name is not None for name in batch.features]] = stepping.JOINED
-        if self._clocks.every and batch.labels is not None:
-            inputs["label"] = list(map(self._label_code, batch.labels))
+        if self._clocks.every and (batch.labels is not None or rows.kept is not None):
+            sources = [row for row in range(len(rows)) if _source(rows, row) != _NO_SOURCE]
+            inputs["source"][sources] = sources
         inputs["role"][list(rows.reasons)] = stepping.REFUSED
         return rows, inputs
 
@@ -117,6 +117,14 @@ class Pacer:
                 markers = [(place, _marker(run.rows, outcomes[place])) for place in marked]
                 yield from _interleaved(Run(rows, 0, made), markers, skip=1)
             size *= 8
+        if inputs["source"].max() >= 0:
+            slots = np.unique(inputs["slot"])
+            slots = slots[clocks.clocks["source"][slots] >= 0]
+            for slot, row in zip(
+                slots.tolist(), clocks.clocks["source"][slots].tolist(), strict=True
+            ):
+                clocks.sources[slot] = _source(run.rows, row)
+            clocks.clocks["source"][slots] = stepping.EARLIER
 
     def _settle_hour(self, batch: Batch, row: int, given: Any) -> None:
         assert batch.times is not None
@@ -139,10 +147,20 @@ class Pacer:
             _taken(source.batch.lists, origins),
         )
         is_step = kinds == stepping.STEP
-        if self._labels:
-            codes = np.where(is_step, outcomes["detail"], -1).tolist()
-            batch.labels = [None if code < 0 else self._labels[code] for code in codes]
         stamped = stamps.of_texts(iso_texts(np.where(is_step, outcomes["time"], 0) / SECOND))
+        slots, causes = source.slots[origins], source.causes[origins]
+        sources = np.where(is_step, outcomes["detail"], NO_SOURCE)
+        if (sources != NO_SOURCE).any():
+            labels, kept = zip(
+                *(
+                    self._clocks.sources[slot] if row == stepping.EARLIER else _source(source, row)
+                    for slot, row in zip(slots.tolist(), sources.tolist(), strict=True)
+                ),
+                strict=True,
+            )
+            batch.labels, stamped = list(labels), stamps.with_kept(stamped, list(kept))
+        elif source.batch.labels is not None:
+            batch.labels = [None] * len(slots)
         for row in reasons:
             batch.rejected[row] = Rejection(quote(steps[row].squeeze()), reasons[row])
         if reported := np.flatnonzero(~is_step & (kinds < stepping.SILENCE)).tolist():
@@ -154,16 +172,7 @@ class Pacer:
                     time=time > NEVER and iso_text(time / SECOND), latest=iso_text(latest / SECOND)
                 )
                 batch.rejected[row] = Rejection(source.batch.content(origin), reasons[row])
-        slots, causes = source.slots[origins], source.causes[origins]
         return Rows(batch, streams, slots, stamped, encoded, reasons, causes, from_cells=True)
-
-    def _label_code(self, label: Any) -> int:
-        if label is None:
-            return -1
-        code = self._label_codes.setdefault(repr(label), len(self._labels))
-        if code == len(self._labels):
-            self._labels.append(label)
-        return code
 
     # Without it
 
@@ -218,8 +227,17 @@ class Pacer:
         return sorted(markers + commits, key=lambda each: each[0])
 
 
+def _source(rows: Rows, row: int) -> tuple[Any, bytes]:
+    """What a step takes over from a reading: its label and its kept fields."""
+    if row == NO_SOURCE:
+        return _NO_SOURCE
+    return rows.batch.labels[row] if rows.batch.labels else None, rows.kept[
+        row
+    ] if rows.kept else b""
+
+
 def _inputs(role: int, slots: Integers) -> Records:
-    inputs = np.full(len(slots), np.array((role, 0, NEVER, NEVER, -1), INPUT))
+    inputs = np.full(len(slots), np.array((role, 0, NEVER, NEVER, NO_SOURCE), INPUT))
     inputs["slot"] = slots
     return inputs
 

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from streamhmm.emissions.alphabet import is_throw
+from streamhmm.emissions.emission import Emission
 from streamhmm.engine.batch import Batch, Column, NoReading, Rejection, quote
 from streamhmm.engine.checked import stream_of
 from streamhmm.engine.documents import read_documents
 from streamhmm.engine.events import Message
 from streamhmm.engine.limits import MAX_PAYLOAD_OBSERVATIONS
-from streamhmm.engine.options import Fields
+from streamhmm.engine.options import Fields, Options
 from streamhmm.engine.paths import ABSENT, column_at, feature_paths, value_at
 
 _NO_FIELDS: dict[str, Any] = {}
@@ -23,6 +25,7 @@ class Parser:
     """`width` and `features` are the emission's. `label` is the path of the true state.
 
     Unless `bare`, a payload that is no object is no reading once `fields` names the observation.
+    A list of `throw` whole numbers is one observation: see `Alphabet.throw`.
     """
 
     def __init__(
@@ -32,7 +35,9 @@ class Parser:
         features: Sequence[str] | None = None,
         label: str | None = None,
         bare: bool = True,
+        throw: int = 0,
     ) -> None:
+        self._throw = throw
         self._fields = fields = fields or Fields()
         self._width = width if fields.feature is None else 0
         self._features = tuple(features or ())
@@ -137,6 +142,9 @@ class Parser:
                 setattr(batch, f"{role}s", column_at(objects, path))
         if self._label is not None and dict in kinds:
             batch.labels = column_at(objects, self._label)
+        if keep := self._fields.keep:
+            cells = zip(*(column_at(objects, path) for path in keep), strict=True)
+            batch.kept = [dict(zip(keep, row, strict=True)) for row in cells]
         if self._fields.feature is not None:
             own = [
                 name if name is None else quote(name)
@@ -153,7 +161,7 @@ class Parser:
 
     def _unpack(self, document: Any, feature: str | None) -> list[Any] | None:
         """The messages of a list, or None for a document that is one message."""
-        if type(document) is not list:
+        if type(document) is not list or is_throw(document, self._throw):
             return None
         may_be_vector = self._width > 1 and document and feature is None
         if may_be_vector and {list, dict}.isdisjoint(map(type, document)):
@@ -216,6 +224,12 @@ class Parser:
             wanted += f", nor one of the model's features ({', '.join(self._features)})"
         found = quote(", ".join(item)) if type(item) is dict else ""
         return NoReading(f"the message has no field {wanted}; its fields are: {found or 'none'}")
+
+
+def parser_for(observed: Emission, options: Options) -> Parser:
+    throw = observed.alphabet.throw if observed.symbolic else 0
+    bare = not options.pass_over
+    return Parser(options.fields, observed.width, observed.features, bare=bare, throw=throw)
 
 
 def _cells(text: str) -> list[str] | str:

@@ -51,8 +51,15 @@ class PastStamps:
 
     def onset_time(self, slot: int, t: int) -> Any:
         """The time of an observation from before the latest rows, if it is known."""
-        stamps = (each for each in self._onsets[slot] if each[:1].tolist() == [t + 1])
+        stamps = (each for each in self._onsets[slot] if each[1:].any() and each[0] == t + 1)
         return next((unpack(each).get("time") for each in stamps), None)
+
+    def end_sequence(self, slot: int, count: int, keep_evidence: bool) -> None:
+        """Evidence that is kept counts back from the next sequence's start, as in the pool."""
+        if keep_evidence:
+            self._onsets[slot, :, :1] -= count
+        else:
+            self._onsets[slot] = 0
 
     def save(self, slot: int, count: int, saved: SavedStream) -> None:
         if not self._rings.shape[2]:

@@ -7,11 +7,13 @@ from typing import cast
 from streamhmm.engine import Records
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import (
+    Acknowledge,
     Change,
     Event,
     Flush,
     Forget,
     Message,
+    Reset,
     Resumed,
     SetAside,
     State,
@@ -30,9 +32,13 @@ def play(fleet: Fleet, events: Iterable[Event]) -> Iterator[Records]:
                 case Tick():
                     yield from fleet.tick(event.at)
                 case Flush():
-                    yield from fleet.flush(event.stream, event.ended)
+                    yield from fleet.flush(event.stream, event.ended, event.final)
                 case Forget():
                     yield from fleet.forget(event.stream)
+                case Reset():
+                    yield from fleet.reset(event.stream)
+                case Acknowledge():
+                    yield from fleet.acknowledge(event.stream, event.id, event.note, event.at)
                 case Change():
                     yield from fleet.reconfigure(Configuration.read(event), event.at)
                 case State():

@@ -10,8 +10,20 @@ from streamhmm.base.errors import ModelError
 
 #: In the order in which one row gives them. Each is also the last level of an output topic.
 #: A `state` is a decision that changes its stream's state, for transports that keep the latest.
-RECORD_TYPES = ("gap", "posterior", "decision", "state", "alert", "error")
-GAP, POSTERIOR, DECISION, STATE, ALERT, ERROR = range(N_TYPES := len(RECORD_TYPES))
+RECORD_TYPES = (
+    "gap",
+    "posterior",
+    "decision",
+    "state",
+    "stretch",
+    "alert",
+    "acknowledgement",
+    "error",
+)
+N_TYPES = len(RECORD_TYPES)
+GAP, POSTERIOR, DECISION, STATE, STRETCH, ALERT, ACKNOWLEDGEMENT, ERROR = range(N_TYPES)
+#: The others are written only when asked for, since consumers may not expect them.
+USUAL_TYPES = ("gap", "posterior", "decision", "state", "alert", "error")
 #: Records that are chosen, and published, with another type.
 _COMPANIONS = {"alert_end": "alert"}
 
@@ -19,7 +31,7 @@ _COMPANIONS = {"alert_end": "alert"}
 def chosen_types(names: str | Iterable[str] | None) -> tuple[str, ...]:
     """The types that `--only` names, in a list or with commas between. None means the usual."""
     if names is None:
-        return RECORD_TYPES
+        return USUAL_TYPES
     words = [name.strip().lower() for name in (names.split(",") if type(names) is str else names)]
     chosen = {_COMPANIONS.get(word, word) for word in words}
     if unknown := sorted(chosen.difference(RECORD_TYPES)):

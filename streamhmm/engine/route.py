@@ -12,7 +12,7 @@ from streamhmm.engine.batch import Batch
 from streamhmm.engine.checked import stream_of
 from streamhmm.engine.events import Message
 from streamhmm.engine.options import DEFAULT_STREAM, Options
-from streamhmm.engine.parser import Parser
+from streamhmm.engine.parser import Parser, parser_for
 from streamhmm.model import HMM, Emission, Gaussian
 from streamhmm.model.folder import DEFAULT_MODEL
 
@@ -69,7 +69,7 @@ class Route:
         rejected = dict(batch.rejected)
         contents = () if batch.contents is None else batch.contents
         if objects := {row: each for row, each in enumerate(contents) if type(each) is dict}:
-            again = self._parser_for(own).payloads(
+            again = parser_for(own, self.options).payloads(
                 [json.dumps(each).encode() for each in objects.values()],
                 features=batch.features and [batch.features[row] for row in objects],
             )
@@ -114,11 +114,7 @@ class Route:
     @cached_property
     def parser(self) -> Parser:
         """For messages whose streams are not known yet."""
-        return self._parser_for(self.observed)
-
-    def _parser_for(self, observed: Emission) -> Parser:
-        fields, bare = self.options.fields, not self.options.pass_over
-        return Parser(fields, observed.width, observed.features, bare=bare)
+        return parser_for(self.observed, self.options)
 
 
 def streams_in(batch: Batch) -> list[str]:

@@ -13,16 +13,28 @@ from streamhmm.base.errors import SnapshotError
 from streamhmm.engine import format_1
 from streamhmm.engine.block import Record
 from streamhmm.engine.clocks import SavedClock
-from streamhmm.engine.limits import MAX_TIME_LENGTH
+from streamhmm.engine.limits import MAX_STAMP_WORDS
 from streamhmm.engine.numbering import Numbering
 
 _MAGIC = b"SHS"
 _FORMAT = 2
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+_StampText = Annotated[bytes, msgspec.Meta(max_length=8 * MAX_STAMP_WORDS)]
+
+
+class SavedStretch(msgspec.Struct):
+    """The latest run of equal decisions. `began` is in seconds since 1970, or NaN."""
+
+    state: _Count
+    first: _Count
+    length: _Count
+    began: float
+    #: The stamps of its first and its last decision.
+    stamps: tuple[_StampText, _StampText]
 
 
 class SavedStream(msgspec.Struct, omit_defaults=True):
-    """Between sequences, the state suits any model."""
+    """After a final flush, the state suits any model."""
 
     epoch: _Count = 0
     # Short keys, because these are kept for ever, for every stream that was ever forgotten.
@@ -35,11 +47,12 @@ class SavedStream(msgspec.Struct, omit_defaults=True):
     decoder: bytes = b""
     #: Those of the latest observations, oldest first, each of `stamp_words` words: see `stamps`.
     stamps: bytes = b""
-    stamp_words: Annotated[int, msgspec.Meta(ge=0, le=1 + MAX_TIME_LENGTH // 8)] = 0
+    stamp_words: Annotated[int, msgspec.Meta(ge=0, le=MAX_STAMP_WORDS)] = 0
     #: The time, as JSON, of each `t` at which a later alert may be said to have begun.
-    onsets: dict[int, Annotated[bytes, msgspec.Meta(max_length=MAX_TIME_LENGTH)]] = {}
-    #: The record that opened the episode which the stream is in.
-    alert: Record | None = None
+    onsets: dict[int, _StampText] = {}
+    #: The record that opened each episode which the stream is in, by `alert_key`.
+    alerts: dict[str, Record] = {}
+    stretch: SavedStretch | None = None
     clock: SavedClock | None = None
     #: By the clock: when `clock` is next due, and when the latest message arrived.
     due: float | None = None
@@ -52,12 +65,8 @@ class SavedStream(msgspec.Struct, omit_defaults=True):
             raise ValueError("a time is cut off")
 
     @property
-    def silent(self) -> bool:
-        return self.alert is not None and self.alert.get("kind") == "silence"
-
-    @property
     def mid_sequence(self) -> bool:
-        """Whether a flush would do anything."""
+        """Whether a final flush would do anything."""
         running = self.clock is not None and self.clock.running
         return bool(self.decoder or running or (self.numbering and self.numbering.pending))
 
@@ -94,4 +103,6 @@ def _checksum(data: bytes) -> bytes:
 
 def with_open_alert(data: bytes, record: Record) -> bytes:
     """For format 1, whose store kept that record apart from the stream."""
-    return msgspec.structs.replace(SavedStream.from_bytes(data), alert=record).to_bytes()
+    return msgspec.structs.replace(
+        SavedStream.from_bytes(data), alerts={"departure": record}
+    ).to_bytes()

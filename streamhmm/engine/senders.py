@@ -66,7 +66,7 @@ class Senders:
         if saved.seen is not None or slot < len(self._seen):
             self._reach(slot)
             self._seen[slot] = math.inf if saved.seen is None else saved.seen
-        self.clocks.open(slot, saved.clock, saved.silent)
+        self.clocks.open(slot, saved.clock, "silence" in saved.alerts)
 
     def _reach(self, slot: int) -> None:
         if slot >= len(self._seen):

@@ -37,7 +37,7 @@ _CONFIDENCE = _word(b',"confidence":')
 _END = _word(b"}\n")
 _KEYS = len(WORDS)
 
-#: A stamp is `seq` + 1 in this many little-endian bytes, then `time` as JSON, padded with zeros.
+#: A stamp is `seq` + 1 in this many little-endian bytes, then text: see `stamps`.
 SEQ_BYTES = 8
 
 
@@ -110,7 +110,9 @@ def _put_position(
             at = _put_integer(out, _put_word(out, at, words, bounds, _SEQ), int(seq) - 1)
         stop = _find(stamp, SEQ_BYTES, width, 0)
         if stop > SEQ_BYTES:
-            at = _put(out, _put_word(out, at, words, bounds, _TIME), stamp, SEQ_BYTES, stop)
+            if stamp[SEQ_BYTES] != ord(","):
+                at = _put_word(out, at, words, bounds, _TIME)
+            at = _put(out, at, stamp, SEQ_BYTES, stop)
     return at
 
 

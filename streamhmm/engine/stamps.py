@@ -1,6 +1,7 @@
-"""An observation's `seq` and `time`, packed into a row of words that a decision can take over.
+"""What an observation's records repeat, packed into words that a decision can take over.
 
-The first word is `seq` + 1, or 0. The rest is `time` as JSON, padded with zeros.
+The first word is `seq` + 1, or 0. The rest is text, padded with zeros: `time` as JSON, then each
+kept field as a record has it, behind its comma.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.engine.limits import MAX_TIME_LENGTH
+from streamhmm.engine.limits import MAX_KEPT_LENGTH, MAX_TIME_LENGTH
 from streamhmm.engine.splicing import SEQ_BYTES, stamp_times
 
 Stamps = NDArray[np.int64]
@@ -46,13 +47,42 @@ def of_texts(texts: NDArray[np.bytes_]) -> Stamps:
     return stamped.view(np.int64)
 
 
+def with_kept(stamps: Stamps, kept: list[bytes]) -> Stamps:
+    """`kept` holds each row's fields as a stamp has them."""
+    if not any(kept):
+        return stamps
+    stamps = widened(stamps, max(stamps.shape[1], 2))
+    times = np.ascontiguousarray(stamps[:, 1:]).view(f"S{8 * (stamps.shape[1] - 1)}").ravel()
+    texts = np.strings.add(times, np.array(kept))
+    words = -(-int(np.strings.str_len(texts).max()) // 8)
+    return np.hstack(
+        [stamps[:, :1], texts.astype(f"S{8 * words}").view(np.int64).reshape(-1, words)]
+    )
+
+
+def kept_text(fields: dict[str, Any] | None) -> bytes:
+    """Raises `ValueError` if they are past the limit, or not Unicode."""
+    given = {name: value for name, value in (fields or {}).items() if value is not None}
+    text = b"," + msgspec.json.encode(given)[1:-1] if given else b""
+    if len(text) > MAX_KEPT_LENGTH:
+        raise ValueError("the kept fields are too long")
+    return text
+
+
+def has_time(stamp: Stamps) -> bool:
+    return len(stamp) > 1 and stamp.item(1) & 0xFF not in (0, ord(","))
+
+
 def unpack(stamp: Stamps) -> dict[str, Any]:
     """The fields that a record repeats."""
     fields: dict[str, Any] = {}
     if stamp[:1].any():
         fields["seq"] = int(stamp[0]) - 1
     if stamp[1:].any():
-        fields["time"] = msgspec.json.decode(stamp[1:].tobytes().rstrip(b"\0"))
+        text = stamp[1:].tobytes().rstrip(b"\0")
+        fields |= msgspec.json.decode(
+            b"{%s}" % (b'"time":' + text if has_time(stamp) else text[1:])
+        )
     return fields
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.decoding import Alert, Decision
+from streamhmm.decoding import Decision
 from streamhmm.engine.batch import quote
 from streamhmm.engine.block import Block, Record
 from streamhmm.engine.checked import Rows
@@ -15,7 +15,7 @@ from streamhmm.engine.episodes import Episodes
 from streamhmm.engine.moves import Commit, Gap, Marker, Move, Run, Silence, Waking
 from streamhmm.engine.offline import Sequences
 from streamhmm.engine.options import Options
-from streamhmm.engine.record_types import ALERT, ERROR, GAP, N_TYPES
+from streamhmm.engine.record_types import ACKNOWLEDGEMENT, ALERT, ERROR, GAP, N_TYPES
 from streamhmm.engine.stamps import Stamps, unpack
 from streamhmm.engine.streams import StreamTable
 from streamhmm.kernels.stream import DECISION
@@ -28,7 +28,7 @@ _NO_DECISIONS = np.zeros(0, DECISION)
 class Stepper:
     def __init__(self, model: HMM, options: Options, streams: StreamTable) -> None:
         self._model, self._streams = model, streams
-        self._episodes = Episodes(streams, model.timing)
+        self.adopt(options)
         self._offline = Sequences(model, options.confidence) if options.offline else None
         self._missing = model.observed.encode([None])
         size = model.n_states + model.observed.width + 2
@@ -37,6 +37,11 @@ class Stepper:
         self._every_row = np.arange(self.block_rows)
         #: The rows and decisions of one answer to a list: some tens of megabytes at most.
         self.list_rows = max(64, 2**20 // (size + 1))
+
+    def adopt(self, options: Options) -> None:
+        """Takes the options that leave decoding alone."""
+        self._keeps_evidence = options.keep_evidence
+        self._episodes = Episodes(self._streams, self._model, options)
 
     def perform(self, moves: Iterable[Move]) -> Iterator[Block]:
         """What is counted goes with the next block, or with an empty one at the end."""
@@ -54,24 +59,30 @@ class Stepper:
             block.counts = counts
             yield block
 
-    def close(self, names: Iterable[str], ended: bool) -> Iterator[Block]:
+    def close(self, names: Iterable[str], ended: bool, final: bool) -> Iterator[Block]:
         """Commits the pending decisions of streams that are mid-sequence, and starts new epochs.
 
         `names` is read lazily, and a block's streams need their slots only until it is yielded.
         """
-        streams = self._streams
-        closed: list[tuple[str, Alert | None, NDArray[Any]]] = []
+        streams, keep = self._streams, self._keeps_evidence and not final
+        closed: list[tuple[str, Record | None, NDArray[Any]]] = []
         size = 0
         for name in names:
             if not streams.is_live(name, mid_sequence=True):
                 continue
             streams.admit(name)
-            if not streams.pool.count(name):
+            slot, count = streams.pool.slot(name), streams.pool.count(name)
+            if not count:
+                if not keep and streams.pool.has_evidence(name):
+                    blocks = [self._finish(closed)] if closed else []
+                    yield from [*blocks, *self.reset(name, None)]
+                    closed, size = [], 0
                 continue
-            alert = streams.pool.closing_alert(name)
-            decisions, stamps = _as_columns(streams.pool.flush(name, ended)), None
+            alert = None if keep else self._episodes.closing(name, None)
+            decisions, stamps = _as_columns(streams.pool.flush(name, ended, keep)), None
+            streams.past.end_sequence(slot, count, keep)
             if self._offline is not None:
-                decisions, stamps = self._offline.decide(streams.pool.slot(name), ended)
+                decisions, stamps = self._offline.decide(slot, ended)
             if stamps is not None or len(decisions) > self.block_rows:
                 blocks = [self._finish(closed)] if closed else []
                 blocks += self._in_pieces(name, decisions, stamps)
@@ -87,11 +98,25 @@ class Stepper:
         if closed:
             yield self._finish(closed)
 
+    def reset(self, name: str, reason: str | None) -> list[Block]:
+        """Drops an admitted stream's evidence, and ends the episode that rested on it."""
+        record = self._episodes.closing(name, reason)
+        block = self.without_observations([name])
+        self._streams.pool.reset_evidence(name)
+        self._streams.past.end_sequence(block.slots.item(0), 0, keep_evidence=False)
+        block.events += [] if record is None else [(ALERT, record)]
+        return [block] if record else []
+
+    def acknowledge(self, name: str, id: str, note: str, at: float) -> Block:
+        block = self.without_observations([name])
+        record = self._episodes.acknowledge(name, block.slots.item(0), id, note, at)
+        block.events.append((ACKNOWLEDGEMENT, record))
+        return block
+
     def end_silence(self, name: str, time: float | None, reason: str) -> Iterator[Block]:
-        if self._streams.open_alert(name) is not None:
+        if "silence" in self._streams.episodes(slot := self._streams.pool.slot(name)):
             block = self.without_observations([name])
-            record = self._episodes.waking(name, block.slots.item(0), time, reason)
-            block.events.append((ALERT, record))
+            block.events.append((ALERT, self._episodes.waking(name, slot, time, reason)))
             yield block
 
     def without_observations(
@@ -104,7 +129,7 @@ class Stepper:
         slots = streams.touch(names)
         assert slots is not None
         t, unstamped = np.full(count, -1), np.zeros((count, 0), np.int64)
-        return Block(
+        block = Block(
             names,
             slots,
             streams.epochs[slots],
@@ -119,6 +144,8 @@ class Stepper:
             streams.changes(slots, decisions),
             causes=np.zeros(count, np.int64),
         )
+        block.events += self._episodes.of_decisions(block)
+        return block
 
     def _run(self, run: Run) -> Iterator[Block]:
         for start in range(run.start, run.stop, self.block_rows):
@@ -156,6 +183,7 @@ class Stepper:
             arrivals=None if batch.arrivals is None else batch.arrivals[start:stop],
             lists=None if batch.lists is None else batch.lists[start:stop],
         )
+        block.events += self._episodes.of_decisions(block)
         for alert in updates.alerts:
             row = kept.item(alert.position)
             block.events.append(
@@ -205,7 +233,7 @@ class Stepper:
             yield notice
             if marker.filled:
                 return
-        yield from self.close([name], ended=False)
+        yield from self.close([name], ended=False, final=False)
         if not count and isinstance(marker, Gap | Silence):  # Its record has used this epoch.
             streams.next_epoch(notice.slots)
         if isinstance(marker, Silence):
@@ -222,7 +250,7 @@ class Stepper:
             for each in pieces
         ]
 
-    def _finish(self, closed: list[tuple[str, Alert | None, NDArray[Any]]]) -> Block:
+    def _finish(self, closed: list[tuple[str, Record | None, NDArray[Any]]]) -> Block:
         names, alerts, parts = zip(*closed, strict=True)
         decisions = np.frombuffer(bytearray().join(part.tobytes() for part in parts), DECISION)
         decisions["position"] = np.repeat(np.arange(len(parts)), list(map(len, parts)))
@@ -230,11 +258,11 @@ class Stepper:
         self._end_epochs(block, alerts)
         return block
 
-    def _end_epochs(self, block: Block, alerts: Iterable[Alert | None]) -> None:
+    def _end_epochs(self, block: Block, alerts: Iterable[Record | None]) -> None:
         for row, alert in enumerate(alerts):
-            if alert is not None:
-                record = self._episodes.departure(block, row, alert)
-                block.events.append((N_TYPES * row + ALERT, record))
+            block.events += self._episodes.of_ending(block, row)
+            block.events += [] if alert is None else [(N_TYPES * row + ALERT, alert)]
+        block.events.sort(key=lambda event: event[0])
         self._streams.next_epoch(block.slots)
 
 

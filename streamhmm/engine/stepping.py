@@ -43,16 +43,18 @@ _DISORDER = 60 * SECOND
 #: One stream's. `end` is the open step's, if it is `running`, and `gathered` counts its readings.
 #: `doubts` counts readings that went on from each other at a time that did not fit.
 CLOCK = np.dtype(
-    [(name, np.int64) for name in ("running", "silent", "end", "gathered", "latest", "label")]
+    [(name, np.int64) for name in ("running", "silent", "end", "gathered", "latest", "source")]
     + [(name, np.int64) for name in ("clocked", "offset", "allowance", "doubts", "doubted")]
 )
 #: A feature's latest reading and its time, and its total or maximum and its count in the open step.
 FEATURE = np.dtype([("value", "f8"), ("time", "i8"), ("total", "f8"), ("count", "i8")])
-#: `time` and `arrival` may be NEVER.
-INPUT = np.dtype([(name, np.int64) for name in ("role", "slot", "time", "arrival", "label")])
-#: `detail` is a step's label, the start of a silence, or how many steps a jump passes over.
+#: `time` and `arrival` may be NEVER. `source` is the row, if it has a label or kept fields.
+INPUT = np.dtype([(name, np.int64) for name in ("role", "slot", "time", "arrival", "source")])
+#: `detail` is a step's source, the start of a silence, or how many steps a jump passes over.
 OUTCOME = np.dtype([(name, np.int64) for name in ("kind", "row", "time", "detail")])
 
+#: In place of a row: there is none, or it was in an earlier call.
+NO_SOURCE, EARLIER = -1, -2
 #: Roles. A LOCAL reading's time may lie in the hour that comes twice when clocks go back.
 READING, LOCAL, JOINED, REFUSED, TICK, FINISH = range(6)
 #: Outcomes: those that are rows, and from SILENCE on those that are markers.
@@ -72,7 +74,7 @@ def _note(outcomes: Records, made: int, kind: int, row: int, time: int, detail: 
 
 @routine
 def _stop(clock: Any, features: Records) -> None:
-    clock.running, clock.gathered, clock.label = 0, 0, -1
+    clock.running, clock.gathered, clock.source = 0, 0, NO_SOURCE
     for index in range(features.size):
         feature = features[index]
         feature.value, feature.time, feature.total, feature.count = np.nan, NEVER, 0.0, 0
@@ -191,7 +193,7 @@ def make_steps(
         if role == FINISH or jumps or misfit in (WILD, SET_BACK):
             if clock.gathered:
                 _close_step(clock, features, ways, hold, steps[made])
-                made = _note(outcomes, made, STEP, row, clock.end, clock.label)
+                made = _note(outcomes, made, STEP, row, clock.end, clock.source)
             if role != FINISH and clock.running:
                 made = _note(outcomes, made, JUMP if jumps else SET_BACK, row, time, empty)
             _forget_time(clock, features)
@@ -205,7 +207,7 @@ def make_steps(
                 clock.silent = 1
             else:
                 _close_step(clock, features, ways, hold, steps[made])
-                made = _note(outcomes, made, STEP, row, clock.end, clock.label)
+                made = _note(outcomes, made, STEP, row, clock.end, clock.source)
                 clock.end += every
         if role >= TICK or np.isnan(_any_value(cells[row])):
             continue
@@ -224,7 +226,7 @@ def make_steps(
         _gather(features, ways, cells[row], time)
         clock.gathered += 1
         clock.latest, clock.doubts = max(clock.latest, time), 0
-        clock.label = given.label if given.label >= 0 else clock.label
+        clock.source = given.source if given.source >= 0 else clock.source
     return inputs.size, made
 
 

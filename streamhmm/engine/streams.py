@@ -1,7 +1,7 @@
 """Every stream's state: in arrays while it is in memory, and as bytes when it leaves."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -24,6 +24,7 @@ from streamhmm.engine.options import DEFAULT_STREAM, Options
 from streamhmm.engine.past_stamps import PastStamps
 from streamhmm.engine.saved import SavedStream
 from streamhmm.engine.senders import Senders
+from streamhmm.engine.stretches import Stretches
 from streamhmm.model import HMM
 
 #: A name, its places in two dictionaries and a set, and its counters.
@@ -60,8 +61,8 @@ class StreamTable:
         self.epochs: Integers = np.zeros(0, np.int64)
         self._errors, self._last_states, self._last_fed = self.epochs, self.epochs, self.epochs
         #: The record that opened each episode that has not ended.
-        self._alerts: dict[int, Record] = {}
-        self.past = PastStamps(pool)
+        self._alerts: dict[int, dict[str, Record]] = {}
+        self.past, self.stretches = PastStamps(pool), Stretches(pool.model)
 
     def adopt(self, options: Options, at: float | None) -> None:
         """Takes the options that leave decoding alone. A stream never `seen` was seen `at`."""
@@ -102,11 +103,14 @@ class StreamTable:
     def export(self, name: str) -> bytes | None:
         return self._save(name).to_bytes() if name in self._slots else self._stored(name)
 
-    def open_alert(self, name: str) -> Record | None:
+    def open_alerts(self, name: str) -> list[Record]:
+        """In the order in which they opened."""
         if name in self._slots:
-            return self._alerts.get(self._slots[name])
-        alert = self._saved(name).alert
-        return alert and identified(alert)
+            return list(self.episodes(self._slots[name]).values())
+        return [identified(each, key) for key, each in self._saved(name).alerts.items()]
+
+    def open_alert(self, name: str) -> Record | None:
+        return next(iter(self.open_alerts(name)), None)
 
     def deadline(self, name: str) -> float | None:
         """When a tick would next do something to the stream. Keep it beside the export."""
@@ -181,17 +185,14 @@ class StreamTable:
             return
         saved = self._saved(name)
         if saved.forgotten and self.count >= self.limit and name != DEFAULT_STREAM:
-            raise NoRoom(
-                f"no room for the stream {name!r}: the limit is {self.limit:,} streams; "
-                "forget some, or raise the limit"
-            )
+            raise NoRoom(no_room(name, self.limit))
         self._open(name, saved)
         self.count += saved.forgotten
 
     def is_live(self, name: str, mid_sequence: bool = False) -> bool:
         if name in self._slots:
             pending = self.senders.is_pending(self._slots[name])
-            return not mid_sequence or pending or self.pool.count(name) > 0
+            return not mid_sequence or pending or self._has_decoder(name)
         saved = self._saved(name)
         return saved.mid_sequence if mid_sequence else not saved.forgotten
 
@@ -220,13 +221,24 @@ class StreamTable:
         self._errors[slot] += 1
         return int(self._errors.item(slot))
 
-    def open_episode(self, slot: int, record: Record) -> Record:
-        record = self._alerts[slot] = identified(record)
+    def last_state(self, slot: int) -> int:
+        """Of this epoch's latest decision, or -1."""
+        return int(self._last_states.item(slot))
+
+    def episodes(self, slot: int) -> Mapping[str, Record]:
+        """The records that opened them, each by the end of its `id`."""
+        return self._alerts.get(slot, {})
+
+    def open_episode(self, slot: int, key: str, record: Record) -> Record:
+        record = self._alerts.setdefault(slot, {})[key] = identified(record, key)
         return record
 
-    def end_episode(self, slot: int) -> Record:
+    def end_episode(self, slot: int, key: str) -> Record:
         """The record that opened it."""
-        return self._alerts.pop(slot)
+        record = self._alerts[slot].pop(key)
+        if not self._alerts[slot]:
+            del self._alerts[slot]
+        return record
 
     def changes(self, slots: Integers, decisions: NDArray[Any]) -> NDArray[np.bool_]:
         changes = np.empty(len(decisions), np.bool_)
@@ -262,6 +274,9 @@ class StreamTable:
             slots = np.flatnonzero(self._last_fed > self.deadlines.as_of)
             self.deadlines.update(slots, self._deadlines_at(slots), self.clock)
 
+    def _has_decoder(self, name: str) -> bool:
+        return self.pool.count(name) > 0 or self.pool.has_evidence(name)
+
     def _keep(self, name: str, saved: SavedStream) -> None:
         if saved.mid_sequence:
             self._open(name, saved)
@@ -295,10 +310,11 @@ class StreamTable:
     def _save(self, name: str) -> SavedStream:
         slot = self._slots[name]
         saved = SavedStream(self.epochs.item(slot), self._errors.item(slot))
-        saved.last_state, saved.alert = self._last_states.item(slot), self._alerts.get(slot)
+        saved.last_state, saved.alerts = self.last_state(slot), dict(self.episodes(slot))
+        saved.stretch = self.stretches.save(slot)
         self.senders.save(slot, saved)
-        if count := self.pool.count(name):
-            if self._offline:
+        if self._has_decoder(name):
+            if (count := self.pool.count(name)) and self._offline:
                 raise SnapshotError("a sequence that is decoded offline cannot be saved")
             saved.decoder = self.pool.snapshot(name)
             self.past.save(slot, count, saved)
@@ -320,13 +336,15 @@ class StreamTable:
         self.senders.open(slot, saved)
         self.deadlines.opened(name)
         self._alerts.pop(slot, None)
-        if saved.alert is not None:
-            self.open_episode(slot, saved.alert)
-        elif saved.decoder and (episode := self.pool.closing_alert(name)):
+        for key, record in saved.alerts.items():
+            self.open_episode(slot, key, record)
+        self.stretches.open(slot, saved.stretch, saved.alerts)
+        episode = self.pool.closing_alert(name) if saved.decoder else None
+        if episode and "departure" not in saved.alerts:
             # Only a format 1 store kept the record. Its exports have the episode alone.
             reason = "the alert was already open when the stream was saved"
             record = alert_record(name, saved.epoch, {}, episode, "departure")
-            self.open_episode(slot, record | {"type": "alert", "reason": reason})
+            self.open_episode(slot, "departure", record | {"type": "alert", "reason": reason})
         self.past.open(slot, self.pool.count(name), saved)
 
     def _grow(self, more: int) -> None:
@@ -335,6 +353,13 @@ class StreamTable:
             for column in (self.epochs, self._errors, self._last_states, self._last_fed)
         )
         self.past.grow(more)
+
+
+def no_room(name: str, limit: int) -> str:
+    return (
+        f"no room for the stream {name!r}: the limit is {limit:,} streams; "
+        "forget some, or raise the limit"
+    )
 
 
 def make_pool(model: HMM, options: Options) -> DecoderPool:

@@ -29,7 +29,7 @@ from streamhmm.recording.replay import Item, Payloads
 SHARDS = 128
 _FORMAT = 2
 #: A table's cells, in their stored order. Format 1 ends with `rejected`.
-_COLUMNS = "values streams times seqs runs lines contents lists rejected features arrivals"
+_COLUMNS = "values streams times seqs runs lines contents lists rejected features arrivals kept"
 
 
 class Table(msgspec.Struct, tag="table", tag_field="event"):

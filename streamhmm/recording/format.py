@@ -8,17 +8,8 @@ from typing import Annotated, Any
 import msgspec
 
 from streamhmm.base.errors import StreamHMMError
-from streamhmm.engine.events import (
-    Change,
-    Event,
-    Flush,
-    Forget,
-    Message,
-    Resumed,
-    SetAside,
-    State,
-    Tick,
-)
+from streamhmm.engine.events import Change, Event, Message
+from streamhmm.engine.events import Control as Control
 
 #: Format 2 only added events and fields, so one reader serves both.
 FORMAT = 2
@@ -78,8 +69,6 @@ class _Glance(msgspec.Struct):
     n: int | None = None
 
 
-#: Every event but a message.
-Control = Flush | Forget | Change | State | Tick | Resumed | SetAside
 #: Messages that follow each other, or any one other line.
 Run = list[Message] | Opening | Control | Damaged
 _Line = _MessageLine | Opening | Control

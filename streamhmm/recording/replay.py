@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from streamhmm.engine import Batch, Options, Parser, Records
 from streamhmm.engine.batch import quote
 from streamhmm.engine.configuration import Configuration
-from streamhmm.engine.events import Change, Flush, Forget, Message, State
+from streamhmm.engine.events import Change, Message, State
 from streamhmm.engine.fleet import Fleet
 from streamhmm.engine.playback import play
 from streamhmm.engine.requests import BadRequest, Request
@@ -231,7 +231,7 @@ def _request(verb: str | None, message: capture.Captured) -> Item | None:
         event = None if verb is None else Request.parse(message.payload).event(verb, message.at)
     except BadRequest:
         return None
-    return event if isinstance(event, Flush | Forget) else None
+    return None if isinstance(event, Message) else event
 
 
 def _refusal(source: Source, line: int, content: str, reason: str) -> Batch:

@@ -218,6 +218,6 @@ def test_an_open_alert_travels_with_its_stream_until_it_ends():
     saved = first.streams.export("default")
     second.streams.restore("default", saved)
     assert alert["type"] == "alert"
-    assert SavedStream.from_bytes(saved).alert == second.streams.open_alert("default") == alert
+    assert second.streams.open_alerts("default") == [alert]
     list(second.flush())
-    assert SavedStream.from_bytes(second.streams.export("default")).alert is None
+    assert SavedStream.from_bytes(second.streams.export("default")).alerts == {}
