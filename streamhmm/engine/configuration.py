@@ -16,7 +16,7 @@ import msgspec
 from streamhmm.base.errors import ModelError, SnapshotError
 from streamhmm.engine.engine import Engine
 from streamhmm.engine.events import Change
-from streamhmm.engine.options import Options
+from streamhmm.engine.options import FORMAT_1_OPTIONS, Options
 from streamhmm.engine.record_types import chosen_types
 from streamhmm.engine.route import Route, streams_in
 from streamhmm.model import HMM, Emission
@@ -140,7 +140,7 @@ class Configuration:
 
 def _read_route(saved: _SavedRoute) -> Route:
     models = {name: HMM.from_bytes(bytes(model)) for name, model in saved.models.items()}
-    options = msgspec.convert({"keep_evidence": False} | saved.options, Options)
+    options = msgspec.convert(FORMAT_1_OPTIONS | saved.options, Options)
     return Route(models, options, saved.name, saved.aliases)
 
 

@@ -11,6 +11,7 @@ from streamhmm.engine.record_types import USUAL_TYPES, chosen_types
 DEFAULT_STREAM = "default"
 #: What the commands give as `Options.reorder`.
 USUAL_REORDER = 1.0
+FORMAT_1_OPTIONS = {"keep_evidence": False, "plain_names": False}
 _LONGEST = 3660 * 86_400
 _RECORD_KEYS = {
     *("type", "stream", "epoch", "t", "seq", "time", "obs", "wild", "posterior", "log_likelihood"),
@@ -48,7 +49,8 @@ class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Options(DecoderOptions, frozen=True):
     """A decoder's options, and those that concern messages and records.
 
-    Durations are in seconds. Stored options may lack a field, so its default changes nothing.
+    Durations are in seconds. Stored options that lack a field take it from `FORMAT_1_OPTIONS`, or
+    else its default, under which they go on as they did.
     """
 
     #: Hold every decision until the flush, and take it from the whole sequence's best path.
@@ -68,8 +70,10 @@ class Options(DecoderOptions, frozen=True):
     timezone: str | None = None
     #: Whether a message with none of the model's fields is only counted, and is no error.
     pass_over: bool = False
-    #: Whether an alert's evidence outlasts an epoch. Stored options that lack it mean False.
+    #: Whether an alert's evidence outlasts an epoch.
     keep_evidence: bool = True
+    #: Whether names that look alike are one stream.
+    plain_names: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

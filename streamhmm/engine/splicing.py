@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Integers
 from streamhmm.engine.record_types import DECISION, N_TYPES, POSTERIOR, STATE
 from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine
+from streamhmm.kernels.memory import memcpy
 
 Text = NDArray[np.uint8]
 
@@ -41,22 +39,12 @@ _KEYS = len(WORDS)
 SEQ_BYTES = 8
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _memcpy(context: Any, target: Any, source: Any, size: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2]]
-        cgutils.raw_memcpy(builder, *pointers, arguments[2], 1)
-        return context.get_dummy_value()
-
-    return types.void(types.intp, types.intp, types.intp), generate
-
-
 @inline
 def _put(out: Text, at: int, text: Text, start: int, stop: int) -> int:
     """Like every writer here, it returns the next position and never passes the end of `out`."""
     end = at + stop - start
     if end <= out.size:
-        _memcpy(np.intp(out.ctypes.data) + at, np.intp(text.ctypes.data) + start, stop - start)
+        memcpy(np.intp(out.ctypes.data) + at, np.intp(text.ctypes.data) + start, stop - start)
     return end
 
 

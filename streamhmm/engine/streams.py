@@ -176,7 +176,7 @@ class StreamTable:
 
     def spelling(self, name: str) -> str:
         """Names that look alike are one stream, but one that is already kept stays as it is."""
-        plain = plain_name(name)
+        plain = plain_name(name) if self._options.plain_names else name
         return name if plain == name or name in self or self._stored(name) else plain
 
     def admit(self, name: str) -> None:

@@ -57,16 +57,17 @@ def decode(
     """
     if keyed and blocks:
         raise ModelError("a block holds records of many streams, so it cannot be keyed")
-    settings = settings_of(Configuration.of(model, options))
+    # A savepoint has each stream under the shard of its exact name, where no other can reach it.
+    settings = settings_of(Configuration.of(model, options).with_options(plain_names=False))
     parcels = messages.flat_map(_Route(settings), PARCEL).name("streamhmm-route")
     # Any other parallelism would deal messages out in turn, and lose their order.
     parcels.set_parallelism(messages._j_data_stream.getParallelism())
     records = DecodeParcels(settings, wait_ms, flush, blocks).applied_to(parcels, uid)
     if keyed:
-        records = records.map(_with_key, _KEYED).name("streamhmm-key")
+        records = records.map(_with_key, _KEYED).name("streamhmm-key").uid(f"{uid}-key")
     # Flink stamps what a timer gives with the timer's time, which at the end of input is no date.
     made = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(_Now())
-    return records.assign_timestamps_and_watermarks(made)
+    return records.assign_timestamps_and_watermarks(made).uid(f"{uid}-time")
 
 
 def settings_of(configuration: Configuration) -> Change:

@@ -79,12 +79,13 @@ def unpack(parcel: bytes) -> list[Event | Table]:
 
 
 @lru_cache(maxsize=1 << 16)
-def _shard_of_text(name: str) -> int:
-    return zlib.crc32(plain_name(stream_of(name)).encode()) % SHARDS
+def _shard_of_text(name: str, plain: bool) -> int:
+    name = stream_of(name)
+    return zlib.crc32((plain_name(name) if plain else name).encode()) % SHARDS
 
 
-def shard_of(stream: Any) -> int:
-    return _shard_of_text(stream if type(stream) is str else stream_of(stream))
+def shard_of(stream: Any, plain: bool = False) -> int:
+    return _shard_of_text(stream if type(stream) is str else stream_of(stream), plain)
 
 
 class ShardSorter:
@@ -94,6 +95,7 @@ class ShardSorter:
         self._configuration = configuration
         self._items: defaultdict[int, list[Event | _OpenTable]] = defaultdict(list)
         self._lists = 0
+        self._plain = configuration.routes[0].options.plain_names
         #: About how many observations have been collected.
         self.size = 0
 
@@ -116,7 +118,7 @@ class ShardSorter:
     def add_message(self, message: Message) -> None:
         route = self._configuration.route(message.route)
         if stream := route.stream(message):
-            self._items[_shard_of_text(stream)].append(message)
+            self._items[_shard_of_text(stream, self._plain)].append(message)
             self.size += 1 + len(message.payload) // 64
         else:  # A list, whose messages belong to several streams.
             self._add_batch(route.parser.messages([message]), message.route)
@@ -127,7 +129,7 @@ class ShardSorter:
         shards: Iterable[int] = range(SHARDS)
         if not isinstance(event, Change | Tick | Resumed):
             everywhere = isinstance(event, Flush) and event.stream is None
-            shards = shards if everywhere else [shard_of(event.stream)]
+            shards = shards if everywhere else [shard_of(event.stream, self._plain)]
         for shard in shards:
             self._items[shard].append(event)
             self.size += 16
@@ -147,7 +149,7 @@ class ShardSorter:
         cells["rejected"] = map(rejected.get, range(count))
         rows = zip(*(_cells(cells[name]) for name in _COLUMNS.split()), strict=False)
         tables: dict[int, list[tuple[Any, ...]]] = defaultdict(list)
-        for shard, row in zip(map(shard_of, streams), rows, strict=True):
+        for shard, row in zip(map(shard_of, streams, repeat(self._plain)), rows, strict=True):
             tables[shard].append(row)
         for shard, table in tables.items():
             items = self._items[shard]

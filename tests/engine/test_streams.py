@@ -221,3 +221,13 @@ def test_an_open_alert_travels_with_its_stream_until_it_ends():
     assert second.streams.open_alerts("default") == [alert]
     list(second.flush())
     assert SavedStream.from_bytes(second.streams.export("default")).alerts == {}
+
+
+def test_names_that_look_alike_are_one_stream_unless_one_is_already_kept():
+    old, engine = Engine(M, Options(plain_names=False)), Engine(M)
+    send(old, "a", stream="kept ")
+    engine.streams.restore("kept ", old.streams.export("kept "))
+    names = ["caf\u00e9", "cafe\u0301 ", "kept "]
+    records = send(engine, *({"stream": name, "obs": "a"} for name in names))
+    assert pick(records, "posterior", "stream", "t") == [(names[0], 0), (names[0], 1), ("kept ", 1)]
+    assert pick(parse(engine.flush(names[1])), "decision", "t") == [0, 1]

@@ -1,5 +1,7 @@
 """The operator goes on from the state that format 1 left in a checkpoint. No cluster is needed."""
 
+import zlib
+
 import pytest
 from pyflink.datastream import TimeDomain
 
@@ -33,3 +35,10 @@ def test_streams_and_waiting_input_go_on_as_they_did(lag):
     job = restored(lag)
     job.send(cases("flink")["later"])
     assert_same(job.fire(TimeDomain.EVENT_TIME), cases("flink")["expected"][str(lag)])
+
+
+def test_a_name_with_padding_stays_in_the_shard_where_format_1_kept_it():
+    job = Job({}, model("casino"), Options())
+    job.send([("table 7 ", "6")])
+    assert list(job.state) == [str(zlib.crc32(b"table 7 ") % 128)]
+    assert {each["stream"] for each in job.fire(TimeDomain.EVENT_TIME)} == {"table 7 "}
