@@ -14,7 +14,7 @@ from streamhmm.decoding.options import DecoderOptions, takes_options
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
 from streamhmm.decoding.stream_array import StreamArray, locked
 from streamhmm.emissions.emission import Encoded
-from streamhmm.kernels.words import SINCE
+from streamhmm.kernels.words import PEAK_AT, SINCE
 from streamhmm.model import HMM
 
 
@@ -193,9 +193,10 @@ class DecoderPool:
 
     @locked
     def onsets(self, slots: Integers) -> Integers:
-        """For drivers: each `t` that a later alert of these streams could give as its `since`."""
+        """For drivers: each `t` that these streams' later alerts could give as `since` or `until`."""
         streams = self._streams.words.view(self._streams.compiled.stream_dtype)[:, 0]
-        return np.asarray(streams["watch"][slots, SINCE], np.int64)
+        peaks = streams["episode"][slots, PEAK_AT : PEAK_AT + 1]
+        return np.hstack([streams["watch"][slots, SINCE], peaks]).astype(np.int64)
 
     @locked
     def snapshot(self, key: Hashable) -> bytes:
