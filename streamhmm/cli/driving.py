@@ -32,9 +32,10 @@ def open_writer(fleet: Fleet, style: str | None) -> Writer:
     if not CSV_COLUMNS.keys() & only:
         raise StreamHMMError(f"{only[0]} records go only to a broker: try --only decision")
     style, out = output_style(style), sys.stdout.buffer
+    kept = [name for route in fleet.configuration.routes for name in route.options.fields.keep]
     if style == "csv":
-        return CsvWriter(out, fleet.configuration.models, only)
-    return TableWriter(out) if style == "table" else JsonLinesWriter(out)
+        return CsvWriter(out, fleet.configuration.models, only, kept)
+    return TableWriter(out, list(dict.fromkeys(kept))) if style == "table" else JsonLinesWriter(out)
 
 
 def drive(

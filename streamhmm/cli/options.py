@@ -149,6 +149,12 @@ _FIELDS = (
     ),
     Option("--time-format", "FORMAT", "s, ms, us, ns, excel, dmy, mdy, or as in '%d/%m/%Y %H:%M'."),
     Option("--timezone", "ZONE", "Of times that give none, such as Europe/Berlin.  [default: UTC]"),
+    Option(
+        "--keep-field --keep-column keep_field",
+        "NAME",
+        "Column or field that a message's records repeat. Repeatable.",
+        multiple=True,
+    ),
     Option("--missing", "CODE", "A code for no reading, such as -999. Repeatable.", multiple=True),
 )
 _FILES = (

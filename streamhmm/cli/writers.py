@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 import msgspec
 
 from streamhmm.base.numbers import number_in
-from streamhmm.base.wording import place, printable
+from streamhmm.base.wording import counted, place, printable
 
 if TYPE_CHECKING:
     from streamhmm.engine import Record, Records
@@ -20,16 +20,19 @@ if TYPE_CHECKING:
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _STAMP = ("epoch", "t", "seq", "time")
+_ALERT_DETAILS = ("kind", "id", "since_time", "until", "until_time", "summary", "state")
 #: For each type of record that a file can hold.
 CSV_COLUMNS = {
     "posterior": (*_STAMP, "obs", "posterior", "log_likelihood", "wild"),
     "decision": (*_STAMP, "state", "state_index", "certain", "revises", "confidence"),
-    "alert": (*_STAMP, "since", "evidence", "reason", "kind", "id", "since_time"),
+    "alert": (*_STAMP, "since", "evidence", "reason", *_ALERT_DETAILS),
+    "stretch": ("epoch", "t", "state", "state_index", "first", "last", "first_time", "last_time"),
+    "acknowledgement": ("time", "id", "note"),
     "gap": ("epoch", "t", "missed"),
     "error": ("n", "file", "line", "seq", "input", "reason"),
 }
 #: These come last, so that the others keep their places whichever of them are there.
-_LAST_COLUMNS = ("kind", "id", "since_time", "wild")
+_LAST_COLUMNS = {*_ALERT_DETAILS, "wild"}
 _MOST_STATES_SHOWN = 4
 
 
@@ -77,11 +80,18 @@ class JsonLinesWriter(_StreamWriter):
 class CsvWriter(_StreamWriter):
     """One row a record, with the columns of all the `types` of record, and of all the models."""
 
-    def __init__(self, out: BinaryIO, models: HMM | Sequence[HMM], types: Collection[str]) -> None:
+    def __init__(
+        self,
+        out: BinaryIO,
+        models: HMM | Sequence[HMM],
+        types: Collection[str],
+        kept: Sequence[str] = (),
+    ) -> None:
         super().__init__(out)
         keys = [key for kind, keys in CSV_COLUMNS.items() if kind in types for key in keys]
         wanted = dict.fromkeys(["type", "stream", *keys])
-        self._wanted = sorted(wanted, key=_LAST_COLUMNS.__contains__)
+        last = _LAST_COLUMNS - ({"state"} if "decision" in types else set())
+        self._wanted = list(dict.fromkeys([*sorted(wanted, key=last.__contains__), *kept]))
         #: The names of each stream's features, where the models differ in them.
         self._own_features: dict[str, tuple[str, ...]] = {}
         self._lay_out(list(map(_layout, models if isinstance(models, Sequence) else [models])))
@@ -178,13 +188,14 @@ def _csv_cell(value: Any) -> Any:
 class TableWriter(_StreamWriter):
     """Aligned lines. A column widens when it must, since later records are not known yet."""
 
-    def __init__(self, out: BinaryIO) -> None:
+    def __init__(self, out: BinaryIO, kept: Sequence[str] = ()) -> None:
         super().__init__(out)
+        self._kept = kept
         self._widths = {"stream": 7, "t": 6}
         self._headed = False
 
     def write(self, records: Records) -> None:
-        rows = list(map(_table_row, records.dicts()))
+        rows = [_table_row(record, self._kept) for record in records.dicts()]
         if any(row["time"] for row in rows) and "time" not in self._widths:
             self._widths["time"], self._headed = 4, False
         for name, width in self._widths.items():
@@ -202,15 +213,20 @@ class TableWriter(_StreamWriter):
         return f"{'  '.join(cells)}  {row['record']:<9}  {row['detail']}\n"
 
 
-def _table_row(record: Record) -> dict[str, str]:
+def _table_row(record: Record, kept: Sequence[str]) -> dict[str, str]:
+    fields = "".join(f"  {name} {printable(record[name])}" for name in kept if name in record)
     t = str(record.get("t", ""))
     return {
         "stream": printable(record["stream"]),
         "t": f"{record['epoch']}:{t}" if record.get("epoch") else t,
-        "time": printable(record.get("time", "")),
+        "time": printable(record.get("time", record.get("last_time", ""))),
         "record": record["type"],
-        "detail": printable(_detail(record)),
+        "detail": printable(_detail(record) + fields),
     }
+
+
+def _moment(record: Record, key: str) -> str:
+    return printable(record.get(f"{key}_time", f"t = {record[key]}"))
 
 
 def _detail(record: Record) -> str:
@@ -235,6 +251,13 @@ def _detail(record: Record) -> str:
             return f"{place(record.get('file'), record.get('line'))}: {record['reason']}"
         case "alert" | "alert_end":
             kind = f"{record['kind']}: " if record.get("kind", "departure") != "departure" else ""
-            return f"{kind}{record['reason']} (since t = {record['since']})"
+            span = f"since {_moment(record, 'since')}"
+            span += f", until {_moment(record, 'until')}" if "until" in record else ""
+            name = f"; id {record['id']}" if "id" in record else ""
+            summary = f": {record['summary']}" if record.get("summary") else ""
+            return f"{kind}{record['reason']} ({span}{name}){summary}"
+        case "stretch":
+            length = counted(record["last"] - record["first"] + 1, "step")
+            return f"{record['state']} for {length}, from {_moment(record, 'first')}"
     shown_elsewhere = ("type", "stream", *_STAMP)
     return "  ".join(f"{key} {record[key]}" for key in record if key not in shown_elsewhere)

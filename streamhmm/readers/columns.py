@@ -23,12 +23,15 @@ class Columns:
     observation: list[int]
     #: Of "stream", "time", "seq", "run", "feature" and "label", those that the table has.
     roles: dict[str, int]
+    #: Those that records repeat, by the name that they were asked for by.
+    kept: dict[str, int]
     #: Whether the observation's columns were picked by their content.
     guessed: bool = False
 
 
 def choose_columns(layout: TextLayout, vocabulary: Vocabulary, options: ReadOptions) -> Columns:
     roles = {role: _find(layout, column) for role, column in options.roles.items()}
+    kept = {column: _find(layout, column) for column in options.keep_field}
     keys = list(map(name_key, layout.names or []))
     own = tuple(key for key in keys if key.partition(".")[0] == "obs")
     wanted = feature_paths(options.fields, vocabulary.features)
@@ -48,8 +51,10 @@ def choose_columns(layout: TextLayout, vocabulary: Vocabulary, options: ReadOpti
     if observation and vocabulary.cells not in (None, len(observation)):
         raise InputError(f"{need}, but --column names {len(observation)}")
     if observation:
-        return Columns(observation, roles)
-    rest = [index for index in range(layout.width) if index not in roles.values()]
+        return Columns(observation, roles, kept)
+    rest = [
+        index for index in range(layout.width) if index not in [*roles.values(), *kept.values()]
+    ]
     if layout.names:
         rest = [index for index in rest if keys[index] not in ("", "#")] or rest
     else:
@@ -57,9 +62,9 @@ def choose_columns(layout: TextLayout, vocabulary: Vocabulary, options: ReadOpti
     if vocabulary.cells is None:
         unlabelled = [index for index in rest if not keys or keys[index] not in ("state", "label")]
         measurements = _measurements(layout, vocabulary, unlabelled or rest)
-        return Columns(measurements, roles, guessed=len(rest) > 1)
+        return Columns(measurements, roles, kept, guessed=len(rest) > 1)
     if len(rest) == vocabulary.cells and not (len(rest) > 1 and keys and vocabulary.features):
-        return Columns(rest, roles)
+        return Columns(rest, roles, kept)
     if vocabulary.features and keys:
         need = f"the model reads {', '.join(vocabulary.features)}"
     raise InputError(f"{need}, and {_found(layout)}: choose with --column")

@@ -43,6 +43,7 @@ class ReadOptions:
     time_format: str | None = None
     timezone: str | None = None
     sheet: str | None = None
+    keep_field: tuple[str, ...] = ()
     #: For each of `columns` the name that it was given, or "". Empty if none was.
     names: tuple[str, ...] = ()
 
@@ -69,11 +70,12 @@ class ReadOptions:
     @property
     def named(self) -> list[str]:
         """Every column given."""
-        return [*self.columns, *self.roles.values()]
+        return [*self.columns, *self.roles.values(), *self.keep_field]
 
     @property
     def fields(self) -> Fields:
         paths: dict[str, Any] = {role: path for role, path in self.roles.items() if role != "label"}
+        paths["keep"] = tuple(dict.fromkeys(self.keep_field))
         return Fields(
             tuple(self.columns), names=self.names, stream_given="stream" in paths, **paths
         )

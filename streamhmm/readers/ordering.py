@@ -16,7 +16,7 @@ from streamhmm.readers.options import InputError
 
 _ROWS_JUDGED = 200
 _ROWS_AT_ONCE = 1 << 13
-_COLUMNS = ("values", "streams", "times", "features", "lines", "labels")
+_COLUMNS = ("values", "streams", "times", "features", "lines", "labels", "kept")
 
 
 def in_order_of_time(

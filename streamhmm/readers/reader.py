@@ -106,7 +106,7 @@ class Reader:
         if known.cells is not None:
             width = known.cells if known.numeric else 0
         label = self.options.label_column
-        return Parser(fields, width, known.features or features, label, bare)
+        return Parser(fields, width, known.features or features, label, bare, known.throw)
 
     def first_line(self, source: Source, whole: bool = True) -> str:
         """The first line that is not blank or a comment, or much of it. It stays in the source."""

@@ -34,7 +34,11 @@ class TableParser:
         self._header = layout.header[1] if layout.header else None
         self._vocabulary, self._split_on_blank = vocabulary, options.split_on_blank
         #: The columns that are read, and their places in the table at hand, of perhaps several.
-        self._chosen = self._places = [*columns.observation, *columns.roles.values()]
+        self._chosen = self._places = [
+            *columns.observation,
+            *columns.roles.values(),
+            *columns.kept.values(),
+        ]
         self._names = layout.names or []
         self._telling_names = telling_names(self._names, vocabulary)
         # "Total" is a word like any other where words are data.
@@ -199,6 +203,9 @@ class TableParser:
         for role, index in self._columns.roles.items():
             given = cells(index)
             setattr(rows, f"{role}s", given if all(given) else [cell or None for cell in given])
+        if kept := self._columns.kept:
+            columns = ([cell or None for cell in cells(index)] for index in kept.values())
+            rows.kept = [dict(zip(kept, row, strict=True)) for row in zip(*columns, strict=True)]
         for row, rejection in rejected.items():
             rows.reject(row, *rejection)
         return rows

@@ -37,6 +37,8 @@ class Vocabulary:
             not readers or any(alphabet.unknown is not None for alphabet in self._alphabets)
         )
         self.modelless = not readers
+        #: How many dice make a symbol, so that a list of their faces is one observation.
+        self.throw = max((alphabet.throw for alphabet in self._alphabets), default=0)
         spellings = [text for alphabet in self._alphabets for text in alphabet.spellings]
         self.numbered = self.numeric or (bool(spellings) and all(map(is_number, spellings)))
         self.lettered = bool(spellings) and all(len(t) == 1 and t.isalpha() for t in spellings)

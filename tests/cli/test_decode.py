@@ -221,3 +221,53 @@ def test_a_long_file_shows_a_progress_bar_on_a_terminal(tmp_path):
     os.close(ours), os.close(theirs)
     assert b"Reading" in shown
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "dealer,roll\n=Ann,6\n,1\n",
+        '{"dealer": "=Ann", "obs": 6}\n{"obs": 1}\n',
+    ],
+)
+def test_a_kept_field_is_in_every_form_of_output(log):
+    call = "decode", "casino", "--keep-field", "dealer", "--output"
+    assert [r.get("dealer") for r in run(*call, "jsonl", stdin=log).records()] == ["=Ann", None] * 2
+    header, *rows = csv.reader(io.StringIO(run(*call, "csv", stdin=log).stdout))
+    assert [row[-1] for row in (header, *rows)] == ["dealer", *["'=Ann", ""] * 2]
+    assert run(*call, "table", stdin=log).stdout.count("dealer =Ann") == 2
+
+
+def test_kept_fields_follow_their_rows_into_order_of_time(tmp_path):
+    (log := tmp_path / "log.csv").write_text(
+        "time,who,obs\n" + "".join(f"2026-01-{day:02},p{day},1\n" for day in range(20, 0, -1))
+    )
+    records = run("decode", "casino", log, "--keep-field", "who").records("posterior")
+    assert [record["who"] for record in records] == [f"p{day}" for day in range(1, 21)]
+
+
+@pytest.mark.parametrize("only", ["stretch", "alert"])
+def test_csv_and_the_table_hold_every_field_of_stretches_and_alerts(only):
+    rolls = [
+        *DURBIN_ROLLS[:40],
+        *[6] * 30,
+        *load("casino").emission.symbols[:5] * 4,
+        *DURBIN_ROLLS[:45] * 3,
+    ]
+    log = lines(json.dumps({"time": 1_800_000_000 + t, "obs": x}) for t, x in enumerate(rolls))
+    call = "decode", "casino", "--only", only, "--output"
+    records = run(*call, "jsonl", stdin=log).records()
+    rows = list(csv.DictReader(io.StringIO(run(*call, "csv", stdin=log).stdout)))
+    assert len(records) > 1
+    for record, row in zip(records, rows, strict=True):
+        assert {key: row[key] for key in record} == {key: str(x) for key, x in record.items()}
+    table = run(*call, "table", stdin=log).stdout
+    assert ("loaded for " if only == "stretch" else records[1]["summary"]) in table
+
+
+@pytest.mark.parametrize("command", ["decode", "score"])
+def test_two_dice_in_a_list_are_one_throw(command):
+    listed, written = (
+        run(command, "craps", stdin=log) for log in ("[3, 4]\n[6, 6]\n", "3-4\n6-6\n")
+    )
+    assert listed.stdout == written.stdout != ""
