@@ -1,6 +1,7 @@
 """Logs read whole, as a corpus for each model of a folder, for `evaluate` and `check`."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,17 +33,21 @@ class Share(NamedTuple):
 class Corpora:
     """Iterate for the share of each model that has one, then ask for `rejections.report()`."""
 
-    def __init__(self, models: Mapping[str, HMM], logs: Logs, listener: Listener) -> None:
+    def __init__(
+        self, models: Mapping[str, HMM], logs: Logs, listener: Listener, most: int | None = None
+    ) -> None:
+        """`most` limits the rows that are read."""
         self._route, self._listener = Route(models, Options(**logs.options.for_engine)), listener
         self._read = Observations(logs, listener, [self._route.observed], separate_files=True)
+        self._items = self._read if most is None else _first_rows(self._read, most)
         self.rejections = self._read.rejections
 
     def __iter__(self) -> Iterator[Share]:
         route, read = self._route, self._read
-        shares: Mapping[str | None, Iterable[Item]] = {route.model_name(""): read}
+        shares: Mapping[str | None, Iterable[Item]] = {route.model_name(""): self._items}
         if len(route.models) > 1 or None in shares:
             with self._listener.reading(read.reader):
-                shares = by_key(read, route.model_name)
+                shares = by_key(self._items, route.model_name)
         if not shares.keys() - {None}:
             raise ModelError("no model of the folder serves any stream of the log")
         for name, items in shares.items():
@@ -69,3 +74,14 @@ class Corpora:
                     )
         bounds, (encoded, labels, explained) = collector.joined()
         return Share(name, model, Corpus(encoded, bounds), labels, explained)
+
+
+def _first_rows(items: Iterable[Item], room: int) -> Iterator[Item]:
+    for item in items:
+        if isinstance(item, Batch):
+            if len(item) >= room:
+                breaks = [row for row in item.breaks if row < room]
+                yield replace(item.take(range(room)), breaks=breaks)
+                return
+            room -= len(item)
+        yield item

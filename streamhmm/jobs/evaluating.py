@@ -31,15 +31,16 @@ def evaluate_models(
     lags: Iterable[int] | None = None,
     match: bool | None = None,
     max_delay: float | None = None,
+    most: int | None = None,
 ) -> tuple[dict[str, Evaluation], int]:
-    """Each of a folder's models on the streams that it serves."""
+    """Each of a folder's models on the streams that it serves, within the `most` first rows."""
     if logs.options.label_column is None:
         raise ModelError(
             "say where the true states are with --label-column, "
             "or leave out the log to evaluate by simulation"
         )
     judged = {name: lag_within(model, lag, max_delay) for name, model in models.items()}
-    corpora, results, impossible = Corpora(models, logs, listener or Listener()), {}, 0
+    corpora, results, impossible = Corpora(models, logs, listener or Listener(), most), {}, 0
     lags = lags and list(lags)
     for name, model, corpus, labels, explained in corpora:
         results[name] = assess(

@@ -44,6 +44,7 @@ def test_train(logs):
 def test_evaluate(logs):
     result, rejected = jobs.evaluate_logs(load("casino"), logs, lag=0)
     assert (result.observations, rejected) == (3, 1)
+    assert jobs.evaluate_logs(load("casino"), logs, most=3)[0].observations == 2
 
 
 def test_check():
