@@ -120,7 +120,8 @@ class JournalledEngine:
         streams = self.engine.streams
         names = sorted({*self.store.alerting(), *streams})
         with self.store.reporting():
-            yield from filter(None, map(streams.open_alert, names))
+            for name in names:
+                yield from streams.open_alerts(name)
 
     def states(self, names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         for name in names:
@@ -138,7 +139,7 @@ class JournalledEngine:
             None if current is self._saved_configuration else SavedConfiguration(*current.saved())
         )
         rows = (
-            (name, state, bool(engine.streams.open_alert(name)), engine.streams.deadline(name))
+            (name, state, bool(engine.streams.open_alerts(name)), engine.streams.deadline(name))
             for name, state in self.states(dirty)
         )
         self.store.save(checkpoint, rows, changed)

@@ -38,6 +38,8 @@ class Monitor(Observer):
         if passed_over := counts["no_reading"] + counts["other_features"]:
             self._metrics.ignored.labels("passed_over").inc(passed_over)
         for record in records.events:
+            if record["type"] == "stretch":  # Ordinary output, like a decision.
+                continue
             self._note_silence(record)
             self._metrics.events.labels(record["type"]).inc()
             self._this_second += 1

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -11,14 +12,16 @@ import structlog
 from streamhmm.base.errors import StreamHMMError
 from streamhmm.daemon.store import Entry, Reply
 from streamhmm.daemon.transport import Question
+from streamhmm.engine import Record
 from streamhmm.engine.configuration import Configuration
-from streamhmm.engine.events import Flush
+from streamhmm.engine.events import Event, Flush
 from streamhmm.engine.fleet import Fleet
 from streamhmm.engine.requests import BadRequest, Request
 from streamhmm.history.observer import Observer
 
 # Between entries the daemon can save and evict, so that flushing a million streams fits in memory.
 _FLUSHES_AN_ENTRY = 250
+_NO_SUCH_STREAM = "there is no such stream"
 
 Load = Callable[[], Configuration]
 
@@ -36,16 +39,21 @@ class Requests:
     async def answer(self, question: Question) -> list[Entry]:
         verb, payload, reply_to = question
         response: dict[str, Any] = {"ok": True}
+        status: Record = {}
         try:
             request = Request.parse(payload)
             echoed = {"stream": request.stream, "id": request.id}
             response |= {key: value for key, value in echoed.items() if value is not None}
-            entries = await self._entries(verb, request)
+            event = request.event(verb, time.time())
+            if verb == "status":
+                status, entries = self._status(str(request.stream)), []
+            else:
+                entries = await self._reload() if event is None else self._entries(event)
         except BadRequest as error:
             response |= {"ok": False, "error": str(error)}
             entries = []
         log.info("request", verb=verb, **response)
-        reply = Reply(reply_to, msgspec.json.encode(response))
+        reply = Reply(reply_to, msgspec.json.encode(response | status))
         return [*entries[:-1], Entry(entries[-1].events if entries else [], reply=reply)]
 
     async def reload(self) -> list[Entry]:
@@ -62,14 +70,18 @@ class Requests:
         log.info("the model or options changed", new_epochs=len(interrupted))
         return [*_flushes(interrupted, ended=False), Entry([configuration.change(time.time())])]
 
-    async def _entries(self, verb: str, request: Request) -> list[Entry]:
-        if (event := request.event(verb, time.time())) is None:
-            return await self._reload()
-        if request.stream is None:
-            return _flushes(self._engine.streams.names(), ended=True)
-        if not self._engine.streams.is_live(str(request.stream)):
-            raise BadRequest("there is no such stream")
-        return [Entry([event])]
+    def _entries(self, event: Event) -> list[Entry]:
+        streams = self._engine.streams
+        if (stream := getattr(event, "stream", None)) is None:
+            return _flushes(streams.names(), ended=True)
+        if not streams.is_live(name := streams.spelling(stream)):
+            raise BadRequest(_NO_SUCH_STREAM)
+        return [Entry([msgspec.structs.replace(event, stream=name)])]
+
+    def _status(self, stream: str) -> Record:
+        if (status := self._engine.status(stream)) is None:
+            raise BadRequest(_NO_SUCH_STREAM)
+        return status
 
     async def _reload(self) -> list[Entry]:
         try:
@@ -87,10 +99,12 @@ class Requests:
 
 
 def _flushes(names: list[str], ended: bool) -> list[Entry]:
+    """Evidence outlasts a sequence that has `ended`, but not one that a new model interrupts."""
     now = time.time()
+    flushes = (Flush(now, name, ended, final=not ended) for name in names)
     return [
-        Entry([Flush(now, name, ended) for name in names[start : start + _FLUSHES_AN_ENTRY]])
-        for start in range(0, len(names), _FLUSHES_AN_ENTRY)
+        Entry(list(islice(flushes, _FLUSHES_AN_ENTRY)))
+        for _ in range(0, len(names), _FLUSHES_AN_ENTRY)
     ]
 
 

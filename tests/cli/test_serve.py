@@ -14,7 +14,7 @@ from streamhmm.engine.carrying import carry_stamps
 from tests.support.broker import PATIENCE, program, wait_until
 from tests.support.cases import DURBIN_ROLLS, DURBIN_VITERBI
 from tests.support.cli import run
-from tests.support.daemon import finish, rolls, send, uninterrupted
+from tests.support.daemon import ask, finish, rolls, send, uninterrupted
 
 CONFIG = Path(__file__).parents[2] / "config"
 OUTPUT = ("streamhmm/out/#", "streamhmm/response/#")
@@ -181,4 +181,5 @@ def test_only_takes_the_names_that_decode_takes(broker, serve):
     client = broker.client(*OUTPUT)
     serve(broker, "--only", "alert_end")
     send(client, [("cheat", [6] * 50)])
+    assert ask(client, "reset", stream="cheat")["ok"]
     assert [record["type"] for record in finish(client)] == ["alert", "alert_end"]

@@ -71,7 +71,7 @@ def test_an_open_alert_moves_to_the_second_daemons_page(broker, serve, tmp_path)
     first.stop()
     second = serve(broker, "--http", "0", folder=tmp_path / "second")
     assert alerts(second) == [alert]
-    assert ask(client, "flush", stream="cheat")["ok"]
+    assert ask(client, "reset", stream="cheat")["ok"]
     assert alerts(second) == []
 
 

@@ -98,9 +98,14 @@ def test_no_name_gets_the_daemon_disconnected(client):
         ("flush", b"table", "a JSON object"),
         ("flush", b'{"steam": "x"}', "steam"),
         ("flush", b"[" * 5000, "at most 4,096 bytes"),
-        ("dance", b"{}", "flush, forget and reload"),
+        ("status", b"{}", "name one stream"),
+        ("status", b'{"stream": "nobody"}', "no such stream"),
+        ("reset", b'{"stream": "nobody"}', "no such stream"),
+        ("acknowledge", b'{"id": 5}', "the alert's id"),
+        ("acknowledge", b'{"id": "nobody:0:4:departure"}', "no such stream"),
+        ("dance", b"{}", "status and reload"),
     ],
-    ids=range(7),
+    ids=range(12),
 )
 def test_a_wrong_request_is_answered_with_the_reason(client, verb, payload, complaint):
     client.publish(f"streamhmm/request/{verb}", payload)

@@ -106,7 +106,7 @@ class Daemon:
 def identity(record):
     if record["type"] == "error":
         return record["stream"], -1, record["n"], "error"
-    return record["stream"], record["epoch"], record["t"], record["type"]
+    return record["stream"], record["epoch"], record["t"], record["type"], record.get("id", "")
 
 
 def distinct(records):
@@ -126,7 +126,7 @@ def uninterrupted(messages, model="casino", flush=True, ended=True, **options):
     engine = Engine(load(model), Options(**USUAL_OPTIONS | options))
     streams, payloads = zip(*messages, strict=True)
     outputs = [*engine.feed_payloads(list(payloads), list(streams))]
-    outputs += engine.flush(ended=ended) if flush else []
+    outputs += engine.flush(ended=ended, final=not ended) if flush else []
     return distinct(record for records in outputs for record in records.dicts())
 
 
