@@ -29,7 +29,10 @@ def test_a_late_subscriber_learns_which_alert_is_open(broker, serve):
         "silent": False,
         "alerts": [alert],
     }
-    ask(client, "flush", all=True)
+    client.publish("streamhmm/request/acknowledge", {"id": alert["id"], "note": "seen"})
+    client.wait_for(1, "streamhmm/response/acknowledge")
+    assert alerting(broker)["cheat"]["alerts"][0]["acknowledged"]["note"] == "seen"
+    ask(client, "reset", stream="cheat")
     assert alerting(broker)["cheat"]["alerts"] == []
     ask(client, "forget", stream="cheat")
     assert not alerting(broker)

@@ -15,7 +15,7 @@ from streamhmm.engine.record_types import ALERT
 #: requester chose: there it is the Correlation Data, which may be empty.
 Outgoing = tuple[str, bytes, int, bool, bytes | None]
 
-_ALERT_TYPES = ("alert", "alert_end")
+_ALERT_TYPES = ("alert", "alert_end", "acknowledgement")
 
 
 class ReplyAddress(msgspec.Struct, omit_defaults=True):
@@ -32,14 +32,14 @@ def retained(topic: str, payload: bytes) -> Outgoing:
 
 class Results:
     def __init__(
-        self, topics: Topics, posterior_qos: int, open_alert: Callable[[str], Record | None]
+        self, topics: Topics, posterior_qos: int, open_alerts: Callable[[str], list[Record]]
     ) -> None:
         #: Topics depend on the broker, so nothing is decoded before it is known.
         self.knows_broker = False
         self._topics = topics
         self._topic = topics.output
         self._posterior_qos = posterior_qos
-        self._open_alert = open_alert
+        self._open_alerts = open_alerts
         self._home_assistant: HomeAssistant | None = None
 
     def use_topics(self, portable: bool) -> None:
@@ -72,7 +72,7 @@ class Results:
     def _alerting(self, streams: list[str]) -> list[Outgoing]:
         messages = []
         for stream in dict.fromkeys(streams):
-            alerts = [alert] if (alert := self._open_alert(stream)) else []
+            alerts = self._open_alerts(stream)
             summary = {
                 "type": "alerting",
                 "stream": stream,

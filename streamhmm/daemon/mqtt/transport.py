@@ -31,7 +31,7 @@ def mqtt_transport(
     results = Results(
         settings.topics,
         settings.posterior_qos,
-        lambda name: journal.engine.streams.open_alert(name),
+        lambda name: journal.engine.streams.open_alerts(name),
     )
     undelivered = Undelivered(journal.store.folder, metrics)
     outbox = Outbox(results, undelivered, settings.max_packet_bytes)
