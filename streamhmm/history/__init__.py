@@ -1,1 +1,1 @@
-"""What happened, by stream and time, in bounded memory. The page and the report show it."""
+"""What happened, by stream and time, in one SQLite file. The page and the report show it."""
