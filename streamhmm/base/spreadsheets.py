@@ -15,10 +15,10 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 
 def csv_text(columns: Sequence[list[Any]]) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    return "".join(_csv_rows(columns)).encode()
+    return "".join(csv_rows(columns)).encode()
 
 
-def _csv_rows(columns: Sequence[list[Any]]) -> list[str]:
+def csv_rows(columns: Sequence[list[Any]]) -> list[str]:
     rows: list[str] = []
     writer = csv.writer(SimpleNamespace(write=rows.append))
     writer.writerows(zip(*map(_csv_cells, columns), strict=True))

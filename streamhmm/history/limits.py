@@ -1,7 +1,8 @@
 """Keeps the history within a time and a size.
 
 Only observations age. The size takes them too, oldest first, until they are down to a quarter of
-it. Then it takes the oldest of each other kind in turn, in the order of `_EXPENDABLE`.
+it. Then it takes the oldest of whichever other kind is largest, so that a flood of one kind does
+not push out the rest. Open alerts go last of all.
 """
 
 import heapq
@@ -58,19 +59,20 @@ class _Kind(NamedTuple):
 
 _SUPERSEDED = "id < (SELECT max(id) FROM sequences AS later WHERE later.stream = sequences.stream)"
 _UNUSED = """
-    alerting IS NULL AND NOT EXISTS (SELECT 1 FROM sequences WHERE stream = name)
+    NOT EXISTS (SELECT 1 FROM sequences WHERE stream = name)
     AND NOT EXISTS (SELECT 1 FROM alerts WHERE stream = name)
 """
 _EXPENDABLE = (
     _Kind("stretches", "rowid", "WHERE last IS NOT NULL ORDER BY rowid"),
     _Kind("rejections", "rowid", "ORDER BY rowid"),
-    _Kind("streams", "name", f"WHERE {_UNUSED}"),
+    _Kind("streams", "name", f"WHERE {_UNUSED} ORDER BY seen"),
     _Kind("sequences", "id", f"WHERE {_SUPERSEDED} ORDER BY id"),
     _Kind("sequences", "id", "ORDER BY seen"),
-    _Kind("streams", "name", f"WHERE {_UNUSED}"),
     _Kind("alerts", "rowid", "WHERE NOT open ORDER BY rank"),
-    _Kind("streams", "name", f"WHERE {_UNUSED}"),
 )
+_OPEN_ALERTS = _Kind("alerts", "rowid", "ORDER BY rank")
+#: Roughly, with their indices.
+_ROW_BYTES = {"stretches": 60, "rejections": 250, "streams": 100, "sequences": 300, "alerts": 700}
 
 
 def enforce(database: sqlite3.Connection, facts: Facts, limits: Limits) -> None:
@@ -82,13 +84,24 @@ def enforce(database: sqlite3.Connection, facts: Facts, limits: Limits) -> None:
         if spare > 0 and _drop_observations(database, facts, math.inf, min(excess, spare)):
             continue
         # Some more than is needed, since finding these may take a look at every row.
-        count = (excess + room // 100) // 200 + 1
-        dropped = any(_drop(database, facts, kind, count) for kind in _EXPENDABLE)
-        if not dropped and not _drop_observations(database, facts, math.inf, excess):
+        wanted = excess + room // 100
+        if not (
+            any(_drop(database, facts, kind, wanted) for kind in _largest_first(database))
+            or _drop_observations(database, facts, math.inf, excess)
+            or _drop(database, facts, _OPEN_ALERTS, wanted)
+        ):
             break
     pages, page = _pragma(database, "page_count"), _pragma(database, "page_size")
     for _ in range(pages - room // page):  # Python's sqlite3 lets each call free only one page.
         database.execute("PRAGMA incremental_vacuum(1)").fetchall()
+
+
+def _largest_first(database: sqlite3.Connection) -> list[_Kind]:
+    sizes = {
+        table: size * database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+        for table, size in _ROW_BYTES.items()
+    }
+    return sorted(_EXPENDABLE, key=lambda kind: -sizes[kind.table])
 
 
 def _pragma(database: sqlite3.Connection, name: str) -> int:
@@ -126,8 +139,9 @@ def _drop_observations(
     return bool(doomed)
 
 
-def _drop(database: sqlite3.Connection, facts: Facts, kind: _Kind, count: int) -> bool:
+def _drop(database: sqlite3.Connection, facts: Facts, kind: _Kind, size: int) -> bool:
     table, key, oldest = kind
+    count = size // _ROW_BYTES[table] + 1
     doomed = database.execute(f"SELECT {key} FROM {table} {oldest} LIMIT ?", (count,)).fetchall()
     database.executemany(f"DELETE FROM {table} WHERE {key} = ?", doomed)
     if table == "sequences":

@@ -66,7 +66,7 @@ class Selection:
     def rows(self, columns: str, rest: str = "", *more: Any) -> sqlite3.Cursor:
         query = f"SELECT {columns} FROM {self._source} WHERE {' AND '.join(self._conditions)}"
         cursor = self._database.cursor()
-        cursor.row_factory = sqlite3.Row  # type: ignore[assignment]
+        cursor.row_factory = sqlite3.Row
         return cursor.execute(f"{query} {rest}", [*self._arguments, *more])
 
     def count(self) -> int:

@@ -66,7 +66,7 @@ class HistoryWriter:
         self.commit()
 
     def configured(self, configuration: Configuration) -> None:
-        """Routes may share a model and differ in options, so the very object is looked for first."""
+        """Routes may have equal models and other options, so the very object is sought first."""
         self._configuration = configuration
         self._sources.clear()
         self._options = {

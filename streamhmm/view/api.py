@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
+import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from streamhmm.history.queries import QUESTIONS
 from streamhmm.history.spreadsheet import KINDS
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+# However many browsers ask, answers take this share of one core at most, after a first burst.
+_SHARE, _BURST_SECONDS = 0.25, 2.0
 _LONGEST_LINE = 16 << 20  # A bookmark names every column.
 
 
@@ -26,6 +29,7 @@ class HistoryApi:
         self._path = path
         self._process: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
+        self._rested = 0.0
 
     def mount(self, app: web.Application) -> None:
         app.router.add_get(f"/api/{{name:{'|'.join(QUESTIONS)}}}", self._json)
@@ -61,7 +65,7 @@ class HistoryApi:
     async def _ask(self, question: Question) -> tuple[Answer, bytes]:
         if self._path is None:
             raise web.HTTPNotFound(text="this daemon keeps no history: it has --history off\n")
-        async with self._turn:
+        async with self._paced():
             try:
                 process = await self._running()
                 assert process.stdin is not None
@@ -79,6 +83,14 @@ class HistoryApi:
             refusal = web.HTTPBadRequest if answer.status == 400 else web.HTTPServiceUnavailable
             raise refusal(text=body.decode(), headers=_HEADERS)
         return answer, body
+
+    @contextlib.asynccontextmanager
+    async def _paced(self) -> AsyncIterator[None]:
+        async with self._turn:
+            await asyncio.sleep(self._rested - time.monotonic() - _BURST_SECONDS / _SHARE)
+            began = time.monotonic()
+            yield
+            self._rested = max(self._rested, began) + (time.monotonic() - began) / _SHARE
 
     async def _running(self) -> asyncio.subprocess.Process:
         """Started by the first question, so a daemon that nobody looks at has none."""
