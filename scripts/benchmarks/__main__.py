@@ -7,7 +7,18 @@ from pathlib import Path
 
 from benchmarks.harness import Row
 
-MODULES = ["sequences", "corners", "training", "streaming", "command_line", "serving"]
+MODULES = [
+    "sequences",
+    "corners",
+    "training",
+    "families",
+    "streaming",
+    "command_line",
+    "reading",
+    "serving",
+    "serving_devices",
+    "serving_quiet",
+]
 
 
 def figure(value: float) -> str:

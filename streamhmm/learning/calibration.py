@@ -30,6 +30,9 @@ _WINDOW, _MARGIN = 20, 2.0
 _WANDERING = 0.5
 #: A run of one value may be this many times the longest in the log.
 _REPEAT_MARGIN = 4
+#: A state may read exactly 0 throughout a log. A move by less than this share of the distance
+#: between the normal states is still no departure.
+_NEGLIGIBLE = 0.05
 _LEAST_STEPS = 2 * _WINDOW
 _WIDENING, _MOST_ROUNDS = 1.25, 40
 _DRAWS = 4096
@@ -74,11 +77,9 @@ def calibrate_encoded(model: HMM, encoded: Encoded, bounds: Integers) -> HMM:
             f"the log has {steps} observations of normal running, and calibrating the alert "
             f"takes {_LEAST_STEPS} at least"
         )
-    bands = list(_bands(model, normal, encoded, path)) if _takes_bands(model) else []
-    if (
-        observed.symbolic
-    ):  # Its paths are too unsure to cut by, so its log must be normal throughout.
-        kept[:] = True
+    bands = _to_scale(list(_bands(model, normal, encoded, path))) if _takes_bands(model) else []
+    # Paths through symbols are too unsure to cut by, so such a log must be normal throughout.
+    kept |= observed.symbolic
     for round_ in range(_MOST_ROUNDS):
         widening = _WIDENING**round_
         calibration = Calibration(steps, 1 / widening, _widened(bands, widening**0.5))
@@ -119,6 +120,16 @@ def _widened(bands: Sequence[Band], factor: float) -> tuple[Band, ...]:
         msgspec.structs.replace(band, tolerance=band.tolerance * factor, width=band.width * factor)
         for band in bands
     )
+
+
+def _to_scale(bands: list[Band]) -> list[Band]:
+    def floored(band: Band) -> Band:
+        centres = [each.centre for each in bands if each.feature == band.feature]
+        least = _NEGLIGIBLE * (max(centres) - min(centres))
+        tolerance, width = max(band.tolerance, least), max(band.width, least)
+        return msgspec.structs.replace(band, tolerance=tolerance, width=width)
+
+    return list(map(floored, bands))
 
 
 def _bands(model: HMM, normal: list[int], encoded: Floats, path: Integers) -> Iterator[Band]:

@@ -142,3 +142,12 @@ def test_rules_are_kept_in_the_file(tmp_path):
         StayRule("on", "soon")
     with pytest.raises(ModelError, match="rule 'warm' is not a state"):
         FRIDGE.replace(alert=AlertRule("on", rules=[StayRule("warm", 5)]))
+
+
+def test_a_state_that_read_exactly_zero_may_stray_by_a_trifle():
+    rng = np.random.default_rng(0)
+    on = np.tile(np.repeat([0, 1], 100), 10)
+    cycles = on * rng.normal(80, 5, len(on)).round()
+    model = calibrate(fit(cycles, n_states=2, emission="gaussian").model, cycles)
+    assert not raised(model, cycles + 2 * (1 - on))
+    assert raised(model, cycles + 12 * (1 - on))
