@@ -39,6 +39,7 @@ class _HiddenScorer:
     def __init__(self, model: HMM, alerts: bool) -> None:
         self.alert_counts: Counter[int] = Counter()
         self.first_alerts: dict[int, Alert] = {}
+        self._alerts = alerts and model.alert is not None
         self._pool = DecoderPool(model, lag=0, alerts=alerts)
         self._step = max(1, _POSTERIORS_AT_ONCE // model.n_states)
 
@@ -56,9 +57,13 @@ class _HiddenScorer:
                     self.first_alerts.setdefault(stream, alert)
         return impossible
 
-    def close(self, stream: int, ended: bool) -> float:
+    def close(self, stream: int, ended: bool, forgotten: bool) -> float:
+        """As in the engine, an alert's evidence outlasts the sequence."""
         score = self._pool.log_likelihood(stream, ended) if self._pool.count(stream) else 0.0
-        self._pool.forget(stream)
+        if forgotten or not self._alerts:
+            self._pool.forget(stream)
+        elif self._pool.count(stream):
+            self._pool.flush(stream, ended=False, keep_evidence=True)
         return score
 
 
@@ -71,7 +76,7 @@ class _ChainScorer:
             self._scorers[stream].advance(symbols)
         return []
 
-    def close(self, stream: int, ended: bool) -> float:
+    def close(self, stream: int, ended: bool, forgotten: bool) -> float:
         return self._scorers.pop(stream).log_likelihood if stream in self._scorers else 0.0
 
 
@@ -150,10 +155,10 @@ class Scoreboard:
                 self._with_evidence.update(np.unique(streams[~emission.missing(encoded)]).tolist())
         return len(kept)
 
-    def end_sequence(self, name: str | None, ended: bool) -> None:
+    def end_sequence(self, name: str | None, ended: bool, forgotten: bool) -> None:
         """Of one stream, or of all. A stream's next sequence adds to the same score."""
         for each in self._streams if name is None else self._streams.keys() & {name}:
-            self._close(self._streams[each], ended)
+            self._close(self._streams[each], ended, forgotten)
 
     @property
     def streams(self) -> list[str]:
@@ -162,7 +167,7 @@ class Scoreboard:
     def result(self, name: str, ended: bool, all_read: bool) -> Record:
         """`all_read` is false if input that may have been this stream's was not read."""
         stream = self._streams[name]
-        self._close(stream, ended)
+        self._close(stream, ended, forgotten=True)
         scores = self._scores.pop(stream).tolist()
         reasons = [impossible.get(stream) for impossible in self._impossible]
         outcomes = list(map(_outcome, scores, reasons))
@@ -174,10 +179,10 @@ class Scoreboard:
         record |= self._verdict(stream, whole and stream in self._with_evidence)
         return record | (_ranking(self._names, outcomes) if len(outcomes) > 1 else {})
 
-    def _close(self, stream: int, ended: bool) -> None:
+    def _close(self, stream: int, ended: bool, forgotten: bool) -> None:
         if self._strict:
-            self._strict.close(stream, ended)
-        self._scores[stream] += [scorer.close(stream, ended) for scorer in self._scorers]
+            self._strict.close(stream, ended, forgotten)
+        self._scores[stream] += [scorer.close(stream, ended, forgotten) for scorer in self._scorers]
 
     def _verdict(self, stream: int, can_clear: bool) -> Record:
         scorer = self._scorers[0]

@@ -35,7 +35,7 @@ def score(
                 job.feed(item)
         except KeyboardInterrupt:
             ended = False
-        job.feed(Ending(None, ended))
+        job.feed(Ending(None, ended, forgotten=True))
     rejections = job.read.rejections
     rejections.require_readings()
     rejected = rejections.report()
@@ -113,4 +113,4 @@ class _Job:
             if isinstance(each, Batch):
                 self.read.rejections.accepted += board.feed(each, self.read.rejections)
             else:
-                board.end_sequence(each.stream, each.ended)
+                board.end_sequence(*each)

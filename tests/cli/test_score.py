@@ -167,6 +167,11 @@ def test_the_casino_nights_dice_should_be_checked():
     assert "verdict" not in score("casino", "--no-alerts", stdin=text(CASINO_NIGHT))
 
 
+def test_evidence_outlasts_a_publishers_restart():
+    log = text(json.dumps({"run": t // 3, "obs": 6}) for t in range(30))
+    assert score("casino", stdin=log)["verdict"] == "alert"
+
+
 def test_the_verdict_allows_for_the_length_of_the_file():
     def verdict(die, count):
         rolls = 1 + np.random.default_rng(0).choice(6, count, p=die)
