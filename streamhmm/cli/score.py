@@ -11,12 +11,12 @@ import msgspec
 import streamhmm
 from streamhmm import jobs
 from streamhmm.base.errors import ModelError
+from streamhmm.base.spreadsheets import csv_text
 from streamhmm.base.wording import counted, printable
 from streamhmm.cli import options
 from streamhmm.cli.options import Group, Option
 from streamhmm.cli.reading import TERMINAL, finish, logs_from
 from streamhmm.cli.text_table import aligned
-from streamhmm.cli.writers import csv_text
 
 _CSV_COLUMNS = (
     "stream observations model log_likelihood probability verdict alerts reason "

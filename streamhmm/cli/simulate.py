@@ -14,12 +14,12 @@ from msgspec.json import Encoder, encode
 
 import streamhmm
 from streamhmm import jobs
+from streamhmm.base.spreadsheets import csv_text
 from streamhmm.cli import logs
 from streamhmm.cli.broker_options import broker_options
 from streamhmm.cli.destinations import refuse_overwriting
 from streamhmm.cli.options import FILE, WHOLE, Option
 from streamhmm.cli.reading import TERMINAL
-from streamhmm.cli.writers import csv_text
 
 if TYPE_CHECKING:
     from streamhmm.base.arrays import Floats

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import csv
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
-import msgspec
-
-from streamhmm.base.numbers import number_in
+from streamhmm.base.spreadsheets import csv_rows, csv_text
 from streamhmm.base.wording import counted, place, printable
 
 if TYPE_CHECKING:
     from streamhmm.engine import Record, Records
     from streamhmm.model import HMM
 
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _STAMP = ("epoch", "t", "seq", "time")
 _ALERT_DETAILS = ("kind", "id", "since_time", "until", "until_time", "summary", "state")
 #: For each type of record that a file can hold.
@@ -139,7 +133,7 @@ class CsvWriter(_StreamWriter):
                 columns += [[cell and cell[at] for cell in column] for at in range(width)]
             else:
                 columns.append(column)
-        return _csv_rows(columns)
+        return csv_rows(columns)
 
     def _by_feature(self, record: Record) -> dict[str, Any]:
         if (seen := record.get("obs")) is None:
@@ -152,37 +146,6 @@ class CsvWriter(_StreamWriter):
         self._header = []
 
     close = _put_header
-
-
-def csv_text(columns: Sequence[list[Any]]) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    return "".join(_csv_rows(columns)).encode()
-
-
-def _csv_rows(columns: Sequence[list[Any]]) -> list[str]:
-    rows: list[str] = []
-    writer = csv.writer(SimpleNamespace(write=rows.append))
-    writer.writerows(zip(*map(_csv_cells, columns), strict=True))
-    return rows
-
-
-def _csv_cells(column: list[Any]) -> Iterable[Any]:
-    kinds = set(map(type, column)) - {type(None)}
-    if kinds <= {int}:
-        return column
-    if kinds == {float}:  # Several times faster than the csv module's repr().
-        return msgspec.json.encode(column)[1:-1].decode().replace("null", "").split(",")
-    if kinds <= {str, bool}:
-        return map({value: _csv_cell(value) for value in set(column)}.__getitem__, column)
-    return map(_csv_cell, column)
-
-
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, bool | list | dict):
-        return msgspec.json.encode(value).decode()
-    if isinstance(value, str) and _FORMULA.match(value) and number_in(value) is None:
-        return "'" + value
-    return value
 
 
 class TableWriter(_StreamWriter):
