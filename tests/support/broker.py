@@ -69,7 +69,12 @@ class Server:
     def start(self):
         with open(self.folder / "broker.log", "w") as log:
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=self.env)
-        wait_until(lambda: self.ready in self.log or self.process.poll() is not None, "the broker")
+        # RabbitMQ starts in 3 s on an idle machine, and in over a minute on a busy one.
+        wait_until(
+            lambda: self.ready in self.log or self.process.poll() is not None,
+            "the broker",
+            5 * PATIENCE,
+        )
         assert self.process.poll() is None, self.log
         return self
 
