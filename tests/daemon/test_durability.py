@@ -195,6 +195,7 @@ def test_an_open_alert_and_a_forgotten_epoch_survive_a_restart(broker, client, s
     assert alert["reason"] in daemon.get("api/view")[1]
     late = broker.client("streamhmm/out/+/state")
     send(client, [("cheat", json.dumps([6] * 60)), ("gone", b"1")])
+    assert ask(client, "reset", stream="cheat")["ok"]
     records = finish(client)
     assert [r["type"] for r in records if "alert" in r["type"]] == ["alert", "alert_end"]
     assert [r["epoch"] for r in records if r["stream"] == "gone"] == [0, 0, 1, 1]
