@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 import click
 
 from streamhmm.base.durations import duration_text
+from streamhmm.base.errors import StreamHMMError
 from streamhmm.cli import logs, options
 from streamhmm.cli.broker_options import broker_options
 from streamhmm.cli.config_file import config_option
@@ -18,6 +19,7 @@ from streamhmm.engine.options import USUAL_REORDER
 
 if TYPE_CHECKING:
     from streamhmm.daemon.mqtt import Connection
+    from streamhmm.history.limits import Limits
 
 _MEGABYTE = 1 << 20
 _SIZE = click.FloatRange(0, 1e9, min_open=True)
@@ -32,6 +34,15 @@ class _Rereadable(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.obj = list(args)
         return super().parse_args(ctx, args)
+
+
+def _history_limits(_: click.Context, __: click.Parameter, text: str) -> "Limits | None":
+    from streamhmm.history.limits import Limits
+
+    try:
+        return Limits.read(text)
+    except StreamHMMError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _http_address(_: click.Context, __: click.Parameter, text: str | None) -> Any:
@@ -89,6 +100,13 @@ def _webhook_url(_: click.Context, __: click.Parameter, text: str | None) -> str
 @Option("--http-host", "NAME", "A proxy's host, to accept on loopback. Repeatable.", multiple=True)
 @Option("--webhook", "URL", "Post each alert and its end here, as JSON.", callback=_webhook_url)
 @Option("--webhook-text", None, "Add to each post the `text` that chats show.")
+@Option(
+    "--history",
+    "TIME,SIZE",
+    "How long observations are kept, and how much disk all history may take; or `off`.",
+    default="7d,1GB",
+    callback=_history_limits,
+)
 @Option("--record", "FILE", "Log the input for `streamhmm replay`.", type=_FILE)
 @Option("--record-size", "MB", "Size of each part.", type=_SIZE, default=256)
 @Option("--record-keep", "N", "Old parts.  [default: all]", type=WHOLE)
@@ -140,6 +158,7 @@ def command(context: click.Context, /, connection: "Connection", **given: Any) -
         http_hosts=given["http_host"],
         webhook=given["webhook"],
         webhook_text=given["webhook_text"],
+        history=given["history"],
         record=given["record"],
         record_bytes=int(given["record_size"] * _MEGABYTE) or 1,
         record_keep=given["record_keep"],

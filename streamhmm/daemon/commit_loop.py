@@ -97,6 +97,8 @@ class CommitLoop:
         self._peer.tick()
         for observer in self._observers:
             observer.tick()
+        if self._journal.history is not None:
+            self._journal.history.commit()
         self._sink.ask_for_proof()
         if self._sink.confirmed_entry > self._journal.confirmed:
             self._journal.append(Entry(confirmed=self._sink.confirmed_entry))

@@ -13,7 +13,6 @@ from yarl import URL
 
 from streamhmm.daemon.listener import accepting, listening
 from streamhmm.daemon.metrics import Metrics
-from streamhmm.view.page import LivePage
 
 # aiohttp would log a traceback for each malformed request, which its client is told of anyway.
 _server_log = logging.getLogger(__name__)
@@ -27,7 +26,7 @@ async def serve_http(
     address: tuple[str, int],
     hosts: Sequence[str],
     metrics: Metrics,
-    page: LivePage,
+    views: Sequence[Callable[[web.Application], None]],
     problem: Callable[[], str | None],
 ) -> AsyncIterator[str]:
     """Gives the server's URL, which names the port that was chosen if 0 was asked for."""
@@ -45,7 +44,8 @@ async def serve_http(
         guards = [_only_for([address[0], *hosts])] if _is_loopback(host) else []
         application = web.Application(middlewares=guards)
         application.add_routes([web.get("/metrics", scrape), web.get("/healthz", health)])
-        page.mount(application)
+        for mount in views:
+            mount(application)
         runner = web.AppRunner(
             application, access_log=None, logger=_server_log, shutdown_timeout=0.5
         )

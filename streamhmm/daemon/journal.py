@@ -26,6 +26,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 
+from streamhmm.daemon.history import JournalledHistory
 from streamhmm.daemon.store import Checkpoint, Entry, SavedConfiguration, Store
 from streamhmm.engine import Record, Records
 from streamhmm.engine.configuration import Configuration
@@ -50,10 +51,15 @@ class JournalledEngine:
     """
 
     def __init__(
-        self, store: Store, first: Configuration | None = None, recorder: Recorder | None = None
+        self,
+        store: Store,
+        first: Configuration | None = None,
+        recorder: Recorder | None = None,
+        history: JournalledHistory | None = None,
     ) -> None:
         self.store = store
         self._recorder = recorder
+        self.history = history
         saved, configuration = store.fact("checkpoint", Checkpoint), store.configuration
         if saved is None and configuration is None and first is not None:
             saved, configuration = Checkpoint(0, 0, []), SavedConfiguration(*first.saved())
@@ -76,6 +82,9 @@ class JournalledEngine:
         self.confirmed = max((entry.confirmed for entry in self._found), default=0)
         for entry in self._found:
             self.receipts.extend(entry.receipts)
+        if history is not None:
+            end = self.position + sum(len(entry.events) for entry in self._found)
+            history.begin(self.engine, self.position, end, self.open_alerts())
 
     @property
     def checkpoint_due(self) -> bool:
@@ -103,6 +112,12 @@ class JournalledEngine:
         return self.entries
 
     def apply(self, entry: Entry) -> Iterator[Records]:
+        outputs = self._play(entry)
+        if self.history is None:
+            return outputs
+        return self.history.follow(self.engine, self.position, entry.events, outputs)
+
+    def _play(self, entry: Entry) -> Iterator[Records]:
         started = time.perf_counter()
         with self.store.reporting():
             for events in entry.batches():
@@ -133,6 +148,8 @@ class JournalledEngine:
         engine, dirty = self.engine, self.engine.streams.dirty()
         if self._recorder is not None:
             self._recorder.sync()
+        if self.history is not None:
+            self.history.sync()
         checkpoint = Checkpoint(self.position, engine.streams.count, list(self.receipts))
         current = engine.configuration
         changed = (

@@ -13,6 +13,7 @@ import structlog
 from streamhmm.daemon.commit_loop import CommitLoop
 from streamhmm.daemon.eviction import Eviction
 from streamhmm.daemon.health import Health
+from streamhmm.daemon.history import JournalledHistory
 from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.metrics import Metrics
 from streamhmm.daemon.monitor import Monitor
@@ -48,7 +49,10 @@ def serve(settings: Settings, connect: Connect) -> None:
                 settings.record, store.id, settings.record_bytes, settings.record_keep
             )
             resources.callback(recorder.close)
-        journal = JournalledEngine(store, configuration, recorder)
+        history = None
+        if settings.history is not None:
+            history = resources.enter_context(JournalledHistory(store, settings.history))
+        journal = JournalledEngine(store, configuration, recorder, history)
         asyncio.run(_run(settings, connect, journal, configuration, hung_up))
     log.info("stopped")
 
@@ -68,6 +72,8 @@ async def _run(
     metrics.gauge("streams_in_memory", "Streams in memory.", lambda: len(streams))
     metrics.gauge("unconfirmed_messages", "Output not confirmed.", lambda: len(sink))
     metrics.gauge("store_bytes", "The size of the store.", lambda: journal.store.size)
+    history = journal.history
+    metrics.gauge("history_bytes", "The history's size.", lambda: history.size if history else 0)
     set_aside = count_set_aside(settings.state)
     metrics.gauge("set_aside_events", "Input kept in set-aside.jsonl.").set(set_aside)
     if set_aside:
@@ -94,11 +100,13 @@ async def _run(
             jobs.append(webhook.run)
         if settings.http is not None:
             from streamhmm.daemon.endpoints import serve_http
+            from streamhmm.view.api import HistoryApi
             from streamhmm.view.page import LivePage
 
             page = LivePage(configuration, peer.name, lambda: (peer.online, peer.address))
             observers.append(page)
-            server = serve_http(settings.http, settings.http_hosts, metrics, page, health.problem)
+            views = page.mount, HistoryApi(history.path if history else None).mount
+            server = serve_http(settings.http, settings.http_hosts, metrics, views, health.problem)
             log.info("serving HTTP", url=await resources.enter_async_context(server))
         gc.freeze()  # Or each full collection would pause decoding to walk Numba's objects.
         working = asyncio.create_task(commits.run(configuration))

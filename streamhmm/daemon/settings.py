@@ -1,10 +1,11 @@
 """What a daemon is told when it starts, whatever its transport."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, field
 from pathlib import Path
 
 from streamhmm.engine.configuration import Configuration
+from streamhmm.history.limits import Limits
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Settings:
     http_hosts: tuple[str, ...] = ()
     webhook: str | None = field(default=None, repr=False)
     webhook_text: bool = False
+    #: None keeps no history.
+    history: Limits | None = field(default_factory=Limits)
     record: Path | None = None
     record_bytes: int = 256 << 20
     record_keep: int | None = None

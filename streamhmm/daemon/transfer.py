@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from streamhmm.base.errors import SnapshotError, StreamHMMError
+from streamhmm.daemon.history import FILE_NAME as HISTORY_FILE
+from streamhmm.daemon.history import JournalledHistory
 from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.store import Store, private
 from streamhmm.engine.configuration import Configuration
@@ -18,15 +20,14 @@ from streamhmm.recording.format import FORMAT, Opening, encode_events, read_reco
 
 
 def list_streams(folder: Path) -> list[str]:
-    with Store(folder, create=False) as store:
-        streams = _caught_up(store, to_change=False).engine.streams
+    with Store(folder, create=False) as store, _caught_up(store, to_change=False) as journal:
+        streams = journal.engine.streams
         return [name for name in streams.names() if streams.is_live(name)]
 
 
 def export_streams(folder: Path, patterns: Sequence[str], file: Path, move: bool) -> int:
     """Exports the streams that match a name or a shell pattern, or all. Returns how many."""
-    with Store(folder, create=False) as store:
-        journal = _caught_up(store, to_change=move)
+    with Store(folder, create=False) as store, _caught_up(store, to_change=move) as journal:
         engine = journal.engine
         names = _chosen([n for n in engine.streams.names() if engine.streams.is_live(n)], patterns)
         now = time.time()
@@ -53,8 +54,7 @@ def import_streams(folder: Path, file: Path, replace: bool) -> int:
         opening = next(events, None)
         if not isinstance(opening, Opening):
             raise StreamHMMError(f"{file} is empty")
-        with Store(folder) as store:
-            journal = _caught_up(store, to_change=True, opening=opening)
+        with Store(folder) as store, _caught_up(store, to_change=True, opening=opening) as journal:
             streams, count = journal.engine.streams, 0
             for event in events:
                 if not isinstance(event, State):
@@ -112,18 +112,24 @@ def _chosen(names: list[str], patterns: Sequence[str]) -> list[str]:
     return sorted(chosen)
 
 
-def _caught_up(store: Store, to_change: bool, opening: Opening | None = None) -> JournalledEngine:
+@contextlib.contextmanager
+def _caught_up(
+    store: Store, to_change: bool, opening: Opening | None = None
+) -> Iterator[JournalledEngine]:
+    """A change empties the journal, so a history must take that in first."""
     if (saved := store.configuration or opening) is None:
         raise StreamHMMError(f"{store.folder} holds no streams yet")
-    journal = JournalledEngine(store, Configuration.read(saved))
-    for _, entry in journal.replay_confirmed():
-        if to_change and (entry.events or entry.reply):
-            raise StreamHMMError(
-                f"the daemon of {store.folder} did not stop cleanly, and may have results to "
-                "publish: start it, wait until it is online, and stop it with SIGTERM"
-            )
-        deque(journal.apply(entry), maxlen=0)
-    return journal
+    kept = to_change and (store.folder / HISTORY_FILE).exists()
+    with JournalledHistory(store, None) if kept else contextlib.nullcontext() as history:
+        journal = JournalledEngine(store, Configuration.read(saved), history=history)
+        for _, entry in journal.replay_confirmed():
+            if to_change and (entry.events or entry.reply):
+                raise StreamHMMError(
+                    f"the daemon of {store.folder} did not stop cleanly, and may have results to "
+                    "publish: start it, wait until it is online, and stop it with SIGTERM"
+                )
+            deque(journal.apply(entry), maxlen=0)
+        yield journal
 
 
 def _save(journal: JournalledEngine) -> None:
