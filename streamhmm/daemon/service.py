@@ -103,8 +103,7 @@ async def _run(
             from streamhmm.view.api import HistoryApi
             from streamhmm.view.page import LivePage
 
-            page = LivePage(configuration, peer.name, lambda: (peer.online, peer.address))
-            observers.append(page)
+            page = LivePage(peer.name, lambda: (peer.online, peer.address))
             views = page.mount, HistoryApi(history.path if history else None).mount
             server = serve_http(settings.http, settings.http_hosts, metrics, views, health.problem)
             log.info("serving HTTP", url=await resources.enter_async_context(server))

@@ -1,61 +1,64 @@
-"""A log's labels: their rows in the timeline, and the lag sweep on the start of the log."""
+"""A log's labels: whether a column holds any, and which state each stands for."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from streamhmm.base.arrays import Integers
 from streamhmm.base.errors import ModelError
-from streamhmm.history.lanes import Array
+from streamhmm.engine import Block
+from streamhmm.history.layout import MOST_LABELS
 from streamhmm.learning import Evaluation
-from streamhmm.learning.collector import Collector
-from streamhmm.learning.corpus import Corpus
-from streamhmm.learning.evaluation import assess
 from streamhmm.learning.labels import UNLABELLED, find_states, index_labels, renumbered
-from streamhmm.learning.lags import LagSweep
-from streamhmm.model import HMM
 
-_SWEPT_NUMBERS = 2_000_000
-_MAX_OTHER_LABELS = 1000
+#: Labels that name no state are believed if decoding finds them this much better than a guess does.
+_LEAST_GAIN = 0.05
+
+
+def are_true_states(evaluation: Evaluation, states: Sequence[str]) -> bool:
+    """Whether a column that nobody named held labels, and not, say, the states of a country."""
+    if evaluation.matches is None:
+        return bool(2 * evaluation.confusion[: len(states)].sum() >= evaluation.confusion.sum())
+    gain = evaluation.offline_accuracy - evaluation.baseline
+    return len(evaluation.classes) <= len(states) and gain > _LEAST_GAIN * (1 - evaluation.baseline)
 
 
 class Labels:
-    def __init__(self, model: HMM) -> None:
-        self._model = model
-        #: The states, then the labels that name none, as they come.
-        self.classes = list(model.states)
-        self._known: dict[str, int] = {}
-        self._sample = Collector()
-        self._sample_size = max(_SWEPT_NUMBERS // (model.n_states + model.observed.width), 10_000)
+    """Numbers the labels as they come. Those past the history's limit share its last number."""
 
-    def classify(self, labels: list[Any]) -> Array:
-        """Each label's index in `classes`."""
+    def __init__(self) -> None:
+        self._names: list[str] = []
+        self._overflowed = False
+
+    def classify(self, block: Block) -> Integers:
+        single = [None if isinstance(each, list | dict) else each for each in block.labels or ()]
         try:
-            names, indices = index_labels(labels)
-        except ModelError:
-            if any(isinstance(label, list | dict) for label in labels):
-                raise
-            return np.full(len(labels), UNLABELLED)
-        new = [name for name in names if name not in self._known]
-        for name, state in zip(new, find_states(new, self._model.states), strict=True):
-            self._known[name] = len(self.classes) if state is None else state
-            if state is None:
-                self.classes.append(name)
-        if len(self.classes) > self._model.n_states + _MAX_OTHER_LABELS:
-            raise ModelError(
-                f"over {_MAX_OTHER_LABELS:,} labels name no state: is --label-column right?"
-            )
-        return renumbered(indices, [self._known[name] for name in names])
+            names, indices = index_labels(single)
+        except ModelError:  # None of these rows has one.
+            return np.full(len(block.t), UNLABELLED)
+        known = find_states(names, self._names) if self._names else [None] * len(names)
+        numbers = [self._added(n) if at is None else at for n, at in zip(names, known, strict=True)]
+        return renumbered(indices, numbers)
 
-    def keep(self, sequences: Array, encoded: Array, classes: Array) -> None:
-        room = self._sample_size - self._sample.count
-        if room > 0 and len(classes):
-            self._sample.add(sequences[:room], encoded[:room], classes[:room])
+    def _added(self, name: str) -> int:
+        if len(self._names) == MOST_LABELS - 1:
+            self._overflowed = True
+            return len(self._names)
+        self._names.append(name)
+        return len(self._names) - 1
 
-    def evaluate(self, lag: int) -> Evaluation | None:
-        if not self._sample.count:
-            return None
-        bounds, (encoded, classes) = self._sample.joined()
-        if (classes == UNLABELLED).all():
-            return None
-        labels = np.array([*self.classes, None], object)[classes]
-        return assess(LagSweep(self._model, Corpus(encoded, bounds)), labels, lag, None, None)
+    def described(self, states: list[str], matches: dict[str, str] | None) -> list[dict[str, Any]]:
+        """Each label's name and state, by the rules of `evaluate`, which gives the `matches`."""
+        names = self._names
+        meant = find_states(names, states)
+        if matches is not None:
+            by_label = {label: states.index(state) for state, label in reversed(matches.items())}
+            meant = [by_label.get(name) for name in names]
+        else:
+            numbers = find_states(names, range(len(states)))
+            if meant.count(None) == len(names) and None not in numbers:
+                meant = numbers
+            names = [n if at is None else states[at] for n, at in zip(names, meant, strict=True)]
+        labels = [{"name": name, "state": at} for name, at in zip(names, meant, strict=True)]
+        return labels + [{"name": "other labels", "state": None}] * self._overflowed

@@ -10,7 +10,7 @@ import urllib.request
 import psutil
 import pytest
 
-from tests.support.broker import PATIENCE
+from tests.support.broker import PATIENCE, wait_until
 from tests.support.cli import run, spawn
 
 
@@ -48,11 +48,14 @@ def test_it_alerts_serves_its_page_on_loopback_and_ends_at_ctrl_c(start, tmp_pat
     assert listening == ["127.0.0.1"] * 2
     assert list(tmp_path.glob("streamhmm-demo-*"))
     assert "table-3" in line_with("ALERT", demo)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        f"{url}api/view"
-    ) as page:
-        view = json.load(page)
-    assert (view["streams"], view["rows"][0]["alert"]["stream"]) == (14, "table-3")
+
+    def listed():
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"{url}api/streams") as page:
+            return {item["stream"]: item["alerts"] for item in json.load(page)["items"]}
+
+    wait_until(lambda: listed().get("table-3"), "the alert in the history", pause=0.2)
+    assert len(listed()) == 14
     os.killpg(demo.pid, signal.SIGINT)
     output, errors = demo.communicate(timeout=PATIENCE)
     assert (demo.returncode, errors) == (0, "")

@@ -1,89 +1,77 @@
-"""`streamhmm report`."""
+"""What `streamhmm report` puts in its file. tests/view has what a browser makes of it."""
 
 import base64
+import gzip
 import json
+import os
 import re
-import tracemalloc
+import threading
 
-import numpy as np
 import pytest
-from playwright.sync_api import expect
 
-from streamhmm import evaluate, load
-from streamhmm.history.lanes import FULL_SHARE, NO_SHARE, Lanes
-from streamhmm.history.timelines import MAX_BINS, MAX_TIMELINES, Timelines
-from tests.support.browser import HOSTILE, PHONE, chromium, figure, painted, pointed_at, visit
+from streamhmm import load
+from streamhmm.view import excerpt, judgement
+from tests.support.browser import FAIR
 from tests.support.cli import run
 from tests.support.recordings import messages, record
-
-CASINO = load("casino")
 
 
 def reported(*arguments, **settings):
     page = run("report", "casino", *arguments, **settings).stdout
-    return json.loads(re.search('"application/json">(.*)</script>', page)[1])
+    packed = re.search('"application/gzip">(.*)</script>', page)[1]
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
 
 
-def shares(lane):
-    return np.array([list(base64.b64decode(row)) for row in lane["shares"]])
+def held(epoch, column):
+    """By `t`, for the observations that are held in full."""
+    return {
+        t: value for part in epoch["parts"] for t, value in enumerate(part[column], part["first"])
+    }
 
 
-def truth_of(report, row=0):
-    names = report["sheets"][0]["layout"]["lanes"][-1]["labels"]
-    columns = shares(report["rows"][row]["timeline"]["lanes"][-1]).T
-    return [None if column[0] == NO_SHARE else names[column.argmax()] for column in columns]
+def truth_of(epoch, report):
+    labels = report["models"][str(epoch["model"])]["labels"]
+    return [None if at is None else labels[at]["name"] for at in held(epoch, "labels").values()]
+
+
+def truths(report):
+    return [truth_of(epoch, report) for epoch in sorted(report["epochs"], key=lambda e: e["epoch"])]
 
 
 def lines(*objects):
     return "".join(f"{json.dumps(each)}\n" for each in objects)
 
 
-def test_it_draws_in_a_browser_from_one_file_and_names_stay_text(tmp_path):
-    names, log, page_file = (
-        [HOSTILE, "</script><!--<script>"],
-        tmp_path / "log",
-        tmp_path / "r.html",
-    )
-    rolls = [(1, "fair")] * 50 + [(6, "loaded")] * 50
-    log.write_text(
-        lines(
-            {"stream": names[1], "obs": "<b>9</b>", "state": "fair"},
-            {"stream": names[1], "obs": 2, "state": "<i>odd</i>"},
-            *({"stream": names[0], "obs": roll, "state": state} for roll, state in rolls),
-        )
-    )
-    run("report", "casino", log, "-o", page_file, status=1)
-    with chromium() as browser, visit(browser, page_file.as_uri()) as page:
-        expect(page.locator("#rows .name")).to_have_text(names)
-        expect(figure(page, "Alerts")).to_have_text("1")
-        expect(page.locator("#rejections")).to_contain_text("<b>9</b>")
-        expect(page.locator("#sweep")).to_contain_text("Lag 32, drawn")
-        assert painted(page, "--alert")
-        assert pointed_at(page, 0.995)[-2:] == ["Decisions: loaded", "Truth: loaded"]
-        page.mouse.down()
-        pointed_at(page, 0.5)
-        page.mouse.up()
-        assert re.search("t = 50 to 9[89]$", page.locator("canvas").get_attribute("aria-label"))
-        page.set_viewport_size(PHONE)
-        page.get_by_title(names[1]).click()
-        assert pointed_at(page, 0.5)[-1] == "Truth: <i>odd</i>"
-        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-
-
-def test_a_simulated_log_shows_decodes_decisions_its_truth_and_evaluates_sweep(tmp_path):
+def test_it_agrees_with_decode_score_and_evaluate_though_rolls_are_rejected(tmp_path):
     log = tmp_path / "log.csv"
     run("simulate", "casino", "-n", 5000, "--streams", 3, "--seed", 0, "-o", log)
-    table = np.genfromtxt(log, delimiter=",", names=True, dtype=None, encoding="utf-8")
-    report, records = reported(log, "--lag", 5), run("decode", "casino", log, "--lag", 5).records()
-    streams = [table[table["stream"] == row["stream"]] for row in report["rows"]]
-    for index, row in enumerate(report["rows"]):
-        own = [each for each in records if each["stream"] == row["stream"]]
-        decided = shares(row["timeline"]["lanes"][2]).argmax(axis=0).tolist()
-        assert decided == [each["state_index"] for each in own if each["type"] == "decision"]
-        assert [e["t"] for e in row["episodes"]] == [e["t"] for e in own if e["type"] == "alert"]
-        assert truth_of(report, index) == streams[index]["state"].tolist()
-    wanted = evaluate(CASINO, [s["obs"] for s in streams], [s["state"] for s in streams], lag=5)
-    assert report["evaluation"]["sweep"] == [list(score) for score in wanted.sweep]
+    head, *rows = (line.split(",") for line in log.read_text().splitlines())
+    for row in rows[50::20]:
+        row[head.index("obs")] = "9"
+    log.write_text("".join(f"{','.join(row)}\n" for row in [head, *rows]))
+
+    def records(*arguments):
+        return run(arguments[0], "casino", log, *arguments[1:], status=1).records()
+
+    report, decoded = reported(log, "--lag", 5, status=1), records("decode", "--lag", 5)
+    for epoch in report["epochs"]:
+        own = [each for each in decoded if each["stream"] == epoch["stream"]]
+        decisions = {e["t"]: e["state_index"] for e in own if e["type"] == "decision"}
+        assert held(epoch, "decisions") == decisions
+    alerts = {each["id"] for each in decoded if each["type"] == "alert"}
+    assert {each["id"] for each in report["alerts"]} == alerts != set()
+    verdicts = {each["stream"]: each["verdict"] for each in records("score")}
+    assert {each["stream"]: each["verdict"] for each in report["streams"]} == verdicts
+    (wanted,) = records("evaluate", "--lag", 5, "--label-column", "state", "--output", "jsonl")
+    (evaluation,) = report["evaluations"]
+    assert evaluation["sweep"] == [list(score.values()) for score in wanted["sweep"]]
+    assert evaluation["rejected"] == wanted["rejected"] > 0
+
+
+def test_accuracy_is_measured_on_the_start_of_a_long_log(monkeypatch):
+    monkeypatch.setattr(judgement, "_SWEPT_NUMBERS", 0)
+    (evaluation,) = reported(stdin="obs,state\n" + "1,fair\n" * 12_000)["evaluations"]
+    assert (evaluation["observations"], evaluation["partial"]) == (10_000, True)
 
 
 def test_labels_keep_their_places_through_gaps_repeats_rejections_and_restarts():
@@ -91,50 +79,95 @@ def test_labels_keep_their_places_through_gaps_repeats_rejections_and_restarts()
     log += [(47, 1, "FAIR"), (0, 2, "loaded"), (1, 3, "fair")]
     text = lines(*({"seq": seq, "obs": obs, "die": die} for seq, obs, die in log))
     report = reported("--label-column", "die", stdin=text, status=1)
-    assert truth_of(report, 0) == ["fair", None, None, "loaded", None, "fair"]
-    assert truth_of(report, 1) == ["loaded", "fair"]
+    assert truths(report) == [["fair", None, None, "loaded", None, "fair"], ["loaded", "fair"]]
 
 
-def test_labels_that_name_no_state_get_rows_of_their_own_and_blank_lines_split():
+def test_labels_that_name_no_state_are_matched_and_blank_lines_split():
     text = "1\thonest\n" * 20 + "\n" + "6\tcheat\n" * 9
     report = reported("--label-column", 2, "--split-on-blank", stdin=text)
-    assert report["sheets"][0]["layout"]["lanes"][-1]["labels"] == ["honest", "cheat"]
-    assert [truth_of(report, row) for row in (0, 1)] == [["honest"] * 20, ["cheat"] * 9]
-    assert report["evaluation"]["matches"] == {"fair": "honest", "loaded": "cheat"}
+    assert truths(report) == [["honest"] * 20, ["cheat"] * 9]
+    assert report["evaluations"][0]["matches"] == {"fair": "honest", "loaded": "cheat"}
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("state", lambda t: "NV"), ("state", lambda t: "NVNJ"[t % 2 :][:2]), ("label", "r{}".format)],
+)
+def test_a_column_that_holds_something_else_is_not_taken_for_labels(column, value):
+    rolls = enumerate((FAIR[:150] + [6] * 30) * 30)
+    report = reported(stdin=f"obs,{column}\n" + "".join(f"{n},{value(t)}\n" for t, n in rolls))
+    assert (report["evaluations"], report["epochs"][0]["parts"][0]["labels"]) == ([], None)
+    assert f"--label-column {column}" in report["notes"][0]
 
 
 @pytest.mark.parametrize(
     ("text", "flags"), [("state\n6\n", []), ("x,state\n1,6\n", ["--column", "state"])]
 )
-def test_observations_in_a_column_called_state_are_no_labels(tmp_path, text, flags):
-    (tmp_path / "log").write_text(text)
-    report = reported(tmp_path / "log", *flags)
-    assert (report["observations"], report["evaluation"]) == (1, None)
+def test_observations_in_a_column_called_state_are_no_labels(text, flags):
+    report = reported(*flags, stdin=text)
+    assert (report["status"]["observations"], report["evaluations"]) == (1, [])
 
 
-def test_labels_are_found_under_a_title(tmp_path):
-    (tmp_path / "log.csv").write_text("Table 7\n\nObs;Label\n6;loaded\n1;fair\n")
-    assert truth_of(reported(tmp_path / "log.csv")) == ["loaded", "fair"]
+def test_labels_are_found_under_a_title_and_in_a_named_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "log.csv")
+    text = "Table 7\n\nObs;Label\n6;loaded\n1;fair\n"
+    threading.Thread(target=pipe.write_text, args=[text], daemon=True).start()
+    assert truths(reported(pipe)) == [["loaded", "fair"]]
 
 
 def test_a_recording_is_drawn_with_its_lag(tmp_path):
     record(tmp_path / "night.jsonl", messages(30), messages(60), lag=7)
     report = reported(tmp_path / "night.jsonl")
-    assert (report["observations"], report["streams"], report["sheets"][0]["lag"]) == (60, 3, 7)
-    assert report["sheets"][0]["layout"]["lanes"][-1]["title"] == "Decisions"
+    assert (report["status"]["observations"], report["status"]["streams"]) == (60, 3)
+    assert [model["lag"] for model in report["models"].values()] == [7]
 
 
-def test_streams_past_the_limit_are_counted_and_can_be_asked_for():
-    text = lines(*({"stream": f"s{i}", "obs": 1, "time": i} for i in range(MAX_TIMELINES + 9)))
+def test_from_and_to_take_times_or_positions():
+    rolls = [6] * 30 + FAIR[:300] + [6] * 30 + FAIR[300:450]
+    timed = lines(*({"obs": n, "time": 1_750_000_020 + t} for t, n in enumerate(rolls)))
+    for text, *flags in (
+        (timed, "2025-06-15T15:12:00Z", "--to", "2025-06-15T15:13:40Z"),
+        (timed, "2025-06-15 17:12", "--to", "t=400", "--timezone", "Europe/Berlin"),
+        (lines(*rolls), 300, "--to", 400),
+    ):
+        report = reported("--from", *flags, stdin=text)
+        assert list(held(report["epochs"][0], "decisions")) == list(range(300, 401))
+        assert [330 < alert["t"] < 360 for alert in report["alerts"]] == [True]
+        assert report["status"]["observations"] == 101
+    for flags, message in {
+        ("--from", "2025-06-15"): "no times",
+        ("--to", "soon"): "no time or position",
+        ("--from", "t=9", "--to", "t=3"): "is after",
+        ("--from", "t=9000"): "no observations from t = 9,000",
+    }.items():
+        assert message in run("report", "casino", *flags, stdin=lines(*rolls), status=2).stderr
+
+
+def test_alerts_come_before_stretches_when_room_is_short_and_stream_gives_more(monkeypatch):
+    monkeypatch.setattr(excerpt, "DETAIL_NUMBERS", 2400)
+    rolls = FAIR[:5000] + [6] * 40 + FAIR[5000:]
+    report = reported(stdin=lines(*rolls))
+    (alert,), kept = report["alerts"], held(report["epochs"][0], "decisions")
+    assert set(range(alert["since"] - 50, alert["ended_t"] + 50)) <= kept.keys()
+    assert len(kept) <= 400
+    assert "of the short stretches" in report["notes"][0]
+    report = reported("--stream", "default", stdin=lines(*rolls))
+    assert (len(held(report["epochs"][0], "decisions")), report["notes"]) == (len(rolls), [])
+
+
+def test_what_is_past_a_limit_is_counted_and_can_be_asked_for(monkeypatch):
+    for limit in "MOST_STREAMS", "MOST_ALERTS":
+        monkeypatch.setattr(excerpt, limit, 3)
+    text = lines(*({"stream": f"s{i}", "obs": 6} for i in range(9) for _ in range(20)))
     report = reported(stdin=text)
-    assert (report["streams"], len(report["rows"])) == (MAX_TIMELINES + 9, MAX_TIMELINES)
-    assert "--stream" in report["note"]
-    (row,) = reported("--stream", f"s{MAX_TIMELINES}", stdin=text)["rows"]
-    assert row["times"] == [MAX_TIMELINES] * 2
+    assert (report["status"]["streams"], report["status"]["alerts"]) == (9, 9)
+    assert [each["stream"] for each in report["streams"]] == ["s0", "s1", "s2"]
+    assert ["--stream" in note for note in report["notes"]] == [True, True]
+    assert [each["stream"] for each in reported("--stream", "s0", stdin=text)["alerts"]] == ["s0"]
 
 
 def test_an_empty_log_gives_an_empty_report():
-    assert reported("--label-column", "state")["rows"] == []
+    assert reported("--label-column", "state")["streams"] == []
 
 
 def test_mistakes_are_refused_and_spoil_no_file(tmp_path):
@@ -147,21 +180,3 @@ def test_mistakes_are_refused_and_spoil_no_file(tmp_path):
     assert "no folder" in run("report", "casino", log, "-o", tmp_path / "a/b", status=2).stderr
     assert "'nobody'" in run("report", "casino", log, "--stream", "nobody", status=2).stderr
     assert log.read_text() == "6\n"
-
-
-def test_merged_bins_hold_the_right_shares_in_memory_that_does_not_grow():
-    timelines, random, held = Timelines(Lanes(CASINO)), np.random.default_rng(0), []
-    size, beliefs = 1 << 16, np.full((1 << 16, 2), 0.5)
-    faces = random.integers(0, 6, (32, size))
-    tracemalloc.start()
-    for part, values in enumerate(faces):
-        positions = np.arange(size) + part * size
-        timelines.observe(np.zeros(size, int), positions, values[:, None] * 1.0, beliefs)
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert held[-1] < held[1] + 100_000
-    timelines.observe(np.array([63]), np.array([0]), np.zeros((1, 1)), beliefs[:1])
-    drawn = timelines.render(0)
-    assert drawn["width"] == 4 * faces.size // MAX_BINS
-    sixes = (faces.reshape(-1, drawn["width"]) == 5).mean(axis=1)
-    assert list(drawn["lanes"][0]["shares"][5]) == np.rint(sixes * FULL_SHARE).tolist()

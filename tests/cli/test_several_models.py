@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Message, Tick
-from tests.support.browser import chromium, painted, pointed_at, visit
+from tests.support.browser import chromium, pointed_at, visit
 from tests.support.cli import run
 from tests.support.fleets import (
     CASINO,
@@ -83,9 +83,9 @@ def test_ticks_replay_and_a_report_shows_the_silence(night, tmp_path):
     assert run("replay", "recorded", night, "--no-flush").stdout == live
     run("report", "recorded", night, "-o", page := tmp_path / "report.html")
     with chromium() as browser, visit(browser, page.as_uri()) as shown:
-        expect(shown.locator("#banner strong")).to_have_text("no reading for over 9s")
-        assert painted(shown, "--alert")
-        assert "1 in" not in shown.locator("#episodes").inner_text()
+        expect(shown.locator("#stream-alerts a")).to_have_text("no reading for over 9s")
+        expect(shown.locator("#chart .fired")).to_be_visible()
+        assert "1 in" not in shown.locator("#stream-alerts").inner_text()
 
 
 def test_replay_counts_what_it_drops_as_decode_does(night):
@@ -102,7 +102,7 @@ def test_a_report_draws_each_stream_with_its_own_states_and_features(tmp_path):
     run("report", folder, log, "-o", page := tmp_path / "report.html")
     with chromium() as browser, visit(browser, page.as_uri()) as shown:
         expect(shown.locator("#rows .state b")).to_have_text(["loaded", "on"])
-        assert "Observations: 6" in pointed_at(shown, 0.5)
+        assert "Observations: 6" in pointed_at(shown, 9)
         shown.locator("#rows a").last.click()
         expect(shown.locator("#name")).to_have_text("fridge")
-        assert "power: 5" in pointed_at(shown, 0.5)
+        assert "power: 5" in pointed_at(shown, 9)

@@ -10,6 +10,7 @@ from streamhmm.daemon.store import Entry, Store
 from streamhmm.engine import Options
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.events import Message
+from tests.support.broker import wait_until
 from tests.support.cli import run
 from tests.support.daemon import ask, distinct, heard, rolls, send
 
@@ -55,24 +56,27 @@ def test_two_daemons_give_the_records_of_one_while_a_stream_moves_between_them(
 
 
 def test_an_open_alert_moves_to_the_second_daemons_page(broker, serve, tmp_path):
-    def alerts(daemon):
-        ask(client, "flush", stream="nobody")
-        rows = json.loads(daemon.get("api/view")[1])["rows"]
-        return [row["alert"] for row in rows if row["alert"]]
+    def alerts(daemon, count):
+        def listed():
+            items = json.loads(daemon.get("api/alerts?open=true")[1])["items"]
+            return [[item[key] for key in ("id", "since", "evidence", "reason")] for item in items]
+
+        wait_until(lambda: len(listed()) == count, f"{count} open alerts", pause=0.1)
+        return listed()
 
     client, moved = broker.client("streamhmm/response/#"), tmp_path / "moved.jsonl"
     first = serve(broker, "--http", "0")
     send(client, [("cheat", [6] * 50), ("honest", [1, 2, 3])])
-    (alert,) = alerts(first)
+    (alert,) = alerts(first, 1)
     first.stop()
     run("state", "export", moved, "--state", first.state, "--stream", "cheat", "--move")
     run("state", "import", moved, "--state", tmp_path / "second" / "state")
-    assert alerts(first.start()) == []
+    assert alerts(first.start(), 0) == []
     first.stop()
     second = serve(broker, "--http", "0", folder=tmp_path / "second")
-    assert alerts(second) == [alert]
+    assert alerts(second, 1) == [alert]
     assert ask(client, "reset", stream="cheat")["ok"]
-    assert alerts(second) == []
+    assert alerts(second, 0) == []
 
 
 def names(folder):

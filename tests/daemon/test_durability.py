@@ -192,7 +192,7 @@ def test_an_open_alert_and_a_forgotten_epoch_survive_a_restart(broker, client, s
     (alert,) = client.wait_for(1, "streamhmm/out/cheat/alert")
     daemon.stop()
     daemon.start()
-    assert alert["reason"] in daemon.get("api/view")[1]
+    assert alert["reason"] in daemon.get("api/alerts?open=true")[1]
     late = broker.client("streamhmm/out/+/state")
     send(client, [("cheat", json.dumps([6] * 60)), ("gone", b"1")])
     assert ask(client, "reset", stream="cheat")["ok"]

@@ -66,7 +66,7 @@ def test_a_malformed_request_is_answered_and_not_logged(running):
     ],
 )
 def test_on_loopback_only_its_own_names_and_a_proxys_are_answered(running, host, status):
-    for path in ("/", "/api/view", "/metrics", "/healthz"):
+    for path in ("/", "/api/daemon", "/metrics", "/healthz"):
         with contextlib.closing(http.client.HTTPConnection(*running[2])) as connection:
             connection.request("GET", path, headers={"Host": host})
             assert connection.getresponse().status == status

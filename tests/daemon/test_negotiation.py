@@ -120,6 +120,6 @@ def test_an_addresss_query_is_shown_nowhere(start_broker, serve):
     daemon = serve(f"ws://127.0.0.1:{port}/mqtt?token=s3cret", "--http", "0")
     broker.stop()
     wait_until(lambda: daemon.logged("not connected"))
-    shown = daemon.log + daemon.get("api/view")[1] + daemon.get("")[1]
+    shown = daemon.log + daemon.get("api/daemon")[1] + daemon.get("")[1]
     assert f"ws://127.0.0.1:{port}/mqtt" in shown
     assert "s3cret" not in shown

@@ -64,7 +64,7 @@ def test_alerts_and_their_ends_arrive_through_outages_and_kills(broker, serve, r
     cheat(client, "a")
     daemon.wait_for_log("the webhook failed", 5)
     assert daemon.metric("webhook_waiting") == 2
-    assert SECRET not in daemon.log + daemon.get("metrics")[1] + daemon.get("api/view")[1]
+    assert SECRET not in daemon.log + daemon.get("metrics")[1] + daemon.get("api/daemon")[1]
     for stream, end in (("b", daemon.kill), ("c", daemon.stop)):
         cheat(client, stream)
         end()

@@ -118,12 +118,11 @@ def continue_daemon(serve, broker, folder, messages, *arguments):
     arguments = "--lag", "5", "--http", "0", *arguments
     daemon = serve(broker, *arguments, folder=folder, model=model_file("casino"))
     ask(client, "flush", stream="nobody")  # Answered after whatever the journal held.
-    rows = json.loads(daemon.get("api/view")[1])["rows"]
+    alerts = json.loads(daemon.get("api/alerts?open=true")[1])["items"]
     found = {
         "open_alerts": {
-            row["alert"]["stream"]: [row["alert"][key] for key in ("epoch", "t", "since", "reason")]
-            for row in rows
-            if row["alert"]
+            alert["stream"]: [alert[key] for key in ("epoch", "t", "since", "reason")]
+            for alert in alerts
         },
         "published_again": distinct(heard(client)),
         "replies": [each for each in client.records("streamhmm/response/#") if each["ok"]],

@@ -1,28 +1,19 @@
-// Asks the daemon for the current view every second, for ever.
-"use strict";
+// The live page: asks the daemon again every second, for ever.
+import { timeText } from "./clock.js";
+import { DaemonSource, Refusal, ask } from "./daemon.js";
+import { byId, fill, showText } from "./dom.js";
+import { Viewer } from "./viewer.js";
+import { counted, whole } from "./wording.js";
 
-const REFRESH_MS = 1000, PATIENCE_MS = 8000;
+const REFRESH_MS = 1000, UNSEEN_REFRESH_MS = 10_000, RATE_MS = 6000;
 
-const streams = new Streams(innerWidth < 700 ? 150 : 400, refresh);
-let request = null, timer = null;
+const source = new DaemonSource(), viewer = new Viewer(source, refresh);
+let timer = null, latest = 0, totals = [];
 
-function age(seconds) {
-  if (seconds === undefined) return "–";
-  if (seconds < 2) return "now";
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size]) => seconds >= size);
-  return `${Math.floor(seconds / size)} ${unit}`;
-}
-
-function describe(row) {
-  const seen = row.age < 2 ? "just now" : `${age(row.age)} ago`;
-  return Object.assign(row, {
-    link: String(new URLSearchParams({ stream: row.stream })),
-    label: row.stream,
-    badge: "ALERT",
-    last: age(row.age),
-    facts: row.state === undefined ? "" :
-      `${row.state} (${percent(row.probability)}) · ${counted(row.count, "observation")} in epoch ${row.epoch} · seen ${seen}`,
-  });
+function rateAt(now, observations) {
+  totals = [...totals.filter((each, index) => now - each.now < RATE_MS || index === totals.length - 1), { now, observations }];
+  const seconds = (now - totals[0].now) / 1000, rate = Math.max(observations - totals[0].observations, 0) / seconds;
+  return seconds < 0.5 ? "–" : rate < 10 ? rate.toFixed(1) : whole(rate);
 }
 
 function showLink(up, text) {
@@ -30,40 +21,36 @@ function showLink(up, text) {
   fill(byId("link"), text);
 }
 
-function show(view) {
-  document.title = `${view.alerts ? `▲ ${counted(view.alerts, "alert")} · ` : ""}${view.name}`;
-  fill(byId("subject"), view.name === "streamhmm" ? "" : view.name);
-  showLink(view.connected, `${view.connected ? "Connected to" : "Not connected to"} ${view.broker}`);
-  showFigures([
-    ["Alerts", view.watched ? whole(view.alerts) : "off", view.alerts],
-    ["Streams", `${whole(view.streams)}${view.overflowed ? "+" : ""}`],
-    ["Obs. a second", view.rate < 10 ? view.rate.toFixed(1) : whole(view.rate)],
-    ["Observations", whole(view.observations)],
-    ["Rejected", whole(view.rejected)],
-    ...(view.missed ? [["Lost in gaps", whole(view.missed)]] : []),
-  ]);
-  view.rows.forEach(describe);
-  if (view.detail) describe(view.detail);
-  streams.show(view, {
-    noRows: "Waiting for the first observation.",
-    noTimeline: "This page holds no observations of this stream. Its timeline starts with the next one.",
-  });
-  showText("limit", view.overflowed && "Only open alerts and the streams seen most recently are listed. All are decoded.");
-  showRejections(view.rejections);
+function showStatus({ name, connected, broker }, status) {
+  document.title = `${status.open_alerts ? `▲ ${counted(status.open_alerts, "alert")} · ` : ""}${name}`;
+  fill(byId("subject"), name !== "streamhmm" && name);
+  showLink(connected, `${connected ? "Connected to" : "Not connected to"} ${broker}`);
+  viewer.showFigures(status, ["Open alerts", status.open_alerts], ["Obs. a second", rateAt(performance.now(), status.observations)]);
+  const dropped = Object.entries(status.dropped).map(([list, count]) => `${whole(count)} ${list}`).join(", ");
+  const notes = [
+    status.observations_from && `Observations are kept from ${timeText(status.observations_from)}.`,
+    dropped && `The history's size limit has dropped the oldest ${dropped}.`,
+  ];
+  showText("limit", notes.filter(Boolean).join(" "));
 }
 
 async function refresh() {
   clearTimeout(timer);
-  request?.abort();
-  const mine = (request = new AbortController());
-  const query = new URLSearchParams([...streams.chosen, ["search", streams.search], ["page", streams.page]]);
-  const signal = AbortSignal.any([mine.signal, AbortSignal.timeout(PATIENCE_MS)]);
-  const view = await fetch(`api/view?${query}`, { signal }).then((response) => response.json()).catch(() => null);
-  if (mine.signal.aborted) return;
-  timer = setTimeout(refresh, REFRESH_MS);
-  document.body.classList.toggle("stale", !view);
-  if (view) show(view);
-  else showLink(false, "The daemon is not answering. Trying again…");
+  const mine = ++latest;
+  try {
+    const [daemon, status] = await Promise.all([ask("daemon"), ask("status")]);
+    if (mine !== latest) return;
+    source.now = daemon.time;
+    await viewer.refresh();
+    showStatus(daemon, status);
+    document.body.classList.remove("stale");
+  } catch (error) {
+    console.warn(error);
+    document.body.classList.add("stale");
+    showLink(false, error instanceof Refusal ? error.message : "The daemon is not answering. Trying again…");
+  }
+  if (mine === latest) timer = setTimeout(refresh, document.hidden ? UNSEEN_REFRESH_MS : REFRESH_MS);
 }
 
+document.onvisibilitychange = refresh;
 refresh();
