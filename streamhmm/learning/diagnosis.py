@@ -177,9 +177,7 @@ def _memory(name: str, scores: Floats, is_number: bool, order: int) -> Iterator[
     from scipy.special import chdtrc
 
     scores = scores.clip(-_FAR_OUT[0], _FAR_OUT[0])
-    remedy = (
-        f"order={order + 1} with gaussian emissions, or more states" if is_number else "more states"
-    )
+    remedy = f"gaussian emissions of order {order + 1}, or " * is_number + "more states"
     for values, what, advice in (
         (scores, "What the model leaves unexplained", remedy),
         (np.abs(scores), "The size of what the model leaves unexplained", "more states"),

@@ -45,7 +45,7 @@ def test_autocorrelation_is_found_and_the_advice_mends_it():
         xs.append(10 * state + 0.3 * xs[-1] + rng.normal())
     diagnosis = diagnose(refitted(xs), xs)
     assert "autocorrelation" in {finding.kind for finding in diagnosis.findings}
-    assert "Try: order=1" in str(diagnosis)
+    assert "Try: gaussian emissions of order 1" in str(diagnosis)
     assert diagnose(refitted(xs, order=1), xs).fits
 
 
