@@ -262,7 +262,7 @@ class Store:
 
     def _keep_private(self) -> None:
         """For files of an earlier release, or a copy. SQLite gives a new log its file's mode."""
-        for file in self.folder.glob(f"{FILE_NAME}*"):
+        for file in self.folder.glob("*.sqlite*"):
             if (mode := file.stat().st_mode) & 0o077:
                 with contextlib.suppress(PermissionError):  # Another user's, or a mount's.
                     file.chmod(mode & 0o700)
