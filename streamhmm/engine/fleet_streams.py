@@ -178,9 +178,6 @@ class FleetStreams:
     def is_live(self, name: str, mid_sequence: bool = False) -> bool:
         return self.engine_of(name).streams.is_live(name, mid_sequence)
 
-    def open_alert(self, name: str) -> Record | None:
-        return self.engine_of(name).streams.open_alert(name)
-
     def open_alerts(self, name: str) -> list[Record]:
         return self.engine_of(name).streams.open_alerts(name)
 

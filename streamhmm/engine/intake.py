@@ -148,8 +148,8 @@ class Intake:
 
     def _reviewed(self, review: Review, rows: Rows | None) -> Iterator[Move]:
         yield review.counts
-        causes, markers = review.causes, review.markers
-        batch = review.ordered(rows)
+        causes, markers = review.released.causes, review.released.markers
+        batch = review.released.batch(rows)
         if rows is not None and rows.causes[-1] >= len(rows):  # Some were passed over.
             causes = rows.causes[causes].tolist()
             for _, marker in markers:

@@ -30,14 +30,13 @@ import heapq
 import math
 from collections import defaultdict
 from itertools import repeat
-from typing import NamedTuple
 
-from streamhmm.engine.batch import Batch, Rejection
 from streamhmm.engine.checked import Rows
 from streamhmm.engine.counts import NO_COUNTER
 from streamhmm.engine.limits import MAX_GAP, MAX_PAYLOAD_GAPS, MAX_WAITING, NEAR, SEQ_WINDOW
 from streamhmm.engine.moves import Gap, Interruption, Marker
-from streamhmm.engine.numbering import Held, Numbering, batch_of
+from streamhmm.engine.numbering import Held, Numbering
+from streamhmm.engine.released import Released
 from streamhmm.engine.stamps import has_time
 
 #: The history is trimmed at every so many numbers, rather than at each. It divides every modulus.
@@ -51,24 +50,11 @@ _MISFIT, _TURN, _TOO_MUCH = 8, 32, 48
 _NO_NUMBERING = Numbering()
 
 
-class _Passed(NamedTuple):
-    """A message to pass on, or with a `verdict` to report."""
-
-    message: Held
-    stream: str
-    verdict: str | None
-
-
 class Review:
     def __init__(self, reorders: bool, patient_until: float) -> None:
         self.counts: dict[str, int] = defaultdict(int)
-        #: Each marker, behind the number of messages that come before it.
-        self.markers: list[tuple[int, Marker]] = []
-        #: For each message, the row whose arrival released it.
-        self.causes: list[int] = []
+        self.released = Released()
         self._reorders, self._patient_until = reorders, patient_until
-        self._order: list[int] = []
-        self._others: dict[int, _Passed] = {}
         self._filled: dict[int, int] = defaultdict(int)
         # The message at hand.
         self._stream, self._numbering = "", _NO_NUMBERING
@@ -90,11 +76,11 @@ class Review:
             elif (
                 seq is not None or not same_run or numbering.waiting or (run and numbering.ignored)
             ):
-                self._pass_rows(done, row)
+                self.released.add_rows(done, row)
                 done = row + 1
                 looked_at.append(row)
                 fresh.append((numbering, self._look_closer(rows, row, numbering, digests[row])))
-        self._pass_rows(done, len(rows))
+        self.released.add_rows(done, len(rows))
         for numbering, each in fresh:
             if each is numbering.waiting.get(each.place) or each is numbering.suspects.get(
                 each.place
@@ -113,26 +99,6 @@ class Review:
             self._release(max(places))
         if any(map(overdue, numbering.unreported)):
             self._report_misfits()
-
-    def ordered(self, rows: Rows | None) -> Batch | None:
-        """What is passed on. None if that is just the rows as they stand."""
-        count = 0 if rows is None else len(rows)
-        if not self._others and self._order == self.causes == list(range(count)):
-            return None
-        table = Batch([]) if rows is None else rows.as_batch()
-        order = self._order
-        if kept := [place for place in self._others if order[place] < 0]:
-            messages, streams, _ = zip(*map(self._others.__getitem__, kept), strict=True)
-            table = table.joined(batch_of(list(messages), list(streams)))
-            for row, place in enumerate(kept, count):
-                order[place] = row
-        batch = table.take(order)
-        for place, (_, _, verdict) in self._others.items():
-            if verdict is not None:
-                batch.rejected[place] = Rejection(batch.content(place), verdict)
-        if rows is not None and rows.batch.lists is not None:
-            batch.lists = rows.batch.lists[self.causes]
-        return batch
 
     # One message
 
@@ -412,15 +378,8 @@ class Review:
 
     # What comes out
 
-    def _pass_rows(self, start: int, stop: int) -> None:
-        self._order += range(start, stop)
-        self.causes += range(start, stop)
-
     def _pass(self, message: Held, verdict: str | None = None) -> None:
-        if message.row is None or verdict is not None:
-            self._others[len(self._order)] = _Passed(message, self._stream, verdict)
-        self._order.append(-1 if message.row is None else message.row)
-        self.causes.append(self._row)
+        self.released.add(message, self._stream, self._row, verdict)
 
     def _report(self, message: Held, verdict: str) -> None:
         message.reported = True
@@ -428,7 +387,7 @@ class Review:
 
     def _mark(self, marker: Marker) -> None:
         marker.cause, marker.payload = self._row, self._payload
-        self.markers.append((len(self._order), marker))
+        self.released.mark(marker)
 
 
 def _late(message: Held) -> str:

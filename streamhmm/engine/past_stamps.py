@@ -21,7 +21,7 @@ class PastStamps:
         self._rings: Stamps = np.zeros((0, pool.lag + 1, 0), np.int64)
         #: For each of the pool's `onsets`, its stamp with `t` + 1 in place of `seq`.
         self._onsets: Stamps = np.zeros(
-            (0, pool.onsets(np.zeros(0, np.int64)).shape[1], 0), np.int64
+            (0, self._candidates(np.zeros(0, np.int64)).shape[1], 0), np.int64
         )
 
     @property
@@ -46,7 +46,7 @@ class PastStamps:
         """After the rows are decoded, and their alerts have asked for `onset_time`."""
         if self._onsets.size:
             touched = np.unique(slots)
-            onsets = self._pool.onsets(touched)
+            onsets = self._candidates(touched)
             keep_onsets(slots, ts, stamps, touched.searchsorted(slots), onsets, self._onsets)
 
     def onset_time(self, slot: int, t: int) -> Any:
@@ -71,7 +71,7 @@ class PastStamps:
         if self._onsets.size:
             kept = self._onsets[slot]
             kept = kept[
-                (kept[:, 0] == self._pool.onsets(np.array([slot]))[0] + 1) & (kept[:, 1] != 0)
+                (kept[:, 0] == self._candidates(np.array([slot]))[0] + 1) & (kept[:, 1] != 0)
             ]
             saved.onsets = {each.item(0) - 1: each[1:].tobytes().rstrip(b"\0") for each in kept}
 
@@ -86,10 +86,15 @@ class PastStamps:
             self._rings[slot, places, : saved.stamp_words] = stamps[: len(places)]
         if saved.onsets and self._onsets.size:
             size = 8 * (self._onsets.shape[2] - 1)
-            onsets = self._pool.onsets(np.array([slot]))[0]
+            onsets = self._candidates(np.array([slot]))[0]
             texts = b"".join(saved.onsets.get(t, b"").ljust(size, b"\0") for t in onsets.tolist())
             self._onsets[slot, :, 0] = onsets + 1
             self._onsets[slot, :, 1:] = np.frombuffer(texts, np.int64).reshape(len(onsets), -1)
+
+    def _candidates(self, slots: Integers) -> Integers:
+        """The pool's onsets and 0, to which they return: its stamp is then kept in any case."""
+        onsets = self._pool.onsets(slots)
+        return np.hstack([onsets, np.zeros_like(onsets[:, :1])])
 
     def _pending(self, count: int) -> Integers:
         """Each `t` that may still await its decision."""

@@ -109,9 +109,6 @@ class StreamTable:
             return list(self.episodes(self._slots[name]).values())
         return [identified(each, key) for key, each in self._saved(name).alerts.items()]
 
-    def open_alert(self, name: str) -> Record | None:
-        return next(iter(self.open_alerts(name)), None)
-
     def deadline(self, name: str) -> float | None:
         """When a tick would next do something to the stream. Keep it beside the export."""
         if name in self._slots:

@@ -94,7 +94,7 @@ def test_stored_options_that_do_not_know_of_it_end_the_evidence_with_the_epoch()
     assert len(pick(parse(play(fleet, events)), "alert_end", "t")) == 1
 
 
-@pytest.mark.parametrize("size", [5000])
+@pytest.mark.parametrize("size", [1, 13, 5000])
 def test_an_alert_s_end_says_when_the_departure_stopped(size):
     rng = random.Random(5)
     rolls = [6] * 40 + [rng.randint(1, 6) for _ in range(400)]

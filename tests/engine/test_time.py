@@ -85,7 +85,7 @@ def test_a_silence_commits_alerts_costs_nothing_and_ends_with_the_next_reading()
     assert engine.next_deadline() is None
     assert parse(engine.flush()) == []
     shelf.evict(engine)
-    assert engine.streams.open_alert("default")["kind"] == "silence"
+    assert pick(engine.streams.open_alerts("default"), "alert", "kind") == ["silence"]
     assert pick(deliver(engine, NOON + 3600, 0), "alert_end", "id", "time") == [
         ("default:0:6:silence", "2026-03-01T13:00:00Z")
     ]
@@ -101,7 +101,7 @@ def test_a_silence_outlasts_a_change_of_model_but_not_a_forget(how):
         assert parse(engine.reconfigure(ROOM, Options())) == []
     records = send(engine, [1, 2]) if how == "change" else parse(engine.forget("default"))
     assert pick(records, "alert_end", "kind") == ["silence"]
-    assert engine.streams.open_alert("default") is None
+    assert engine.streams.open_alerts("default") == []
 
 
 def test_without_every_hold_only_marks_silence():
