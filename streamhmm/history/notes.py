@@ -105,6 +105,14 @@ class Notes:
         since = note.own("since_time")
         if since is None:
             since = self._time_of(record["stream"], record["epoch"], record["since"])
+        if record["kind"] == "silence":  # The steps since then only held the last reading.
+            self._database.execute(
+                """
+                UPDATE sequences SET seen = min(seen, ?1), last_reading = min(last_reading, ?1)
+                WHERE stream = ?2 AND epoch = ?3 AND ?1 IS NOT NULL
+                """,
+                (note.own("since_time"), record["stream"], record["epoch"]),
+            )
         head = record["id"], record["stream"], record["epoch"], record.get("evidence") or 0
         self._database.execute(
             """

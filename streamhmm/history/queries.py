@@ -103,7 +103,7 @@ class History:
         if not (skipped := str(after or 0)).isdecimal() or len(skipped) > 18:
             raise QueryError("after must be a whole number")
         offset, source = int(skipped), "streams"
-        if start is not None or end is not None:
+        if timed := start is not None or end is not None:  # Too dear to do again for a total.
             early, late = (min(max(time, -1e18), 1e18) for time in span(start, end))
             source = f"""(SELECT * FROM streams WHERE seen BETWEEN {early} AND {late} OR +name IN
                 (SELECT stream FROM sequences WHERE latest >= {early} AND earliest <= {late}))"""
@@ -111,13 +111,12 @@ class History:
         found.where("forgotten = 0", True if stream is None else None)
         found.where("instr(folded, ?)", search.strip().casefold() or None)
         order = "ORDER BY alerting DESC, sort_key, name LIMIT ? OFFSET ?"
-        rows = found.rows("*", order, within("limit", limit, 1, MOST_ITEMS), offset).fetchall()
-        total = len(rows) if not offset and len(rows) < limit else found.count()
-        return {
-            "items": [self._stream(row, sparklines) for row in rows],
-            "next": str(offset + limit) if offset + limit < total else None,
-            "total": total,
+        rows = found.rows("*", order, within("limit", limit, 1, MOST_ITEMS) + 1, offset).fetchall()
+        page = {
+            "items": [self._stream(row, sparklines) for row in rows[:limit]],
+            "next": str(offset + limit) if len(rows) > limit else None,
         }
+        return page if timed else page | {"total": found.count()}
 
     @_question
     def alerts(

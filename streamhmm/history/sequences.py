@@ -230,7 +230,7 @@ def _grouped(blocks: list[Block]) -> tuple[list[Key], Integers]:
 def _packed(
     source: Source, arrived: list[Arrived], t: Integers, kept: Integers
 ) -> tuple[Rows, Floats]:
-    """These rows of the blocks, and when each arrived."""
+    """These rows of the blocks, and when each arrived: NaN for a step in time, or a log's row."""
     blocks = [each.block for each in arrived]
     words = max(1, *(block.stamps.shape[1] for block in blocks))
     stamps = np.zeros((len(kept), 1), np.int64)
@@ -238,14 +238,15 @@ def _packed(
         every = (block.stamps for block in blocks)
         stamps = np.concatenate([s if s.shape[1] == words else widened(s, words) for s in every])
         stamps = stamps[kept]
-    known = [arrivals_in(each.block, each.at) for each in arrived]
-    arrivals = np.concatenate(known)[kept]
+    arrivals = np.concatenate([_arrivals_in(block) for block in blocks])[kept]
+    events = np.repeat([each.at for each in arrived], [len(block.t) for block in blocks])[kept]
+    otherwise = np.where(np.isnan(arrivals), events, arrivals)
     rows = np.empty(len(kept), source.layout.row)
-    rows["t"], rows["seq"], rows["time"] = t[kept], stamps[:, 0], arrivals
+    rows["t"], rows["seq"], rows["time"] = t[kept], stamps[:, 0], otherwise
     if words > 1 and len(timed := np.flatnonzero(stamps[:, 1])):
         texts = np.ascontiguousarray(stamps[timed, 1:]).view(f"S{8 * (words - 1)}").ravel()
         own, _ = source.grammar.column(msgspec.json.decode(b"[%s]" % b",".join(texts.tolist())))
-        rows["time"][timed] = np.where(np.isnan(own), arrivals[timed], own)
+        rows["time"][timed] = np.where(np.isnan(own), otherwise[timed], own)
     encoded = np.concatenate([block.encoded for block in blocks])[kept]
     rows["values"] = encoded.reshape(rows["values"].shape)
     rows["posterior"] = np.concatenate([block.posteriors for block in blocks]).take(kept, axis=0)
@@ -255,8 +256,8 @@ def _packed(
     return rows, arrivals
 
 
-def arrivals_in(block: Block, at: float) -> Floats:
-    return np.full(len(block.t), at) if block.arrivals is None else block.arrivals
+def _arrivals_in(block: Block) -> Floats:
+    return np.full(len(block.t), np.nan) if block.arrivals is None else block.arrivals
 
 
 def _runs(groups: Integers, decisions: Rows, count: int) -> list[list[tuple[int, int, int]]]:

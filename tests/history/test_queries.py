@@ -11,7 +11,7 @@ import pytest
 
 from streamhmm import HMM, Gaussian, load
 from streamhmm.base.times import iso_text
-from streamhmm.engine.events import Flush, Forget, Message
+from streamhmm.engine.events import Acknowledge, Flush, Forget, Message, Reset, Tick
 from streamhmm.history.database import HistoryError
 from streamhmm.history.queries import History, QueryError
 from streamhmm.history.spreadsheet import csv_pieces
@@ -229,3 +229,31 @@ def test_a_newer_or_damaged_file_is_refused(tmp_path):
     for name, message in ("newer", "format 2"), ("damaged", "is damaged"):
         with pytest.raises(HistoryError, match=message):
             fill(tmp_path / name, fleet_of(), [])
+
+
+def test_an_alert_outlasts_its_epoch_and_keeps_its_acknowledgement(tmp_path):
+    fleet, path = fleet_of(), tmp_path / "h"
+    (opening,) = of_type(fill(path, fleet, [arriving([("a", b"6")] * 60)]), "alert")
+    acknowledge = Acknowledge(START + 70, "a", opening["id"], "seen")
+    later = [Flush(START + 80, "a"), Message(START + 90, "a", b"6"), Reset(START + 99, "a")]
+    (ending,) = of_type(fill(path, fleet, [[acknowledge], later]), "alert_end")
+    with History(path) as history:
+        (alert,) = history.alerts(stream="a", epoch=1)["items"]
+        assert alert["acknowledged"] == {"time": iso_text(START + 70), "note": "seen"}
+        assert (alert["epoch"], alert["ended_epoch"]) == (0, 1)
+        assert alert["ended_time"] == iso_text(START + 99)
+        assert alert["ended_reason"] == ending["reason"]
+        assert history.alerts(stream="a", epoch=2)["items"] == []
+
+
+def test_steps_in_time_and_a_silence_have_their_times(tmp_path):
+    fleet = fleet_of(sensor().replace(every="10s", hold="1m"))
+    readings = [Message(START + n, "roof", b"[1012.5, 3]") for n in (1, 12, 25)]
+    records = fill(tmp_path / "h", fleet, [readings, [Tick(START + 600)]])
+    (silence,) = of_type(records, "alert")
+    with History(tmp_path / "h") as history:
+        times = [item["time"] for item in history.observations("roof")["items"]]
+        assert times == [record["time"] for record in of_type(records, "posterior")] != []
+        (alert,) = history.alerts(open=True)["items"]
+        assert (alert["kind"], alert["time"]) == ("silence", silence["time"])
+        assert history.streams()["items"][0]["last_seen"] == iso_text(START + 25)
