@@ -1,7 +1,7 @@
 """What a daemon is told when it starts, whatever its transport."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamhmm.engine.configuration import Configuration

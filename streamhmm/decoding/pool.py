@@ -193,7 +193,7 @@ class DecoderPool:
 
     @locked
     def onsets(self, slots: Integers) -> Integers:
-        """For drivers: each `t` that these streams' later alerts could give as `since` or `until`."""
+        """For drivers: each `t` that these streams' later alerts may give as `since` or `until`."""
         streams = self._streams.words.view(self._streams.compiled.stream_dtype)[:, 0]
         peaks = streams["episode"][slots, PEAK_AT : PEAK_AT + 1]
         return np.hstack([streams["watch"][slots, SINCE], peaks]).astype(np.int64)

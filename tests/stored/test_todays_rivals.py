@@ -9,8 +9,11 @@ WATCHED = {name: case for name, case in cases("snapshots").items() if case["expe
 
 
 def first_alert(decoder, observations):
-    alerts = decoder.update_many(observations).alerts
-    return next((alert.position for alert in alerts if alert.type == "alert"), len(observations))
+    """Its position, and whether one observation was enough for it."""
+    for alert in decoder.update_many(observations).alerts:
+        if alert.type == "alert":
+            return alert.position, alert.since == alert.t
+    return len(observations), False
 
 
 @pytest.mark.parametrize("name", WATCHED)
@@ -21,7 +24,8 @@ def test_an_open_alert_stays_open_and_evidence_still_counts(name):
     if kind == "alert_end":
         closing = decoder.closing_alert()
         assert (closing.since, closing.evidence) == (since, evidence)
-    elif since < decoder.count - 5 and evidence < 1e50:  # Not what alerts at once in any case.
+    elif since < decoder.count - 5:
         afresh = Decoder.restore(decoder.model, case["snapshot"])
         afresh.reset_evidence()
-        assert first_alert(decoder, case["later"]) < first_alert(afresh, case["later"])
+        without_past, at_once = first_alert(afresh, case["later"])
+        assert first_alert(decoder, case["later"])[0] < without_past + at_once
