@@ -44,7 +44,7 @@ _REQUESTS = {
     "a stream's epochs": "epochs?stream=table-7",
     "a stream's timeline": "timeline?stream=table-7",
     "the long stream's whole timeline": "timeline?stream=long&points=1000",
-    "half of that timeline": "timeline?stream=long&points=1000&first=1&last=500000",
+    "400,000 of that timeline": "timeline?stream=long&points=1000&first=1&last=400000",
     "one minute of that timeline": f"timeline?stream=long&{_MINUTE}",
     "1,000 observations": f"observations?stream=long&limit=1000&{_MINUTE}",
 }

@@ -11,6 +11,7 @@ rest. The engine is deterministic and every time comes from an event, so they gi
 """
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -24,6 +25,8 @@ from streamhmm.history.limits import Limits
 from streamhmm.history.writer import HistoryWriter
 
 FILE_NAME = "history.sqlite"
+# A commit costs some time for each stream in it, so a busy daemon rests this many times as long.
+_REST, _MOST_REST_SECONDS = 30, 5.0
 
 
 class JournalledHistory:
@@ -35,6 +38,7 @@ class JournalledHistory:
         self._writer = HistoryWriter(self.path, limits=limits, atomic=True)
         self._within_entry = self._due = False
         self._changed = True
+        self._rested = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -58,7 +62,7 @@ class JournalledHistory:
         if facts.origin is None or facts.position < position:
             writer.adopt(filter(streams.is_live, streams.names()), open_alerts)
             facts.origin, facts.position = self._store.id, position
-        self.commit()
+        self._commit()
 
     def follow(
         self, engine: Fleet, position: int, events: Sequence[Event], outputs: Iterator[Records]
@@ -80,19 +84,27 @@ class JournalledHistory:
         if events and type(events[-1]) is Change:
             writer.configured(engine.configuration)
         if self._due:
-            self.commit()
+            self._commit()
 
     def commit(self) -> None:
-        """Shows the page what has happened so far: now, or else at the end of this entry."""
+        """Shows the page what has happened so far, unless the last commit is too recent."""
+        if time.monotonic() >= self._rested:
+            self._commit()
+
+    def _commit(self) -> None:
+        """Now, or else at the end of this entry."""
         self._due = self._within_entry
         if self._changed and not self._within_entry:
+            began = time.thread_time()
             self._store.sync()
             self._writer.commit()
             self._changed = False
+            rest = min(_REST * (time.thread_time() - began), _MOST_REST_SECONDS)
+            self._rested = time.monotonic() + rest
 
     def sync(self) -> None:
         """Comes before a checkpoint."""
-        self.commit()
+        self._commit()
         with self._writer.reporting():
             for path in self._writer.log, self.path.parent:
                 descriptor = os.open(path, os.O_RDONLY)

@@ -7,7 +7,10 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.times import iso_texts
-from streamhmm.history.shelves import Kept
+from streamhmm.history.shelves import CHUNK, Kept
+
+#: A longer range is drawn from the chunks' summaries, even if that gives fewer points.
+_MOST_ROWS_READ = 400_000
 
 _STRETCHES = """
     SELECT first, coalesce(last, ?4 - 1), state FROM stretches WHERE sequence = ?1 AND first <= ?3
@@ -34,7 +37,7 @@ def texts_of(times: Floats) -> list[str | None]:
 
 
 def drawn(kept: Kept, stretches: Integers, first: int, last: int, points: int) -> dict[str, Any]:
-    width, layout = 1, kept.layout
+    width, layout = CHUNK if last - first > _MOST_ROWS_READ else 1, kept.layout
     while last // width - first // width >= points:
         width *= 2
     if last < first:

@@ -98,11 +98,11 @@ def run(folder, entries, fate=lambda: None, kept=True):
             outputs, what = journal.apply(entry), fate()
             if what == "die in the entry":
                 next(outputs, None)
-                history.commit()
+                history.sync()
                 return entries[done:]
             list(outputs)
             if what in ("commit", "die after a commit"):
-                history.commit()
+                history.sync()
             if what == "checkpoint":
                 journal.checkpoint()
             if what in ("die", "die after a commit"):
