@@ -1,6 +1,7 @@
 """Between a model's alert rule and the watch kernel: its rows going in, and words coming out."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from streamhmm.kernels import watch, words
 from streamhmm.kernels.baseline import (
     MODEL,
     OWN_LANES,
-    RATIO,
     REPEAT,
-    SHARE,
-    STATISTIC,
     pack_normal,
 )
+from streamhmm.kernels.calls import Calls, Run
+from streamhmm.kernels.densities import LANES
+from streamhmm.kernels.rival_densities import fill_rivals
+from streamhmm.kernels.rows import take_cells
 from streamhmm.model import HMM, AlertRule
 
 # The rest goes to the distortions of the baseline, which see what the model does not describe.
@@ -69,6 +71,10 @@ class Watch:
         order_share = _ORDER_SHARE * (is_ordered and self._temper == 1)
         model_share = (not is_whole) * (_MODEL_SHARE if self.names[OWN_LANES:] else 1.0)
         self._share = (1 - model_share - order_share) / len(normal)
+        self._shares = np.zeros((len(self._rivals), self._pitch))
+        for shares, rivals in zip(self._shares, self._rivals, strict=True):
+            shares[: len(rivals.keys)] = rivals.weights * self._share
+        self._limits = np.array([self._temper, math.log(self._cap)])
         self.shape = words.WatchShape(
             self.lanes,
             len(normal) * (len(normal) > 1 and not is_whole),
@@ -92,26 +98,43 @@ class Watch:
             bands = self._bands.table if self._bands else np.empty(0)
             self.normal = pack_normal(np.array(normal), *_own_chain(model, normal), bands)
 
-    def fill(self, encoded: Encoded, shifts: Floats, columns: Floats) -> None:
-        """Writes each observation's `row_size` words. It comes with its past, and its shift."""
-        observed, columns[:] = self._observed, 0.0
+    def fill(self, encoded: Encoded, shifts: Floats, table: Floats, start: int) -> None:
+        """Writes `row_size` words of each row from `start` on. Observations come with a past."""
+        observed, columns = self._observed, table[:, start : start + self.row_size]
+        columns[:] = 0.0
         if self._bands:
             columns[:, 1:] = encoded.clip(-watch.LARGEST_RATIO, watch.LARGEST_RATIO)
         for place, rivals in enumerate(self._rivals):
-            logs, statistics = rivals.measure(encoded)
-            first, seen = OWN_LANES + place * self._pitch, ~np.isnan(statistics)
-            ratio, share, statistic = (
-                columns[:, part * self.lanes + first :][:, : len(rivals.keys)]
-                for part in (RATIO, SHARE, STATISTIC)
-            )
-            ratio[:] = np.exp(np.minimum(self._temper * logs, math.log(self._cap)))
-            share[:] = seen * rivals.weights * self._share
-            bounded = np.clip(statistics, -watch.LARGEST_RATIO, watch.LARGEST_RATIO)
-            statistic[:] = share * np.where(seen, bounded, 0.0)
+            measured = (np.append(each, np.zeros(self._pitch)) for each in rivals.measure(encoded))
+            self._fill_rivals(operator.call, place, table, start, *measured)
         if observed.symbolic:
             columns[:, watch.MAGNIFIED] = np.exp2(np.minimum(-shifts, _LARGEST_SHIFT))
         codes = encoded if observed.symbolic else 0
         columns[:, watch.CODE] = np.where(observed.missing(encoded), -1, codes)
+
+    def bind(self, calls: Calls, row: Floats, table: Floats, start: int) -> None:
+        """Adds the calls that `fill` a table of zeros for one ordinary row of numbers."""
+        if self._bands:
+            calls.add(take_cells, row[0], np.arange(self._observed.width), table[0, start + 1 :])
+        for place, rivals in enumerate(self._rivals):
+            logs, statistics = np.zeros((2, self._pitch + LANES))
+            rivals.bind(calls, row, logs, statistics)
+            self._fill_rivals(calls.add, place, table, start, logs, statistics)
+
+    def _fill_rivals(
+        self, run: Run, place: int, table: Floats, start: int, *measured: Floats
+    ) -> None:
+        count, first = len(self._rivals[place].keys), start + OWN_LANES + place * self._pitch
+        run(
+            fill_rivals,
+            *measured,
+            count,
+            self._shares[place],
+            self._limits,
+            first,
+            self.lanes,
+            table,
+        )
 
     def explain(self, crossing: Any, posterior: Floats) -> Alert:
         position, opens, t, since, until, lane, subject, evidence, mean = crossing.item()

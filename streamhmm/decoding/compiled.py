@@ -10,7 +10,9 @@ from streamhmm.base.errors import ModelError
 from streamhmm.decoding.alerts import Watch
 from streamhmm.decoding.options import DecoderOptions
 from streamhmm.emissions.emission import Encoded
-from streamhmm.kernels.evidence import row_size
+from streamhmm.kernels.calls import Calls, UnboundError
+from streamhmm.kernels.densities import LANES, find_blurred
+from streamhmm.kernels.evidence import row_size, tabulate_logs
 from streamhmm.kernels.stream import work_size
 from streamhmm.kernels.views import RowIndices
 from streamhmm.kernels.watch import work_size as watch_work_size
@@ -78,6 +80,22 @@ class CompiledDecoder:
             self._fill(self.watch, encoded, table)
         return table, rows
 
+    def bind_evidence(self, calls: Calls, row: Floats) -> Floats:
+        """A table in which the calls leave the `evidence` of one ordinary observation."""
+        observed, n_states = self.model.observed, self.model.n_states
+        if observed.symbolic:
+            return self.symbol_table
+        if self.inference.varying:
+            raise UnboundError
+        cells, start = np.zeros(n_states + LANES), row_size(self.inference.padded)
+        logs, table = cells[None, :n_states], np.zeros((1, start + self._watch_size))
+        observed.bind_logs(calls, row, cells)
+        calls.add(find_blurred, logs, np.zeros(1, np.int64))
+        calls.add(tabulate_logs, self.inference.layout, logs, table, True)
+        if self.watch:
+            self.watch.bind(calls, row, table, start)
+        return table
+
     def _fill(self, watch: Watch, encoded: Encoded, table: Floats) -> None:
         padded = self.inference.padded
-        watch.fill(encoded, table[:, 2 * padded], table[:, row_size(padded) :][:, : watch.row_size])
+        watch.fill(encoded, table[:, 2 * padded], table, row_size(padded))

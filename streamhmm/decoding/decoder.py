@@ -1,6 +1,7 @@
 """The decoder of one stream."""
 
 from collections.abc import Mapping
+from types import MethodType
 from typing import Any, Self
 
 import msgspec
@@ -15,6 +16,8 @@ from streamhmm.decoding.options import DecoderOptions, takes_options
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
 from streamhmm.decoding.stream_array import StreamArray
 from streamhmm.model import HMM
+
+_ONLY_SLOT = np.zeros(1, np.int64)
 
 
 class Decoder:
@@ -42,15 +45,21 @@ class Decoder:
 
     def update(self, observation: Any) -> Update:
         """Takes in one observation. A rejected one raises ObservationError and changes nothing."""
-        update = self._streams.update
-        if type(self).update is Decoder.update:
-            vars(self)["update"] = update  # Later calls skip this frame.
-        return update(observation, 0)
+        streams = self._streams
+        if type(self).update is Decoder.update and "update" not in vars(self):
+            update = streams.updater(
+                {0: 0}, lambda key, observation: streams.update(observation, 0)
+            )
+            vars(self)["update"] = MethodType(update, 0)  # Later calls skip this frame.
+        return streams.update(observation, 0)
 
     def update_many(self, observations: Any) -> Updates:
         """Takes in all of the observations or, if one is rejected, none."""
-        encoded = self.model.observed.encode(observations)
-        return self._streams.advance_or_raise(np.zeros(1, np.int64), encoded)
+        streams = self._streams
+        with streams.lock:
+            if few := streams.advance_few(_ONLY_SLOT, observations):
+                return few
+        return streams.advance_or_raise(_ONLY_SLOT, self.model.observed.encode(observations))
 
     def commit(self, through: int | None = None) -> list[Decision]:
         """Commits the pending decisions now, from the best path so far. The sequence goes on.

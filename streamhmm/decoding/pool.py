@@ -91,6 +91,12 @@ class DecoderPool:
         return table[offsets]
 
     def update(self, key: Hashable, observation: Any) -> Update:
+        if type(self).update is DecoderPool.update and "update" not in vars(self):
+            # Later calls skip this frame.
+            vars(self)["update"] = self._streams.updater(self._slots, self._update)
+        return self._update(key, observation)
+
+    def _update(self, key: Hashable, observation: Any) -> Update:
         with self.lock:
             if slot := self._slots.get(key):
                 return self._streams.update(observation, slot)
@@ -100,22 +106,25 @@ class DecoderPool:
                 self.forget(key)
                 raise
 
-    @locked
     def update_many(self, keys: Any, observations: Any) -> Updates:
         """Each observation goes to its key's stream: all of them or, if one is rejected, none.
 
         A decision or an alert belongs to the stream `keys[position]`.
         """
-        encoded = self.model.observed.encode(observations)
-        known = len(self._slots)
-        try:
-            slots = self.slots(keys)
-            _check_lengths(slots, encoded)
-            return self._streams.advance_or_raise(slots, encoded)
-        except BaseException:
-            for key in list(self._slots)[known:]:
-                self.forget(key)
-            raise
+        with self.lock:
+            known = len(self._slots)
+            try:
+                slots = self.slots(keys)
+                is_paired = type(observations) in (list, tuple) and len(observations) == len(slots)
+                if is_paired and (few := self._streams.advance_few(slots, observations)):
+                    return few
+                encoded = self.model.observed.encode(observations)
+                _check_lengths(slots, encoded)
+                return self._streams.advance_or_raise(slots, encoded)
+            except BaseException:
+                for key in list(self._slots)[known:]:
+                    self.forget(key)
+                raise
 
     @locked
     def advance(self, slots: Integers, encoded: Encoded) -> Updates:

@@ -1,8 +1,8 @@
 """Streams of one compiled decoder, held as the rows of one array and addressed by slot."""
 
 import operator
-from collections.abc import Callable, Mapping
-from functools import cached_property, partial, wraps
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property, wraps
 from threading import RLock
 from typing import Any, TypeVar, cast
 
@@ -13,15 +13,17 @@ from streamhmm.base.errors import ObservationError
 from streamhmm.base.wording import brief
 from streamhmm.decoding import saving
 from streamhmm.decoding.compiled import CompiledDecoder
+from streamhmm.decoding.desk import BoundDesk
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
 from streamhmm.decoding.snapshots import Snapshot
 from streamhmm.emissions.distributions import log_of
 from streamhmm.emissions.emission import Encoded
 from streamhmm.kernels import stream
 from streamhmm.kernels.belief import WIDE
+from streamhmm.kernels.calls import UnboundError
 from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.jit import direct_call
-from streamhmm.kernels.stream import CERTAIN, DECISION, FLAG_BITS, REVISES
+from streamhmm.kernels.quick import CERTAIN, DECLINED, FLAG_BITS, REVISES
+from streamhmm.kernels.stream import DECISION
 from streamhmm.kernels.watch import CROSSING
 from streamhmm.kernels.words import (
     BELIEF,
@@ -36,6 +38,11 @@ from streamhmm.kernels.words import (
 from streamhmm.model.inference import IMPOSSIBLE
 
 _BLOCK = 4096
+#: Up to so many observations go one by one through the desk, which spares a batch's fixed cost.
+_FEW = 64
+#: Up to so many words are copied sooner than the distinct slots are found.
+_QUICKLY_COPIED = 8192
+_NO_ROWS = np.empty((0, 0))
 _EVIDENCE = ("episode", "watch", "levels", "followers")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -66,12 +73,24 @@ class StreamArray:
         self.words = np.zeros((1, compiled.stream_dtype.itemsize // 8))
         self._work = np.zeros(compiled.work_size)
         self._decisions = np.zeros(compiled.options.lag + 1, DECISION)
-        self._crossing = np.zeros(1, CROSSING)
+        observed = compiled.model.observed
+        self._has_range = observed.wild(np.empty((0, observed.width))) is not None
 
     def grow(self) -> None:
         # In place, so that the allocator can remap the pages instead of holding two copies.
-        capacity = len(self.words)
+        capacity, desk = len(self.words), vars(self).get("_desk")
+        if desk:
+            desk.suspend()
         self.words.resize((capacity + capacity // 8 + 1, self.words.shape[1]), refcheck=False)
+        if desk:
+            desk.resume()
+
+    @cached_property
+    def _desk(self) -> BoundDesk | None:
+        try:
+            return BoundDesk(self.compiled, self._fixed, self._work, self._decisions, self.words)
+        except UnboundError:
+            return None
 
     def _named(self, slot: int) -> Any:
         return self.words.view(self.compiled.stream_dtype)[slot, 0]
@@ -99,46 +118,57 @@ class StreamArray:
             return np.unique(slots)
         return np.flatnonzero(np.bincount(slots))
 
-    @cached_property
-    def update(self) -> Callable[[Any, int], Update]:
-        """The one-observation call, with all that it needs bound once: it is the hottest path."""
-        compiled, emission = self.compiled, self.compiled.model.observed
-        if not emission.symbolic:
-            return self._update_numbers
-        symbols, lock = compiled.symbol_table, self.lock
-        fixed = *self._fixed, self._work, self._decisions, self._crossing, self.words
-        kernel = direct_call(stream.advance_one, *fixed, symbols, 0, 0, self._work)
-        advance: Callable[..., tuple[int, float, int]] = partial(kernel, *fixed)
-        codes = emission.codes
+    @locked
+    def updater(
+        self, slots: Mapping[Hashable, int], first_update: Callable[[Any, Any], Update]
+    ) -> Callable[[Any, Any], Update]:
+        """The one-observation call, with all that it needs bound once: it is the hottest path.
+
+        A key that is not in `slots` goes to `first_update`, as does any without a desk.
+        """
+        if (desk := self._desk) is None:
+            return first_update
+        advance, address, copy_posterior = desk.advance_one, desk.address, desk.posterior.copy
         outcomes = [
             (name, index, bool(flags & CERTAIN), bool(flags & REVISES))
-            for index, name in enumerate(compiled.model.states)
+            for index, name in enumerate(self.compiled.model.states)
             for flags in range(1 << FLAG_BITS)
         ]
-        lag, n_states, empty = compiled.options.lag, compiled.model.n_states, np.empty
+        lag, acquire, release = self.compiled.options.lag, self.lock.acquire, self.lock.release
 
-        def update(observation: Any, slot: int = 0) -> Update:
-            try:
-                row = codes[observation]
-            except (KeyError, TypeError):
-                row = -1
-            if row < 0 or observation is True or observation is False:
-                row = emission.encode([observation]).item()
-            posterior = empty(n_states)
-            with lock:
-                t, log_likelihood, outcome = advance(symbols, row, slot, posterior)
+        def update(key: Hashable, observation: Any) -> Update:
+            try:  # `with` would cost a tenth of the whole call more.
+                acquire()
+                if key not in slots:
+                    return first_update(key, observation)
+                t, log_likelihood, outcome = advance(address, observation, slots[key])
                 if outcome < 0:
-                    return self._unusual_update(t, posterior, log_likelihood, outcome)
+                    if t == DECLINED:
+                        return self.update(observation, slots[key])
+                    return self._unusual_update(desk, t, log_likelihood, outcome)
+                posterior = copy_posterior()
+            finally:
+                try:  # noqa: SIM105
+                    release()
+                except RuntimeError:  # Ctrl-C came during the wait for the lock.
+                    pass
             name, index, certain, revises = outcomes[outcome]
             decision = Decision(t - lag, name, index, certain, revises)
             return Update(t, posterior, log_likelihood, [decision])
 
         return update
 
-    def _update_numbers(self, observation: Any, slot: int = 0) -> Update:
-        if not 0 <= slot < len(self.words):
-            raise IndexError("there is no such stream")
-        one = self.advance(np.array([slot]), self.compiled.model.observed.encode([observation]))
+    @locked
+    def update(self, observation: Any, slot: int) -> Update:
+        """For any observation of any model."""
+        observed = self.compiled.model.observed
+        if desk := self._desk:
+            is_row = type(observation) is np.ndarray and observation.shape == (observed.width,)
+            given = observation.tolist() if is_row else observation
+            t, log_likelihood, outcome = desk.advance_one(desk.address, given, slot)
+            if t != DECLINED:
+                return self._unusual_update(desk, t, log_likelihood, outcome)
+        one = self._advance_batch(np.array([slot]), observed.encode([observation]))
         if one.t[0] < 0:
             raise ObservationError(IMPOSSIBLE, 0)
         head = one.t.item(), one.posteriors[0], one.log_likelihoods.item()
@@ -146,12 +176,11 @@ class StreamArray:
         return Update(*head, self._read(one.decisions), tuple(one.alerts), wild)
 
     def _unusual_update(
-        self, t: int, posterior: Floats, log_likelihood: float, outcome: int
+        self, desk: BoundDesk, t: int, log_likelihood: float, outcome: int
     ) -> Update:
-        if t < 0:
-            raise ObservationError(IMPOSSIBLE, 0)
-        (made, alerted), watch = divmod(-1 - outcome, 2), self.compiled.watch
-        alerts = (watch.explain(self._crossing[0], posterior),) if watch and alerted else ()
+        made, alerted = divmod(-1 - outcome, 2) if outcome < 0 else (1, 0)
+        watch, posterior = self.compiled.watch, desk.posterior.copy()
+        alerts = (watch.explain(desk.crossings[0], posterior),) if watch and alerted else ()
         return Update(t, posterior, log_likelihood, self._read(self._decisions[:made]), alerts)
 
     def _read(self, decisions: stream.Records) -> list[Decision]:
@@ -161,9 +190,59 @@ class StreamArray:
             for _, t, confidence, index, certain, revises in decisions.tolist()
         ]
 
+    def advance_few(self, slots: Integers, observations: Any) -> Updates | None:
+        """Takes in a few ordinary observations, under the lock. None if it has changed nothing."""
+        if (kind := type(observations)) is np.ndarray:
+            if observations.ndim not in (1, 2) or observations.dtype.kind not in "iufU":
+                return None
+        elif kind is not list and kind is not tuple:
+            return None
+        if not 0 < len(observations) <= _FEW:
+            return None
+        given = tuple(observations.tolist() if kind is np.ndarray else observations)
+        return self._advance_few(slots, len(given), given, _NO_ROWS)
+
+    def _advance_few(
+        self, slots: Integers, count: int, observations: tuple[Any, ...], encoded: Floats
+    ) -> Updates | None:
+        if (desk := self._desk) is None or slots.shape not in ((1,), (count,)):
+            return None
+        times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
+        posteriors = np.empty((count, len(desk.posterior)))
+        decisions = self._room_for_decisions(slots, count)
+        touched, made = self._touched(slots), DECLINED
+        before = self.words.take(touched, 0)
+        try:
+            made = desk.advance_few(
+                desk.address, observations, encoded, slots, times, posteriors, log_likelihoods,
+                decisions,
+            )  # fmt: skip
+        finally:
+            if made == DECLINED:
+                self.words[touched] = before
+        if made == DECLINED:
+            return None
+        decisions = decisions if made == len(decisions) else decisions[:made]
+        wild = np.zeros((count, desk.width), np.bool_) if self._has_range else None
+        return Updates(times, posteriors, log_likelihoods, decisions, [], wild)
+
+    def _room_for_decisions(self, slots: Integers, count: int) -> stream.Records:
+        backlog = self._pending(self._distinct(slots)) if self.compiled.options.early else 0
+        return np.empty(count + backlog, DECISION)
+
+    def _touched(self, slots: Integers) -> Integers:
+        """The slots to copy before a change that may have to be undone."""
+        is_quick = len(slots) == 1 or len(slots) * self.words.shape[1] <= _QUICKLY_COPIED
+        return slots if is_quick else self._distinct(slots)
+
     @locked
     def advance(self, slots: Integers, encoded: Encoded) -> Updates:
         """`slots` has one for each observation, or one for all. An impossible one gets t = -1."""
+        is_few = 0 < len(encoded) <= _FEW and encoded.ndim == 2
+        few = self._advance_few(slots, len(encoded), (), encoded) if is_few else None
+        return few or self._advance_batch(slots, encoded)
+
+    def _advance_batch(self, slots: Integers, encoded: Encoded) -> Updates:
         observed = self.compiled.model.observed
         if not observed.order or not len(encoded):
             return self._advance(slots, encoded, observed.wild(encoded))
@@ -184,8 +263,7 @@ class StreamArray:
         compiled, count = self.compiled, len(encoded)
         times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
         posteriors = np.empty((count, compiled.inference.padded))
-        backlog = self._pending(self._distinct(slots)) if compiled.options.early else 0
-        decisions = np.empty(count + backlog, DECISION)
+        decisions = self._room_for_decisions(slots, count)
         alerts: list[Alert] = []
         block, made = min(compiled.inference.block, _BLOCK), 0
         crossings = np.empty(min(block, count), CROSSING)
@@ -205,8 +283,8 @@ class StreamArray:
     @locked
     def advance_or_raise(self, slots: Integers, encoded: Encoded) -> Updates:
         """Takes in all of the observations or, if one is impossible or Ctrl-C comes, none."""
-        touched = self._distinct(slots) if len(slots) > 1 else slots
-        before = self.words[touched]
+        touched = self._touched(slots)
+        before = self.words.take(touched, 0)
         try:
             updates = self.advance(slots, encoded)
             if self.compiled.may_reject and updates.t.min(initial=0) < 0:

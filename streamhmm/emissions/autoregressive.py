@@ -4,9 +4,10 @@ The *regressors* of an observation are its inputs, and then the emitted features
 observation, the latest first.
 """
 
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from streamhmm.emissions.clustering import standardised
 from streamhmm.emissions.columns import (
     INPUTS,
     ColumnEmission,
+    bind_columns,
     checked_inputs,
     input_names,
     side_by_side,
@@ -42,8 +44,9 @@ from streamhmm.emissions.regression import (
 from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source
 from streamhmm.emissions.rules import Rules, Smoothing, whole_number
 from streamhmm.emissions.vectors import READINGS, Density, Marginals, too_large
+from streamhmm.kernels.calls import Calls, Run
 from streamhmm.kernels.densities import pack_by_state
-from streamhmm.kernels.regression import linear_gaussian, run_recursion
+from streamhmm.kernels.regression import linear_gaussian, run_recursion, subtract_regressors
 
 MAX_ORDER = 256
 _MOST_REGRESSORS = 1024
@@ -143,12 +146,18 @@ class Autoregressive(ColumnEmission):
 
     def residuals(self, rows: Floats, state: int) -> Floats:
         """The readings less what one state makes of their regressors."""
-        own, regressors = np.hsplit(self.with_regressors(rows), [self.emitted])
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(own - _applied(self.slopes[state, None], regressors)[:, 0])
+        return self._centred(operator.call, self.with_regressors(rows), state, 0 * self.means)
+
+    def _centred(self, run: Run, values: Floats, state: int, centres: Floats) -> Floats:
+        out, slopes = np.empty((len(values), self.emitted)), self.slopes[state].copy()
+        run(subtract_regressors, slopes, centres[state].copy(), np.ascontiguousarray(values), out)
+        return out
 
     def log_likelihoods(self, encoded: Encoded) -> Floats:
         return self._density(self.with_regressors(encoded))
+
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        self._density.bind(calls, bind_columns(calls, row, self._columns), out)
 
     def differences(self, rows: Encoded, reference: int) -> Floats:
         regressors = self.with_regressors(rows)[:, self.emitted :]
@@ -190,7 +199,12 @@ class Autoregressive(ColumnEmission):
         names = [f"the unpredicted part of {name}" for name in self.spoken_names[: self.emitted]]
         state = slice(baseline, baseline + 1)
         own = reading_rivals(np.ones(1), 0 * self.means[state], self.variances[state], names)
-        source = Source(own, lambda rows: self.residuals(rows, baseline) - self.means[baseline])
+        centred = partial(self._centred, state=baseline, centres=self.means)
+        source = Source(
+            own,
+            lambda rows: centred(operator.call, self.with_regressors(rows)),
+            lambda calls, row: centred(calls.add, bind_columns(calls, row, self._columns)),
+        )
         return JoinedRivals([source])
 
     def describe(self, state: int) -> str:
@@ -206,7 +220,7 @@ class Autoregressive(ColumnEmission):
         return too_large(encoded)
 
     @cached_property
-    def _density(self) -> Callable[[Floats], Floats]:
+    def _density(self) -> Density | Marginals:
         if self.emitted == 1:
             return self._marginal(np.ones(len(self._columns), np.bool_))
         return Marginals(self._marginal, len(self._columns))

@@ -24,6 +24,8 @@ from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.symbol_rivals import SymbolRivals
 from streamhmm.emissions.tables import TableEmission, TableEstimator, read_table
+from streamhmm.kernels.calls import Calls
+from streamhmm.kernels.rows import take_row
 from streamhmm.kernels.statistics import add_symbol_counts
 
 _COMMONEST_SYMBOLS = 64
@@ -81,6 +83,9 @@ class Categorical(TableEmission):
 
     def log_likelihoods(self, encoded: Encoded) -> Floats:
         return self._logs_by_code.take(encoded, axis=0)
+
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        calls.add(take_row, self._logs_by_code, row[0], out)
 
     def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         return self.alphabet.array[draw_columns(self._cumulative, path, rng)]

@@ -14,6 +14,8 @@ from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained, columns_of
 from streamhmm.emissions.parameters import check_texts
 from streamhmm.emissions.vectors import READINGS, Domain, encode_numbers
+from streamhmm.kernels.calls import Calls
+from streamhmm.kernels.rows import take_cells
 
 #: An input is often a flag, such as whether it is the weekend.
 INPUTS = READINGS._replace(flags=True)
@@ -79,6 +81,15 @@ def side_by_side(blocks: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return rows[:, 0] if rows.shape[1] == 1 else rows
 
 
+def bind_columns(calls: Calls, row: Floats, columns: Integers) -> Floats:
+    """A row in which the calls leave some columns of `row`."""
+    if (np.diff(columns) == 1).all():
+        return row[:, columns[0] : columns[-1] + 1]
+    taken = np.zeros((1, len(columns)))
+    calls.add(take_cells, row[0], columns, taken[0])
+    return taken
+
+
 class Part(NamedTuple):
     """An emission that reads some of the `width` columns of another's rows."""
 
@@ -90,8 +101,14 @@ class Part(NamedTuple):
         """In the part's own encoding, with as much of their past as it needs and they have."""
         if self.emission.symbolic:
             return codes_in(outer[:, self.columns[0]], self.emission.alphabet)
+        return outer.take(self._columns_in(outer), axis=1)
+
+    def bind_row(self, calls: Calls, outer: Floats) -> Floats:
+        return bind_columns(calls, outer, self._columns_in(outer))
+
+    def _columns_in(self, outer: Floats) -> Integers:
         starts = np.arange(0, outer.shape[1], self.width)[: self.emission.order + 1]
-        return outer.take((starts[:, None] + self.columns).ravel(), axis=1)
+        return (starts[:, None] + self.columns).ravel()
 
     def sample(
         self, path: Integers, rng: np.random.Generator, given: Floats, past: Floats | None

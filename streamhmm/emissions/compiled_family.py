@@ -16,7 +16,7 @@ from streamhmm.emissions.distorted_rivals import DistortedRivals
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.parameters import by_state, float_array
 from streamhmm.emissions.per_feature import PerFeatureEmission, PerFeatureEstimator
-from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source
+from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Density, too_large
 from streamhmm.kernels.densities import pack_by_state
@@ -67,9 +67,6 @@ class CompiledEmission(PerFeatureEmission):
     def distorted(self, shifts: Floats, scales: Floats, *args: Any, **parameters: Any) -> Any:
         """One cell's parameters, moved by about `shifts` deviations and widened by `scales`."""
 
-    def offsets(self, x: Floats, means: Floats) -> Floats:
-        return x - means
-
     def cumulative(self, rows: Encoded) -> tuple[Floats, Floats]:
         x = rows[:, None]
         with np.errstate(all="ignore"):
@@ -81,23 +78,24 @@ class CompiledEmission(PerFeatureEmission):
         return np.asarray(weights @ self.mean_and_deviation()[0])
 
     def rivals(self, baseline: int) -> Rivals:
-        return JoinedRivals(
-            Source(DistortedRivals(self, baseline, at), partial(np.take, indices=[at], axis=1))
-            for at in range(self.width)
-        )
+        return DistortedRivals(self, baseline)
 
     @classmethod
     def untrainable(cls, encoded: Encoded) -> dict[int, str]:
         return too_large(encoded)
 
     @cached_property
-    def _density(self) -> Density:
+    def packed(self) -> Floats:
+        """`packed_terms`, as the kernels take them."""
         packed = np.zeros((self.n_states, self.width, TERMS))
         with np.errstate(divide="ignore"):
             for index, term in enumerate(self.packed_terms()):
                 packed[:, :, index] = term
-        kernel = partial(independent_features, self.code)
-        return Density(kernel, pack_by_state(packed.reshape(self.n_states, -1)), self.n_states)
+        return pack_by_state(packed.reshape(self.n_states, -1))
+
+    @cached_property
+    def _density(self) -> Density:
+        return Density(partial(independent_features, self.code), self.packed, self.n_states)
 
 
 Family = TypeVar("Family", bound=CompiledEmission)

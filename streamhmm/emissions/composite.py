@@ -22,6 +22,8 @@ from streamhmm.emissions.registry import family_named, require_registered
 from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import too_large
+from streamhmm.kernels.calls import Calls
+from streamhmm.kernels.rows import add_rows
 
 #: In a file these are tables by feature. Any other key of a family holds for all its features.
 _BY_FEATURE = ("symbols", "unknown")
@@ -131,6 +133,12 @@ class Composite(ColumnEmission):
                 logs += part.log_likelihoods(rows)
         return logs
 
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        each = np.zeros((len(self._parts), len(out)))
+        for part, own in zip(self._parts, each, strict=True):
+            part.emission.bind_logs(calls, part.bind_row(calls, row), own)
+        calls.add(add_rows, each, out[: self.n_states])
+
     def differences(self, rows: Encoded, reference: int) -> Floats:
         return np.asarray(sum(part.differences(own, reference) for part, own in self.split(rows)))
 
@@ -145,6 +153,7 @@ class Composite(ColumnEmission):
             Source(
                 part.emission.rivals(baseline),
                 part.rows,
+                part.bind_row,
                 key=f"{at}:",
                 words=f"{self.column_names[at]}: " if part.emission.symbolic else "",
             )

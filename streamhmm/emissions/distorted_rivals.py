@@ -6,46 +6,47 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.emissions.feature_rivals import describe_change
-from streamhmm.emissions.rivals import Rivals
+from streamhmm.emissions.rivals import KernelRivals
+from streamhmm.kernels.calls import Run
+from streamhmm.kernels.densities import LANES, LAYOUT
+from streamhmm.kernels.rival_densities import measure_distortions
 
 if TYPE_CHECKING:
     from streamhmm.emissions.compiled_family import CompiledEmission
 
-#: The baseline and then each rival: a move in deviations, and a factor on the deviation.
-_CHANGES = np.array([(0, 1), (0.5, 1), (-0.5, 1), (2, 1), (-2, 1), (0, 2), (0, 0.5)])
-_FARTHEST = 1e100
+#: Each rival's move in deviations, and its factor on the deviation.
+_CHANGES = np.array([(0.5, 1), (-0.5, 1), (2, 1), (-2, 1), (0, 2), (0, 0.5)])
 
 
-class DistortedRivals(Rivals):
-    """They measure rows of that feature alone."""
-
-    def __init__(self, emission: "CompiledEmission", baseline: int, feature: int) -> None:
+class DistortedRivals(KernelRivals):
+    def __init__(self, emission: "CompiledEmission", baseline: int) -> None:
         changes = _CHANGES[(_CHANGES[:, 1] == 1) | emission.has_spread]
-        own = emission.at((baseline, feature))
-        found = own | emission.distorted(changes[:, 0], changes[:, 1], **own)
-        for name, values in found.items():
-            allowed = emission.within_bounds(name, values) & (np.arange(len(changes)) > 0)
-            found[name] = np.where(allowed, values, own[name])
-        #: Its states are the baseline and then the rivals.
-        self._contest = emission.replace(**found, features=None)
-        self._mean, self._deviation = (each[0, 0] for each in self._contest.mean_and_deviation())
-        self._name = emission.spoken_names[feature]
-        self._is_spread = changes[1:, 1] != 1
-        self.weights = np.full(len(changes) - 1, 1 / (len(changes) - 1))
+        self._kinds, self._family, self._names = len(changes), emission.code, emission.spoken_names
+        parameters = {
+            name: np.tile(values, (LANES, 1)) for name, values in emission.at(baseline).items()
+        }
+        for feature in range(emission.width):
+            own = emission.at((baseline, feature))
+            for name, values in emission.distorted(changes[:, 0], changes[:, 1], **own).items():
+                allowed = emission.within_bounds(name, values)
+                parameters[name][: self._kinds, feature] = np.where(allowed, values, own[name])
+        # Its states are the rivals and then, in the remaining lanes, the baseline.
+        contest = emission.replace(**parameters, features=None)
+        self._packed = contest.packed
+        self._means, self._deviations = (each[-1].copy() for each in contest.mean_and_deviation())
+        self._is_spread = np.pad(changes[:, 1] != 1, (0, LANES - self._kinds)).astype(np.float64)
         self.keys = [
             f"mean[{feature}]{shift:+g}" if shift else f"spread[{feature}]*{scale:g}"
-            for shift, scale in changes[1:]
+            for feature in range(emission.width)
+            for shift, scale in changes
         ]
+        self.weights = np.full(len(self.keys), 1 / len(self.keys))
 
-    def measure(self, encoded: Floats) -> tuple[Floats, Floats]:
-        """The number is the distance from the mean, or for a change of spread its square."""
-        logs = self._contest.log_likelihoods(encoded)
-        with np.errstate(over="ignore", invalid="ignore"):
-            ratios = (logs[:, 1:] - logs[:, :1]).clip(-_FARTHEST, _FARTHEST)
-            offsets = self._contest.offsets(encoded, self._mean).clip(-_FARTHEST, _FARTHEST)
-        statistics = np.where(self._is_spread, offsets**2, offsets)
-        return np.where(logs[:, :1] > -np.inf, ratios, 0.0), statistics
+    def fill(self, run: Run, rows: Floats, logs: Floats, statistics: Floats) -> None:
+        fixed = self._family, self._packed, self._means, self._is_spread, self._kinds
+        run(measure_distortions, LAYOUT, *fixed, rows, logs, statistics)
 
     def describe(self, k: int, mean_statistic: float) -> str:
-        is_shift = not self._is_spread[k]
-        return describe_change(self._name, self._mean, self._deviation, is_shift, mean_statistic)
+        feature, kind = divmod(k, self._kinds)
+        usual = self._names[feature], self._means[feature], self._deviations[feature]
+        return describe_change(*usual, not self._is_spread[kind], mean_statistic)

@@ -15,6 +15,7 @@ from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.observations import strictly
 from streamhmm.emissions.parameters import Immutable
 from streamhmm.emissions.rivals import Rivals
+from streamhmm.kernels.calls import Calls, UnboundError
 from streamhmm.kernels.densities import find_blurred
 
 if TYPE_CHECKING:
@@ -26,7 +27,14 @@ if TYPE_CHECKING:
 Encoded = NDArray[Any]
 
 #: What a family works out from its own density, and so cannot pass on to another.
-_OF_THE_DENSITY = {"estimator", "rivals", "differences", "cumulative", "predicted_mean"}
+_OF_THE_DENSITY = {
+    "estimator",
+    "rivals",
+    "differences",
+    "cumulative",
+    "predicted_mean",
+    "bind_logs",
+}
 _BLURRED_CELLS_AT_ONCE = 1 << 18
 
 
@@ -155,6 +163,13 @@ class Emission(Immutable, ABC):
         Never NaN or +inf, and a row's bits do not depend on the rows around it.
         """
 
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        """Adds the calls that write `log_likelihoods` of one row to `out`, which has spare cells.
+
+        Nothing in the row is missing, and a symbol's code is a float. Only speed depends on this.
+        """
+        raise UnboundError
+
     def split_logs(self, rows: Encoded) -> tuple[Floats, Floats | None]:
         """`log_likelihoods` as (T, N), plus a term for each row that its states have in common.
 
@@ -226,11 +241,6 @@ class Emission(Immutable, ABC):
     @abstractmethod
     def n_parameters(self) -> int:
         """The number of free parameters, as AIC and BIC count them."""
-
-    @property
-    def codes(self) -> dict[Any, int]:
-        """Common spellings of symbols, and their codes. Look up no bool, since True equals 1."""
-        return self.alphabet.codes if self.symbolic else {}
 
     @abstractmethod
     def missing(self, encoded: Encoded) -> NDArray[np.bool_]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.wording import listing
-from streamhmm.emissions.rivals import Rivals, group_key
-from streamhmm.emissions.vectors import spacious_table
+from streamhmm.emissions.rivals import KernelRivals, Rivals, group_key
+from streamhmm.kernels.calls import Calls, Run, UnboundError
 from streamhmm.kernels.densities import LANES, LAYOUT
 from streamhmm.kernels.rival_densities import measure_features
 
@@ -19,7 +19,7 @@ _SHIFTS = np.array([0.5, -0.5, 2.0, -2.0])
 _SCALES = np.array([2.0, 0.5])
 
 
-class FeatureRivals(Rivals):
+class FeatureRivals(KernelRivals):
     """Each ratio is that of a feature's own marginal, which has mean 1 whatever the others do.
 
     `ratios` is (features, 3, kinds): the square, linear and constant terms of each log ratio in
@@ -51,11 +51,18 @@ class FeatureRivals(Rivals):
         parts += [] if components is None else [components.reshape(width, -1)]
         self._parts = np.ascontiguousarray(np.column_stack(parts))
 
+    def fill(self, run: Run, rows: Floats, logs: Floats, statistics: Floats) -> None:
+        """For each feature alone, whatever the groups."""
+        run(measure_features, LAYOUT, self._terms, self._parts, self._kinds, rows, logs, statistics)
+
+    def bind(self, calls: Calls, row: Floats, logs: Floats, statistics: Floats) -> None:
+        if len(self._groups) < len(self._names):
+            raise UnboundError
+        super().bind(calls, row, logs, statistics)
+
     def measure(self, encoded: Floats) -> tuple[Floats, Floats]:
         count, width = len(encoded), len(self._names)
-        log_cells, logs = spacious_table(count, width * self._kinds)
-        cells, statistics = spacious_table(count, width * self._kinds)
-        measure_features(LAYOUT, self._terms, self._parts, self._kinds, encoded, log_cells, cells)
+        logs, statistics = self.filled(encoded, width * self._kinds)
         if len(self._groups) == width:
             return logs, statistics
         logs, statistics = (each.reshape(count, width, self._kinds) for each in (logs, statistics))

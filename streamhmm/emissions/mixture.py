@@ -30,6 +30,7 @@ from streamhmm.emissions.parameters import StateError, float_array, read_only
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import VectorEmission, spacious_table
+from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.densities import LANES, LAYOUT, TILE, mix_components
 from streamhmm.kernels.statistics import share_weights
 
@@ -117,6 +118,12 @@ class GaussianMixture(VectorEmission):
         tile = np.zeros(TILE * self.weights.shape[1])
         mix_components(LAYOUT, logs, self._log_weights, xs, tile, cells)
         return table
+
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        cells, logs = spacious_table(1, self.weights.size)
+        self.components.bind_logs(calls, row, cells)
+        tile = np.zeros(TILE * self.weights.shape[1])
+        calls.add(mix_components, LAYOUT, logs, self._log_weights, row, tile, out)
 
     def differences(self, rows: Encoded, reference: int) -> Floats:
         used, logs = np.flatnonzero(self.weights), np.full((len(rows), self.weights.size), -np.inf)

@@ -30,7 +30,9 @@ from streamhmm.emissions.columns import (
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.feature_rivals import feature_groups
 from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source, group_key, percent
+from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.densities import count_outside
+from streamhmm.kernels.rows import take_cells
 
 #: The largest log-likelihood ratio that an observation owes to its wild readings.
 _MOST_EVIDENCE = 1.0
@@ -116,12 +118,18 @@ class Observed(ColumnEmission):
             logs[steps] = _tempered(logs[steps], whole) + charges
         return logs, common
 
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        """The calls stop at a wild reading, so those of the rivals never meet one."""
+        calls.add(count_outside, row, self._lows, self._highs)
+        self.emission.bind_logs(calls, self._part.bind_row(calls, row), out)
+
     def rivals(self, baseline: int) -> Rivals:
         own = self.emission.rivals(baseline)
-        sources = [Source(own, lambda rows: self.inner(self.tamed(rows)), 1 - _WILD_RIVALS_WEIGHT)]
+        bind_row, weight = self._part.bind_row, 1 - _WILD_RIVALS_WEIGHT
+        sources = [Source(own, lambda rows: self.inner(self.tamed(rows)), bind_row, weight)]
         if len(watched := self._ranged[self._ranged < self.emitted]):
             wild = _WildRivals(self, watched, self._lows, self._highs)
-            sources.append(Source(wild, lambda rows: rows, _WILD_RIVALS_WEIGHT))
+            sources.append(Source(wild, lambda rows: rows, lambda _, row: row, _WILD_RIVALS_WEIGHT))
         return JoinedRivals(sources)
 
     def encode_leniently(self, values: Any) -> tuple[Encoded, dict[int, str]]:
@@ -211,6 +219,11 @@ class _WildRivals(Rivals):
         tame = math.log((1 - _SUSPECTED) / (1 - _TOLERATED))
         logs = np.where(wild, math.log(_SUSPECTED / _TOLERATED), seen * tame)
         return logs, np.where(seen, wild, np.nan)
+
+    def bind(self, calls: Calls, row: Floats, logs: Floats, statistics: Floats) -> None:
+        tame = self.measure(np.clip(0.0, self._lows, self._highs)[None])
+        for values, out in zip(tame, (logs, statistics), strict=True):
+            calls.add(take_cells, values[0].copy(), np.arange(len(self.keys)), out)
 
     def describe(self, k: int, mean_statistic: float) -> str:
         group, share = self._groups[k], percent(mean_statistic)

@@ -1,5 +1,6 @@
 """Fixed distortions of a baseline distribution, which alerts weigh the evidence for."""
 
+import operator
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats
 from streamhmm.base.wording import listing
+from streamhmm.kernels.calls import Calls, Run, UnboundError
+from streamhmm.kernels.densities import LANES
+from streamhmm.kernels.rival_densities import measure_tallies
 
 #: Factors on the odds of a group of symbols, and the share of the weight that each gets.
 _ODDS_FACTORS = np.array([5 / 3, 1.2, 0.5])
@@ -32,9 +36,34 @@ class Rivals:
         """
         return np.zeros((len(encoded), 0)), np.zeros((len(encoded), 0))
 
+    def bind(self, calls: Calls, row: Floats, logs: Floats, statistics: Floats) -> None:
+        """Adds the calls that `measure` one row, as `Emission.bind_logs` does for its density."""
+        if self.keys:
+            raise UnboundError
+
     def describe(self, k: int, mean_statistic: float) -> str:
         """In plain words, what was seen when distortion `k`'s number averaged `mean_statistic`."""
         raise IndexError(k)
+
+
+class KernelRivals(Rivals):
+    """Rivals that one kernel measures."""
+
+    def fill(self, run: Run, rows: Floats, logs: Floats, statistics: Floats) -> None:
+        """Writes flat cells, row after row, and may spill into `LANES` more."""
+        raise NotImplementedError
+
+    def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
+        return self.filled(encoded, len(self.keys))
+
+    def filled(self, rows: Floats, columns: int) -> tuple[Floats, Floats]:
+        cells = np.empty((2, len(rows) * columns + LANES))
+        self.fill(operator.call, rows, *cells)
+        logs, statistics = (each[:-LANES].reshape(len(rows), columns) for each in cells)
+        return logs, statistics
+
+    def bind(self, calls: Calls, row: Floats, logs: Floats, statistics: Floats) -> None:
+        self.fill(calls.add, row, logs, statistics)
 
 
 class Source(NamedTuple):
@@ -42,6 +71,7 @@ class Source(NamedTuple):
 
     rivals: Rivals
     rows: Callable[[Any], Any]
+    bind_row: Callable[[Calls, Floats], Floats]
     weight: float = 1.0
     key: str = ""
     words: str = ""
@@ -62,17 +92,23 @@ class JoinedRivals(Rivals):
         logs, statistics = zip(super().measure(encoded), *each, strict=True)
         return np.hstack(logs), np.hstack(statistics)
 
+    def bind(self, calls: Calls, row: Floats, logs: Floats, statistics: Floats) -> None:
+        at = 0
+        for source in self._sources:  # In order, so that each overwrites what the last one spilt.
+            source.rivals.bind(calls, source.bind_row(calls, row), logs[at:], statistics[at:])
+            at += len(source.rivals.keys)
+
     def describe(self, k: int, mean_statistic: float) -> str:
         source, own = self._each[k]
         return source.words + source.rivals.describe(own, mean_statistic)
 
 
-class TallyRivals(Rivals):
+class TallyRivals(KernelRivals):
     """For counts of symbols: each group becomes more or less likely against all the others."""
 
     def __init__(self, probabilities: Floats, names: Sequence[str]) -> None:
         self._names = names
-        self._probabilities = probabilities
+        self._probabilities = probabilities.copy()
         self.groups = symbol_groups(probabilities, _MOST_GROUPS)
         masses = [probabilities[group].sum() for group in self.groups]
         self._expected = np.repeat(masses, len(_ODDS_FACTORS))
@@ -80,34 +116,20 @@ class TallyRivals(Rivals):
         self.weights = np.tile(_ODDS_SHARES, len(self.groups)) / len(self.groups)
         subjects = map(group_key, self.groups)
         self.keys = [f"odds[{each}]*{factor:.4g}" for each in subjects for factor in _ODDS_FACTORS]
-        self.log_factors = np.log(factors)
+        self._owners = np.full(len(probabilities), -1)
+        for index, group in enumerate(self.groups):
+            self._owners[group] = index
+        owners = np.arange(len(factors)) // len(_ODDS_FACTORS)
+        growths = np.log1p((factors - 1) * self._expected)
+        self._terms = np.column_stack([owners, np.log(factors), self._expected, growths])
 
     def describe(self, k: int, mean_statistic: float) -> str:
         subject = name_group(self.groups[k // len(_ODDS_FACTORS)], self._names)
         seen, expected = percent(mean_statistic), percent(self._expected[k])
         return f"{subject} came up {seen} of the time, expected {expected}"
 
-    def by_rival(self, by_group: Floats) -> Floats:
-        """Repeats each group's column for each of its distortions."""
-        return np.repeat(by_group, len(_ODDS_FACTORS), axis=1)
-
-    def measure(self, encoded: NDArray[Any]) -> tuple[Floats, Floats]:
-        present = ~np.isnan(encoded)
-        counts = np.where(present, encoded, 0.0)
-        hits, draws = self._totals(counts)
-        masses, mass = self._totals(present * self._probabilities)
-        with np.errstate(invalid="ignore"):
-            expected = masses / mass
-            logs = hits * self.log_factors - draws * np.log1p(np.expm1(self.log_factors) * expected)
-            # Where some counts are missing, the excess among the rest stands for that among all.
-            shares = hits / draws - expected + self._expected
-        logs[(draws[:, 0] == 0) | counts[:, self._probabilities == 0].any(axis=1)] = 0.0
-        return logs, shares
-
-    def _totals(self, cells: Floats) -> tuple[Floats, Floats]:
-        """Of each group and of all. `cumsum` adds in one order, whatever the shape."""
-        sums = np.stack([cells[:, group].cumsum(axis=1)[:, -1] for group in self.groups], axis=1)
-        return self.by_rival(sums), sums.cumsum(axis=1)[:, -1:]
+    def fill(self, run: Run, rows: Floats, logs: Floats, statistics: Floats) -> None:
+        run(measure_tallies, self._owners, self._probabilities, self._terms, rows, logs, statistics)
 
 
 def group_key(group: NDArray[np.intp]) -> str:

@@ -16,6 +16,8 @@ from streamhmm.emissions.estimator import Estimator, Outline
 from streamhmm.emissions.file_keys import read_features
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Domain, VectorEmission
+from streamhmm.kernels.calls import Calls
+from streamhmm.kernels.rows import take_cells
 
 #: How many standard deviations set the true state's signal apart in `Scores.sample`.
 _STAND_IN_SEPARATION = 2.0
@@ -68,6 +70,9 @@ class Scores(VectorEmission):
 
     def _density(self, xs: Floats) -> Floats:
         return np.where(np.isnan(xs), 0.0, xs)
+
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        calls.add(take_cells, row[0], np.arange(self.width), out)
 
     def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         """The scores of a stand-in classifier, which sees one noisy signal for each state.

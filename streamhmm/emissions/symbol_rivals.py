@@ -11,6 +11,8 @@ from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief, shown
 from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.rivals import Rivals, group_key, name_group, percent, symbol_groups
+from streamhmm.kernels.calls import Calls
+from streamhmm.kernels.rows import take_row
 
 #: Factors on the odds of some symbols, and the share of their weight that each gets. The largest
 #: hardly quickens an alert. It fits a gross bias, and so sees promptly when that stops.
@@ -69,6 +71,11 @@ class SymbolRivals(Rivals):
         logs = np.log1p(gain * shares) - np.log1p(gain * self._expected)
         logs[np.append(self._probabilities, 0.0)[encoded] == 0] = 0.0
         return logs, shares
+
+    def bind(self, calls: Calls, row: Floats, logs: Floats, statistics: Floats) -> None:
+        tables = self.measure(np.arange(len(self._shares)))
+        for table, out in zip(tables, (logs, statistics), strict=True):
+            calls.add(take_row, table, row[0], out)
 
     def describe(self, k: int, mean_statistic: float) -> str:
         shape, expected = self._shapes[k], self._expected[k]

@@ -23,6 +23,7 @@ from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.moments import incomplete_rows
 from streamhmm.emissions.observations import Unexplained, as_column, cells_of, has_columns
 from streamhmm.emissions.parameters import distinct_names
+from streamhmm.kernels.calls import Calls, UnboundError
 from streamhmm.kernels.densities import LANES, LOG_OF_ZERO, count_unfit, layout_for, pack_by_state
 
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
@@ -154,6 +155,9 @@ class Density:
         self._kernel(layout_for(self._n_states), self.packed, self._n_states, xs, cells)
         return table
 
+    def bind(self, calls: Calls, row: Floats, out: Floats) -> None:
+        calls.add(self._kernel, layout_for(self._n_states), self.packed, self._n_states, row, out)
+
 
 def count_density(kernel: Callable[..., None], factors: Floats, constants: Floats) -> Density:
     """For a kernel that adds up count * log(factor) + constant over the features."""
@@ -183,6 +187,9 @@ class Marginals:
             part = np.ascontiguousarray(xs[alike][:, present])
             logs[alike] = self._marginal(present)(part) if part.size else 0.0
         return logs
+
+    def bind(self, calls: Calls, row: Floats, out: Floats) -> None:
+        self._complete.bind(calls, row, out)
 
     def _marginal(self, present: NDArray[np.bool_]) -> Density:
         density = self._kept.get(present.tobytes())
@@ -227,6 +234,11 @@ class VectorEmission(Emission):
     def log_likelihoods(self, encoded: Encoded) -> Floats:
         self.require_rows(encoded)
         return np.asarray(self._density(encoded))
+
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        if not isinstance(density := getattr(self, "_density", None), Density | Marginals):
+            raise UnboundError
+        density.bind(calls, row, out)
 
     def missing(self, encoded: Encoded) -> NDArray[np.bool_]:
         return np.asarray(np.isnan(encoded).all(axis=1))

@@ -61,9 +61,6 @@ class VonMises(CompiledEmission):
         turned = vonmises(np.maximum(self.concentration, 1e-300), self.mean)
         return np.asarray((turned.cdf(_wrapped(x)) - turned.cdf(-math.pi)).clip(0.0, 1.0))
 
-    def offsets(self, x: Floats, means: Floats) -> Floats:
-        return _wrapped(x - means)
-
     def mean_and_deviation(self) -> tuple[Floats, Floats]:
         """The deviation is that of the shorter way round, by quadrature."""
         reach = np.minimum(10 / np.sqrt(self.concentration + 1), math.pi)

@@ -99,7 +99,7 @@ def _von_mises(cos: Lanes, sin: Lanes, factor: Lanes, peak: Lanes, u: float, v: 
 
 
 @inline
-def _for_all_states(family: int, x: float) -> tuple[float, float]:
+def for_all_states(family: int, x: float) -> tuple[float, float]:
     if family == STUDENT_T:
         return (1.0, 0.0) if abs(x) < _LARGE else (1 / abs(x), 2 * math.log(abs(x)))
     if family == LOG_NORMAL:
@@ -112,7 +112,7 @@ def _for_all_states(family: int, x: float) -> tuple[float, float]:
 
 
 @inline
-def _feature(
+def feature_logs(
     layout: Layout, family: int, packed: Floats, at: int, x: float, u: float, v: float
 ) -> Lanes:
     lanes = width(layout)
@@ -142,11 +142,13 @@ def features_row(
     for feature in range(len(row)):
         x = row[feature]
         if x == x:
-            u, v = _for_all_states(family, x)
-            leading = leading + _feature(layout, family, packed, TERMS * feature * lanes, x, u, v)
+            u, v = for_all_states(family, x)
+            leading = leading + feature_logs(
+                layout, family, packed, TERMS * feature * lanes, x, u, v
+            )
             for first in range(lanes, n, lanes):
                 at = TERMS * (first * len(row) + feature * lanes)
-                logs = _feature(layout, family, packed, at, x, u, v)
+                logs = feature_logs(layout, family, packed, at, x, u, v)
                 store(out, start + first, load(layout, out, start + first) + logs)
     store(out, start, leading)
 

@@ -48,6 +48,18 @@ def linear_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: Flo
 
 
 @kernel
+def subtract_regressors(slopes: Floats, centres: Floats, values: Floats, out: Floats) -> None:
+    """`values` has the readings and then their regressors, and `slopes` a row for each reading."""
+    emitted, regressors = slopes.shape
+    for t in range(len(values)):
+        for feature in range(emitted):
+            total = 0.0
+            for column in range(regressors):
+                total += slopes[feature, column] * values[t, emitted + column]
+            out[t, feature] = values[t, feature] - total - centres[feature]
+
+
+@kernel
 def run_recursion(slopes: Floats, path: Integers, inputs: Floats, values: Floats) -> None:
     """Adds its regressors' terms to each step's row of `values`, whose first rows are the past."""
     order, features, given = len(values) - len(path), values.shape[1], inputs.shape[1]

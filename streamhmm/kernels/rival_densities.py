@@ -1,12 +1,29 @@
-"""Likelihood ratios of distortions of one feature at a time, a distortion in each lane."""
+"""The likelihood ratios of rivals, a rival in each lane, and their way into a row of evidence."""
+
+import math
 
 import numpy as np
 
-from streamhmm.base.arrays import Floats
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.kernels.baseline import RATIO, SHARE, STATISTIC
 from streamhmm.kernels.densities import LANES, exp_to_one, log_of_normal
+from streamhmm.kernels.evidence import split_exp
+from streamhmm.kernels.feature_densities import TERMS, VON_MISES, feature_logs, for_all_states
 from streamhmm.kernels.jit import inline, kernel
-from streamhmm.kernels.lanes import Lanes, Layout, fma, load, maximum, splat, store
-from streamhmm.kernels.views import floats
+from streamhmm.kernels.lanes import (
+    Lanes,
+    Layout,
+    fma,
+    layout_of_four,
+    load,
+    maximum,
+    minimum,
+    power_of_two,
+    splat,
+    store,
+    where_above,
+)
+from streamhmm.kernels.views import floats, row_of
 
 #: So many standard deviations out, a square could overflow a sum.
 _FARTHEST = 1e100
@@ -76,3 +93,110 @@ def measure_features(
             else:
                 store(logs, out, splat(layout, 0.0))
                 store(stats, out, splat(layout, np.nan))
+
+
+@inline
+def _clipped(layout: Layout, values: Lanes) -> Lanes:
+    """NaN stays NaN."""
+    return maximum(splat(layout, -_FARTHEST), minimum(splat(layout, _FARTHEST), values))
+
+
+@kernel
+def measure_distortions(
+    layout: Layout,
+    family: int,
+    packed: Floats,
+    means: Floats,
+    is_spread: Floats,
+    kinds: int,
+    xs: Floats,
+    logs: Floats,
+    stats: Floats,
+) -> None:
+    """As `measure_features`, for a family of `feature_densities`, with a rival for each state.
+
+    The number is the distance from the mean, or in the lanes of `is_spread` its square.
+    """
+    count, width = xs.shape
+    for t in range(count):
+        for feature in range(width):
+            x, out = xs[t, feature], (t * width + feature) * kinds
+            ratios = splat(layout, 0.0)
+            if x == x:
+                u, v = for_all_states(family, x)
+                own = feature_logs(layout, family, packed, TERMS * feature * LANES, x, u, v)
+                store(logs, out, own)
+                if logs[out + LANES - 1] > -np.inf:
+                    ratios = _clipped(layout, own - logs[out + LANES - 1])
+            store(logs, out, ratios)
+            offset = x - means[feature]
+            if family == VON_MISES and abs(offset) > math.pi:
+                offset = (offset + math.pi) % (2 * math.pi) - math.pi
+            offsets, squared = _clipped(layout, splat(layout, offset)), load(layout, is_spread, 0)
+            store(stats, out, where_above(squared, 0.0, offsets * offsets, offsets))
+
+
+@kernel
+def measure_tallies(
+    groups: Integers, probabilities: Floats, terms: Floats, xs: Floats, logs: Floats, stats: Floats
+) -> None:
+    """Fills a cell for each observation, group of symbols and factor on its odds.
+
+    `groups` has each symbol's, or -1 if it is impossible. `terms` has, for each rival, its group,
+    its log factor, its group's share, and the log of what the factor does to the total.
+    """
+    for t in range(len(xs)):
+        x, out = row_of(xs, t), t * len(terms)
+        hits, masses = floats(logs, out, len(terms)), floats(stats, out, len(terms))
+        for rival in range(len(terms)):
+            hits[rival] = masses[rival] = 0.0
+        draws, mass, complete, possible = 0.0, 0.0, True, True
+        for symbol in range(len(x)):
+            if x[symbol] != x[symbol]:
+                complete = False
+            elif groups[symbol] < 0:
+                possible &= x[symbol] == 0
+            else:
+                hits[groups[symbol]] += x[symbol]
+                masses[groups[symbol]] += probabilities[symbol]
+                draws, mass = draws + x[symbol], mass + probabilities[symbol]
+        # Backwards, since the groups' sums lie in the cells of the first rivals.
+        for rival in range(len(terms) - 1, -1, -1):
+            group, log_factor, share = int(terms[rival, 0]), terms[rival, 1], terms[rival, 2]
+            own, expected, growth = hits[group], share, terms[rival, 3]
+            if not complete:  # The excess among the rest stands for that among all.
+                expected = masses[group] / mass
+                growth = math.log1p(math.expm1(log_factor) * expected)
+            logs[out + rival] = own * log_factor - draws * growth if draws and possible else 0.0
+            stats[out + rival] = own / draws - expected + share
+
+
+@kernel
+def fill_rivals(
+    logs: Floats,
+    stats: Floats,
+    rivals: int,
+    shares: Floats,
+    limits: Floats,
+    start: int,
+    lanes: int,
+    table: Floats,
+) -> None:
+    """Writes one state's part of each row's three vectors of `lanes`, from column `start` on.
+
+    `logs` and `stats` have `rivals` cells a row, and spare ones. `shares` is padded with zeros to
+    whole vectors. `limits` holds the power of each ratio, and the log of the largest result.
+    """
+    four = layout_of_four()
+    for t in range(len(table)):
+        row = row_of(table, t)
+        for first in range(0, len(shares), 4):
+            share, at = load(four, shares, first), start + first
+            tempered = load(four, logs, t * rivals + first) * limits[0]
+            factor, power = split_exp(minimum(tempered, limits[1]))
+            ratios = where_above(share, 0.0, factor * power_of_two(power), 0.0)
+            store(row, RATIO * lanes + at, ratios)
+            statistics = _clipped(four, load(four, stats, t * rivals + first))
+            share = where_above(statistics, -np.inf, share, 0.0)
+            store(row, SHARE * lanes + at, share)
+            store(row, STATISTIC * lanes + at, where_above(share, 0.0, share * statistics, 0.0))

@@ -23,7 +23,7 @@ from streamhmm.kernels.belief import (
     step,
 )
 from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine, variable
+from streamhmm.kernels.jit import inline, kernel, routine, variable
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.matrix import open_matrix
 from streamhmm.kernels.transitions import set_transitions
@@ -61,20 +61,17 @@ DECISION = np.dtype(
     align=True,
 )
 
-#: Flags under the state index in what `advance_one` returns.
-CERTAIN, REVISES, FLAG_BITS = 1, 2, 2
-
 
 def work_size(padded: int, for_watch: int) -> int:
-    """What `_open_work` or the watch needs, and then the posterior of `advance_one`."""
-    return max(belief_size(padded) + padded + scratch_size(padded), for_watch) + padded
+    """What `_open_work` or the watch needs."""
+    return max(belief_size(padded) + padded + scratch_size(padded), for_watch)
 
 
 @inline
 def _open_work(work: Floats, padded: int) -> tuple[Floats, Floats, Floats]:
     """A belief, a vector of probabilities, and a step's scratch."""
     size = VALUES + 2 * padded
-    scratch = floats(work, size + padded, len(work) - size - 2 * padded)
+    scratch = floats(work, size + padded, len(work) - size - padded)
     return floats(work, 0, size), floats(work, size, padded), scratch
 
 
@@ -290,59 +287,6 @@ def advance_many(
             crossing.position = position
             raised += 1
     return made, raised
-
-
-@brief_kernel
-def advance_one(
-    layout: Layout,
-    forward: Floats,
-    backward: Floats | None,
-    places: Integers | None,
-    origins: Floats,
-    normal: Floats | None,
-    settings: Records,
-    work: Floats,
-    decisions: Records,
-    crossings: Records,
-    streams: Floats,
-    table: Floats,
-    row: int,
-    slot: int,
-    posterior: Floats,
-) -> tuple[int, float, int]:
-    """Returns t, the log-likelihood and an outcome.
-
-    The usual outcome, one decision at the lag, is its state index over the flags. Otherwise it is
-    -1 - 2 * decisions - crossings, and the caller reads them from the arrays.
-    """
-    if not 0 <= slot < len(streams):
-        raise IndexError("there is no such stream")
-    matrix, zero = open_matrix(layout, forward), variable(0)
-    padded_posterior = floats(work, len(work) - matrix.padded, matrix.padded)
-    t, log_likelihood, made, alerted = _advance(
-        layout,
-        forward,
-        backward,
-        places,
-        origins,
-        normal,
-        settings[0],
-        row_of(table, row),
-        row_of(streams, slot),
-        work,
-        padded_posterior,
-        zero,
-        decisions,
-        zero,
-        crossings[0],
-    )
-    for state in range(matrix.n_states):
-        posterior[state] = padded_posterior[state]
-    first = decisions[0]
-    if made != 1 or alerted or backward is not None or first.t != t - settings[0].lag:
-        return t, log_likelihood, -1 - 2 * made - alerted
-    flags = CERTAIN * first.certain + REVISES * first.revises
-    return t, log_likelihood, (first.state_index << FLAG_BITS) + flags
 
 
 @kernel

@@ -24,7 +24,6 @@ from streamhmm.base.arrays import Floats
 from streamhmm.kernels.baseline import (
     MODEL,
     OWN_LANES,
-    PATTERN,
     RATIO,
     REPEAT,
     SHARE,
@@ -77,6 +76,7 @@ CODE, MAGNIFIED = range(2)
 LARGEST_RATIO = 1e100
 #: The chance that an order rival gives its guess, beyond the baseline's.
 _BET = 0.6
+_LANE_NUMBERS = np.arange(float(OWN_LANES))
 
 #: An episode opens or closes. `lane` is the rival that speaks for it, and `mean` its statistic's.
 #: `subject` is the symbol at which it opened.
@@ -131,17 +131,29 @@ def _follow(header: Floats, best: Floats, settings: Any, t: int, opens: bool) ->
 
 
 @inline
-def _bet_on_order(followers: States, symbol: int, surprise: float, own: Floats) -> None:
-    """Guesses the last symbol, what last followed it, and what last followed the last three."""
+def _own_vector(model: float, repeat: float, successor: float, pattern: float) -> Lanes:
+    """Made in registers, since a vector that is loaded from fresh scalars stalls the processor."""
+    lane = load(layout_of_four(), _LANE_NUMBERS, 0)
+    early = where_above(lane, float(MODEL), repeat, model)
+    late = where_above(lane, float(SUCCESSOR), pattern, successor)
+    return where_above(lane, float(REPEAT), late, early)
+
+
+@inline
+def _bet_on_order(followers: States, symbol: int, surprise: float) -> tuple[Lanes, Lanes]:
+    """Guesses the last symbol, what last followed it, and what last followed the last three.
+
+    Returns the ratios, and 1 for each hit.
+    """
     last, before, third = followers[0], followers[1], followers[2]
     one = AFTER_ONE + last % (AFTER_THREE - AFTER_ONE)
     three = AFTER_THREE + (last + 7 * before + 49 * third) % (FOLLOWERS - AFTER_THREE)
-    for lane, guess in ((REPEAT, last), (SUCCESSOR, followers[one]), (PATTERN, followers[three])):
-        hit = guess == symbol
-        own[RATIO * OWN_LANES + lane] = 1 - _BET + _BET * surprise * hit if guess else 1.0
-        own[STATISTIC * OWN_LANES + lane] = own[SHARE * OWN_LANES + lane] * hit
+    guesses = _own_vector(0.0, float(last), float(followers[one]), float(followers[three]))
+    misses = guesses - float(symbol)
+    hits = where_above(misses * misses, 0.0, 0.0, 1.0)
     followers[1], followers[2] = last, before
     followers[0] = followers[one] = followers[three] = symbol
+    return where_above(guesses, 0.0, hits * (_BET * surprise) + (1 - _BET), 1.0), hits
 
 
 @inline
@@ -205,17 +217,19 @@ def observe(
         return False
 
     four, speaker = layout_of_four(), int(header[SPEAKER])
-    for part in (RATIO, STATISTIC):
-        store(own, part * OWN_LANES, splat(four, 0.0))
-    store(own, SHARE * OWN_LANES, splat(four, settings.order_share))
-    own[SHARE * OWN_LANES + MODEL] = settings.model_share
+    ratio, ratios, hits = 0.0, splat(four, 0.0), splat(four, 0.0)
     if settings.model_share and speaker == MODEL:
         ratio = predicted / expected
         ratio = ratio if settings.temper == 1 else ratio**settings.temper
-        own[RATIO * OWN_LANES + MODEL] = ratio if ratio < settings.cap else settings.cap
+        ratio = ratio if ratio < settings.cap else settings.cap
     if settings.order_share:
         surprise = min(given[MAGNIFIED] / expected, LARGEST_RATIO)
-        _bet_on_order(followers, int(given[CODE]) + 1, surprise, own)
+        ratios, hits = _bet_on_order(followers, int(given[CODE]) + 1, surprise)
+    lane = load(four, _LANE_NUMBERS, 0)
+    shares = where_above(lane, float(MODEL), settings.order_share, settings.model_share)
+    store(own, RATIO * OWN_LANES, where_above(lane, float(MODEL), ratios, ratio))
+    store(own, SHARE * OWN_LANES, shares)
+    store(own, STATISTIC * OWN_LANES, shares * hits)
     sums, peaks = _accumulate(state, lanes, variable(0), own, variable(OWN_LANES), t)
     for first in range(OWN_LANES, lanes, 4):
         summed, best = _accumulate(state, lanes, first, rivals, lanes, t)

@@ -1,0 +1,96 @@
+"""Binds the calls that take one observation into a stream: see `kernels/quick.py`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from streamhmm.base.arrays import Floats
+from streamhmm.decoding.compiled import CompiledDecoder
+from streamhmm.emissions.alphabet import Alphabet
+from streamhmm.emissions.emission import Emission
+from streamhmm.kernels import quick, stream
+from streamhmm.kernels.calls import Calls, as_words
+from streamhmm.kernels.jit import direct_call
+from streamhmm.kernels.objects import COLUMN, KNOWN, AnyObject
+from streamhmm.kernels.quick import CELLS, LAG, ROOM, SLOT, SYMBOLIC, TIME, Desk
+from streamhmm.kernels.watch import CROSSING
+from streamhmm.kernels.words import recall_past
+
+
+class BoundDesk:
+    """Raises UnboundError for a model that needs more than kernels. Use it under the streams' lock.
+
+    The kernels reach all that it holds by `address`, so it must outlive their calls.
+    """
+
+    def __init__(
+        self,
+        compiled: CompiledDecoder,
+        fixed: tuple[Any, ...],
+        work: Floats,
+        decisions: stream.Records,
+        words: Floats,
+    ) -> None:
+        observed, options = compiled.model.observed, compiled.options
+        self._observed, self._words, self.width = observed, words, observed.width
+        self._calls = recall, weigh, advance, remember = Calls(), Calls(), Calls(), Calls()
+        cells, code = np.zeros(CELLS, np.int64), np.zeros(1, np.int32)
+        cells[LAG], cells[SYMBOLIC] = -1 if options.confidence else options.lag, observed.symbolic
+        slot, time = cells[SLOT:][:1], cells[TIME:][:1]
+        row = np.zeros((1, (observed.order + 1) * observed.width or 1))
+        table = compiled.bind_evidence(weigh, row)
+        if observed.order:
+            for calls, skipped in ((recall, True), (remember, False)):
+                own = row[:, : observed.width]
+                calls.add(recall_past, words, slot, own, np.array([skipped]), row)
+        posteriors, log_likelihood = np.zeros((1, compiled.inference.padded)), np.zeros(1)
+        self.posterior = posteriors[0, : compiled.model.n_states]
+        self.crossings = np.zeros(1, CROSSING)
+        advance.add(
+            stream.advance_many, *fixed, table, work, decisions, self.crossings, words,
+            slot, code, 0, time, posteriors, log_likelihood, 0,
+        )  # fmt: skip
+        self._desk = Desk(
+            cells, KNOWN, _columns(observed), row[0], code, log_likelihood, self.posterior,
+            decisions, *(calls.words() for calls in self._calls),
+        )  # fmt: skip
+        cells[ROOM] = len(words)
+        self._packed = np.array(as_words(*self._desk), np.int64)
+        self.address = self._packed.ctypes.data
+        self.advance_one: Callable[[int, Any, int], tuple[int, float, int]] = direct_call(
+            quick.advance_one, 0, AnyObject(), 0
+        )
+        self.advance_few: Callable[..., int] = direct_call(
+            quick.advance_few,
+            0,
+            AnyObject(),
+            row,
+            slot,
+            time,
+            posteriors,
+            log_likelihood,
+            decisions,
+        )
+
+    def suspend(self) -> None:
+        """Declines everything, while the streams' words move."""
+        self._desk.cells[ROOM] = 0
+
+    def resume(self) -> None:
+        for calls, words in zip(self._calls, self._desk[-len(self._calls) :], strict=True):
+            words[:] = calls.words()
+        self._desk.cells[ROOM] = len(self._words)
+
+
+def _columns(observed: Emission) -> stream.Records:
+    """They hold the addresses of objects that live as long as `observed`."""
+    columns = np.zeros(len(observed.column_kinds), COLUMN)
+    for index, kind in enumerate(observed.column_kinds):
+        name = id(observed.features[index]) if observed.features else 0
+        if isinstance(kind, Alphabet):
+            last = kind.missing if observed.symbolic else kind.missing - 1
+            columns[index] = 0, last, False, False, name, id(kind.codes)
+        else:
+            columns[index] = kind.low, kind.high, kind.whole, kind.flags, name, 0
+    return columns
