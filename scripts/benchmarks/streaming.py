@@ -18,7 +18,7 @@ Work = tuple[Callable[[Any], object], Sequence[Any]]
 
 
 def _in_turns(*works: Work, rounds: int = 40) -> list[float]:
-    """The least nanoseconds a call for each. Taking turns, all meet the same state of the machine."""
+    """The least nanoseconds a call for each. Taking turns, all meet the same noise."""
     best = [np.inf] * len(works)
     for _ in range(rounds):
         for index, (call, arguments) in enumerate(works):

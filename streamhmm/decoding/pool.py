@@ -17,6 +17,8 @@ from streamhmm.emissions.emission import Encoded
 from streamhmm.kernels.words import PEAK_AT, SINCE
 from streamhmm.model import HMM
 
+_SOONER_AS_LIST = 32
+
 
 class DecoderPool:
     """A `Decoder` for each key, opened on first use, with the same options and results.
@@ -135,15 +137,10 @@ class DecoderPool:
         observed, slots = self.model.observed, np.ascontiguousarray(slots, np.int64)
         encoded = np.ascontiguousarray(encoded, np.int32 if observed.symbolic else np.float64)
         _check_lengths(slots, encoded)
-        # As unsigned numbers, negative ones are too large.
-        if (slots - 1).view(np.uint64).max(initial=0) >= max(
-            len(self._streams.words) - 1, not len(slots)
-        ):
+        if not _all_within(slots, 1, len(self._streams.words) - 1):
             raise ObservationError("some slot was not given out by this pool")
         if observed.symbolic:
-            fits = encoded.ndim == 1 and encoded.view(np.uint32).max(initial=0) <= len(
-                observed.alphabet
-            )
+            fits = encoded.ndim == 1 and _all_within(encoded, 0, observed.alphabet.missing)
         else:
             fits = encoded.shape[1:] == (observed.width,)
         if not fits:
@@ -227,6 +224,13 @@ class DecoderPool:
     def __setstate__(self, streams: list[tuple[Hashable, bytes]]) -> None:
         for key, snapshot in streams:
             self.restore(key, snapshot)
+
+
+def _all_within(numbers: Any, low: int, high: int) -> bool:
+    if len(numbers) > _SOONER_AS_LIST:
+        return bool(low <= numbers.min() and numbers.max() <= high)
+    listed = numbers.tolist()
+    return not listed or (low <= min(listed) and max(listed) <= high)
 
 
 def _check_lengths(slots: Integers, encoded: Encoded) -> None:

@@ -74,6 +74,7 @@ class StreamArray:
         self._work = np.zeros(compiled.work_size)
         self._decisions = np.zeros(compiled.options.lag + 1, DECISION)
         observed = compiled.model.observed
+        self._has_had_few = False
         self._has_range = observed.wild(np.empty((0, observed.width))) is not None
 
     def grow(self) -> None:
@@ -205,6 +206,9 @@ class StreamArray:
     def _advance_few(
         self, slots: Integers, count: int, observations: tuple[Any, ...], encoded: Floats
     ) -> Updates | None:
+        if not self._has_had_few:  # Binding pays only if the caller comes again.
+            self._has_had_few = True
+            return None
         if (desk := self._desk) is None or slots.shape not in ((1,), (count,)):
             return None
         times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
@@ -238,9 +242,11 @@ class StreamArray:
     @locked
     def advance(self, slots: Integers, encoded: Encoded) -> Updates:
         """`slots` has one for each observation, or one for all. An impossible one gets t = -1."""
-        is_few = 0 < len(encoded) <= _FEW and encoded.ndim == 2
-        few = self._advance_few(slots, len(encoded), (), encoded) if is_few else None
-        return few or self._advance_batch(slots, encoded)
+        if 0 < (count := len(encoded)) <= _FEW:
+            rows = encoded if encoded.ndim == 2 else encoded[:, None].astype(np.float64)
+            if few := self._advance_few(slots, count, (), rows):
+                return few
+        return self._advance_batch(slots, encoded)
 
     def _advance_batch(self, slots: Integers, encoded: Encoded) -> Updates:
         observed = self.compiled.model.observed

@@ -14,6 +14,16 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.kernels.jit import inline, routine
+from streamhmm.kernels.lanes import (
+    Lanes,
+    layout_of_four,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where_above,
+)
 from streamhmm.kernels.views import floats
 from streamhmm.kernels.words import LAST_READING, LEVEL, LEVEL_WORDS, READINGS, REPEATS
 
@@ -22,7 +32,7 @@ from streamhmm.kernels.words import LAST_READING, LEVEL, LEVEL_WORDS, READINGS, 
 RATIO, SHARE, STATISTIC = range(3)
 #: The lanes of the watch's first vector. Each state's follow, in whole vectors.
 MODEL, REPEAT, SUCCESSOR, PATTERN, OWN_LANES = range(5)
-#: The lanes of one band.
+#: The lanes of one band, which fill a vector.
 HIGHER, LOWER, WIDER, STUCK, BAND_LANES = range(5)
 #: The numbers of one band.
 CENTRE, SPREAD, TOLERANCE, WIDTH, WANDERS, LONGEST_REPEAT, BAND_SIZE = range(7)
@@ -31,11 +41,20 @@ LEVEL_STEPS = 100
 _STAKE, _MOST_EXCESS = 0.75, 4.0
 #: One reading moves a level as if it were at most so many tolerances away.
 _LONGEST_PULL = 4.0
+LANE_NUMBERS = np.arange(4.0)
 
 
 def pack_normal(states: Floats, start: Floats, transitions: Floats, bands: Floats) -> Floats:
     """The baseline as kernels take it. `bands` is (states, features, BAND_SIZE), or empty."""
     return np.concatenate([states, start, transitions.ravel(), bands.ravel()], dtype=np.float64)
+
+
+@inline
+def vector_of(first: float, second: float, third: float, fourth: float) -> Lanes:
+    """Made in registers, since a vector that is loaded from fresh scalars stalls the processor."""
+    lane = load(layout_of_four(), LANE_NUMBERS, 0)
+    early, late = where_above(lane, 0.0, second, first), where_above(lane, 2.0, fourth, third)
+    return where_above(lane, 1.0, late, early)
 
 
 @routine
@@ -57,19 +76,40 @@ def weigh_states(normal: Floats, row: Floats, t: int, belief: Floats, weights: F
 @routine
 def weigh_rivals(weights: Floats, given: Floats, rivals: Floats) -> None:
     """Lets each state's rivals count as far as the stream is in that state."""
-    lanes = len(rivals) // 3
+    four, lanes = layout_of_four(), len(rivals) // 3
     each = (lanes - OWN_LANES) // len(weights)
     for state in range(len(weights)):
         weight = weights[state]
-        for lane in range(OWN_LANES + state * each, OWN_LANES + (state + 1) * each):
-            rivals[RATIO * lanes + lane] = 1 - weight + weight * given[RATIO * lanes + lane]
-            rivals[SHARE * lanes + lane] = weight * given[SHARE * lanes + lane]
-            rivals[STATISTIC * lanes + lane] = weight * given[STATISTIC * lanes + lane]
+        for lane in range(OWN_LANES + state * each, OWN_LANES + (state + 1) * each, 4):
+            ratio, share, statistic = (
+                RATIO * lanes + lane,
+                SHARE * lanes + lane,
+                STATISTIC * lanes + lane,
+            )
+            store(rivals, ratio, load(four, given, ratio) * weight + (1 - weight))
+            store(rivals, share, load(four, given, share) * weight)
+            store(rivals, statistic, load(four, given, statistic) * weight)
 
 
 @inline
-def _bet(excess: float) -> float:
-    return 1 + _STAKE * min(max(excess, -1.0), _MOST_EXCESS)
+def _judge(band: Floats, own: Floats, reading: float, weight: float) -> tuple[Lanes, Lanes]:
+    """One band's ratios and statistics. The reading then joins `own`, the band's level."""
+    spread, tolerance = band[SPREAD], band[TOLERANCE]
+    own[REPEATS] = own[REPEATS] + 1 if reading == own[LAST_READING] else 0.0
+    offset, recent = reading - band[CENTRE], own[LEVEL] * band[WANDERS]
+    distance = min(abs(offset), abs(offset - recent))
+    # A limit is never within a spread of the centre, so the model's own data keeps to it.
+    higher, lower = (
+        offset - max(recent + tolerance, spread),
+        min(recent - tolerance, -spread) - offset,
+    )
+    stuck = _MOST_EXCESS if own[REPEATS] > band[LONGEST_REPEAT] else -1.0
+    steps = vector_of(higher, lower, distance, stuck) / vector_of(spread, spread, band[WIDTH], 1.0)
+    excess = minimum(maximum(steps - vector_of(0.0, 0.0, 1.0, 0.0), -1.0), _MOST_EXCESS)
+    reach = _LONGEST_PULL * tolerance
+    own[LAST_READING], own[READINGS] = reading, min(own[READINGS] + weight, LEVEL_STEPS)
+    own[LEVEL] += weight * min(max(offset - own[LEVEL], -reach), reach) / max(own[READINGS], 1)
+    return excess * _STAKE + 1.0, vector_of(reading, reading, distance, reading)
 
 
 @routine
@@ -78,33 +118,17 @@ def judge_bands(
 ) -> None:
     """Writes the rivals of each state and feature. `given` has one word and then the readings."""
     n, bands, lanes = len(weights), len(levels) // LEVEL_WORDS, len(rivals) // 3
-    for index in range(bands):
-        state, feature = divmod(index, bands // n)
-        reading, first = given[1 + feature], OWN_LANES + BAND_LANES * index
-        ratios = floats(rivals, RATIO * lanes + first, BAND_LANES)
-        statistics = floats(rivals, STATISTIC * lanes + first, BAND_LANES)
-        for lane in range(BAND_LANES):
-            ratios[lane], statistics[lane] = 1.0, 0.0
-            rivals[SHARE * lanes + first + lane] = 0.0
-        if reading != reading:
-            continue
-        band = floats(normal, (2 + n) * n + index * BAND_SIZE, BAND_SIZE)
-        own, spread, tolerance = (
-            floats(levels, index * LEVEL_WORDS, LEVEL_WORDS),
-            band[SPREAD],
-            band[TOLERANCE],
-        )
-        own[REPEATS] = own[REPEATS] + 1 if reading == own[LAST_READING] else 0.0
-        offset, recent = reading - band[CENTRE], own[LEVEL] * band[WANDERS]
-        distance = min(abs(offset), abs(offset - recent))
-        # A limit is never within a spread of the centre, so the model's own data keeps to it.
-        ratios[HIGHER] = _bet((offset - max(recent + tolerance, spread)) / spread)
-        ratios[LOWER] = _bet((min(recent - tolerance, -spread) - offset) / spread)
-        ratios[WIDER] = _bet(distance / band[WIDTH] - 1)
-        ratios[STUCK] = _bet(_MOST_EXCESS if own[REPEATS] > band[LONGEST_REPEAT] else -1.0)
-        for lane in range(BAND_LANES):
-            rivals[SHARE * lanes + first + lane] = part = share / (BAND_LANES * bands)
-            statistics[lane] = part * (distance if lane == WIDER else reading)
-        reach, weight = _LONGEST_PULL * tolerance, weights[state]
-        own[LAST_READING], own[READINGS] = reading, min(own[READINGS] + weight, LEVEL_STEPS)
-        own[LEVEL] += weight * min(max(offset - own[LEVEL], -reach), reach) / max(own[READINGS], 1)
+    four, features, part = layout_of_four(), bands // n, share / (BAND_LANES * bands)
+    for state in range(n):
+        for feature in range(features):
+            index, reading = state * features + feature, given[1 + feature]
+            ratios, shares, statistics = splat(four, 1.0), splat(four, 0.0), splat(four, 0.0)
+            if reading == reading:
+                band = floats(normal, (2 + n) * n + index * BAND_SIZE, BAND_SIZE)
+                own = floats(levels, index * LEVEL_WORDS, LEVEL_WORDS)
+                ratios, statistics = _judge(band, own, reading, weights[state])
+                shares = splat(four, part)
+            first = OWN_LANES + BAND_LANES * index
+            store(rivals, RATIO * lanes + first, ratios)
+            store(rivals, SHARE * lanes + first, shares)
+            store(rivals, STATISTIC * lanes + first, statistics * shares)

@@ -61,6 +61,8 @@ def _take(address: int, observation: int, slot: int) -> tuple[int, int]:
         return DECLINED, 0
     desk.cells[SLOT] = slot
     if desk.cells[SYMBOLIC]:
+        if not 0 <= desk.row[0] <= desk.columns[0].high:
+            return DECLINED, 0
         desk.code[0] = int(desk.row[0])
     else:
         replay(desk.recall)

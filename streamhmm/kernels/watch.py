@@ -22,14 +22,14 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.kernels.baseline import (
+    LANE_NUMBERS,
     MODEL,
     OWN_LANES,
     RATIO,
-    REPEAT,
     SHARE,
     STATISTIC,
-    SUCCESSOR,
     judge_bands,
+    vector_of,
     weigh_rivals,
     weigh_states,
 )
@@ -76,7 +76,6 @@ CODE, MAGNIFIED = range(2)
 LARGEST_RATIO = 1e100
 #: The chance that an order rival gives its guess, beyond the baseline's.
 _BET = 0.6
-_LANE_NUMBERS = np.arange(float(OWN_LANES))
 
 #: An episode opens or closes. `lane` is the rival that speaks for it, and `mean` its statistic's.
 #: `subject` is the symbol at which it opened.
@@ -131,15 +130,6 @@ def _follow(header: Floats, best: Floats, settings: Any, t: int, opens: bool) ->
 
 
 @inline
-def _own_vector(model: float, repeat: float, successor: float, pattern: float) -> Lanes:
-    """Made in registers, since a vector that is loaded from fresh scalars stalls the processor."""
-    lane = load(layout_of_four(), _LANE_NUMBERS, 0)
-    early = where_above(lane, float(MODEL), repeat, model)
-    late = where_above(lane, float(SUCCESSOR), pattern, successor)
-    return where_above(lane, float(REPEAT), late, early)
-
-
-@inline
 def _bet_on_order(followers: States, symbol: int, surprise: float) -> tuple[Lanes, Lanes]:
     """Guesses the last symbol, what last followed it, and what last followed the last three.
 
@@ -148,7 +138,7 @@ def _bet_on_order(followers: States, symbol: int, surprise: float) -> tuple[Lane
     last, before, third = followers[0], followers[1], followers[2]
     one = AFTER_ONE + last % (AFTER_THREE - AFTER_ONE)
     three = AFTER_THREE + (last + 7 * before + 49 * third) % (FOLLOWERS - AFTER_THREE)
-    guesses = _own_vector(0.0, float(last), float(followers[one]), float(followers[three]))
+    guesses = vector_of(0.0, float(last), float(followers[one]), float(followers[three]))
     misses = guesses - float(symbol)
     hits = where_above(misses * misses, 0.0, 0.0, 1.0)
     followers[1], followers[2] = last, before
@@ -225,7 +215,7 @@ def observe(
     if settings.order_share:
         surprise = min(given[MAGNIFIED] / expected, LARGEST_RATIO)
         ratios, hits = _bet_on_order(followers, int(given[CODE]) + 1, surprise)
-    lane = load(four, _LANE_NUMBERS, 0)
+    lane = load(four, LANE_NUMBERS, 0)
     shares = where_above(lane, float(MODEL), settings.order_share, settings.model_share)
     store(own, RATIO * OWN_LANES, where_above(lane, float(MODEL), ratios, ratio))
     store(own, SHARE * OWN_LANES, shares)

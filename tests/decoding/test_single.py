@@ -110,7 +110,7 @@ def test_an_odd_value_means_what_it_does_in_a_batch(family):
 
     def outcome(feed, value):
         decoder = Decoder(model)
-        decoder.update(usual[0])
+        decoder.update_many(usual[:1])
         try:
             feed(decoder, value)
         except ObservationError as error:
