@@ -45,21 +45,22 @@ class BoundDesk:
                 own = row[:, : observed.width]
                 calls.add(recall_past, words, slot, own, np.array([skipped]), row)
         posteriors, log_likelihood = np.zeros((1, compiled.inference.padded)), np.zeros(1)
-        self.posterior = posteriors[0, : compiled.model.n_states]
+        self.n_states = compiled.model.n_states
+        posterior = posteriors[0, : self.n_states]
         self.crossings = np.zeros(1, CROSSING)
         advance.add(
             stream.advance_many, *fixed, table, work, decisions, self.crossings, words,
             slot, code, 0, time, posteriors, log_likelihood, 0,
         )  # fmt: skip
         self._desk = Desk(
-            cells, KNOWN, _columns(observed), row[0], code, log_likelihood, self.posterior,
+            cells, KNOWN, _columns(observed), row[0], code, log_likelihood, posterior,
             decisions, *(calls.words() for calls in self._calls),
         )  # fmt: skip
         cells[ROOM] = len(words)
         self._packed = np.array(as_words(*self._desk), np.int64)
         self.address = self._packed.ctypes.data
-        self.advance_one: Callable[[int, Any, int], tuple[int, float, int]] = direct_call(
-            quick.advance_one, 0, AnyObject(), 0
+        self.advance_one: Callable[[int, Any, int, Floats], tuple[int, float, int]] = direct_call(
+            quick.advance_one, 0, AnyObject(), 0, AnyObject()
         )
         self.advance_few: Callable[..., int] = direct_call(
             quick.advance_few,

@@ -129,7 +129,7 @@ class StreamArray:
         """
         if (desk := self._desk) is None:
             return first_update
-        advance, address, copy_posterior = desk.advance_one, desk.address, desk.posterior.copy
+        advance, address, n_states, empty = desk.advance_one, desk.address, desk.n_states, np.empty
         outcomes = [
             (name, index, bool(flags & CERTAIN), bool(flags & REVISES))
             for index, name in enumerate(self.compiled.model.states)
@@ -140,14 +140,14 @@ class StreamArray:
         def update(key: Hashable, observation: Any) -> Update:
             try:  # `with` would cost a tenth of the whole call more.
                 acquire()
-                if key not in slots:
+                if (slot := slots.get(key)) is None:
                     return first_update(key, observation)
-                t, log_likelihood, outcome = advance(address, observation, slots[key])
+                posterior = empty(n_states)
+                t, log_likelihood, outcome = advance(address, observation, slot, posterior)
                 if outcome < 0:
                     if t == DECLINED:
-                        return self.update(observation, slots[key])
-                    return self._unusual_update(desk, t, log_likelihood, outcome)
-                posterior = copy_posterior()
+                        return self.update(observation, slot)
+                    return self._read_update(desk, t, posterior, log_likelihood, outcome)
             finally:
                 try:  # noqa: SIM105
                     release()
@@ -166,9 +166,10 @@ class StreamArray:
         if desk := self._desk:
             is_row = type(observation) is np.ndarray and observation.shape == (observed.width,)
             given = observation.tolist() if is_row else observation
-            t, log_likelihood, outcome = desk.advance_one(desk.address, given, slot)
+            posterior = np.empty(desk.n_states)
+            t, log_likelihood, outcome = desk.advance_one(desk.address, given, slot, posterior)
             if t != DECLINED:
-                return self._unusual_update(desk, t, log_likelihood, outcome)
+                return self._read_update(desk, t, posterior, log_likelihood, outcome)
         one = self._advance_batch(np.array([slot]), observed.encode([observation]))
         if one.t[0] < 0:
             raise ObservationError(IMPOSSIBLE, 0)
@@ -176,11 +177,11 @@ class StreamArray:
         wild = one.wild is not None and bool(one.wild.any())
         return Update(*head, self._read(one.decisions), tuple(one.alerts), wild)
 
-    def _unusual_update(
-        self, desk: BoundDesk, t: int, log_likelihood: float, outcome: int
+    def _read_update(
+        self, desk: BoundDesk, t: int, posterior: Floats, log_likelihood: float, outcome: int
     ) -> Update:
         made, alerted = divmod(-1 - outcome, 2) if outcome < 0 else (1, 0)
-        watch, posterior = self.compiled.watch, desk.posterior.copy()
+        watch = self.compiled.watch
         alerts = (watch.explain(desk.crossings[0], posterior),) if watch and alerted else ()
         return Update(t, posterior, log_likelihood, self._read(self._decisions[:made]), alerts)
 
@@ -212,7 +213,7 @@ class StreamArray:
         if (desk := self._desk) is None or slots.shape not in ((1,), (count,)):
             return None
         times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
-        posteriors = np.empty((count, len(desk.posterior)))
+        posteriors = np.empty((count, desk.n_states))
         decisions = self._room_for_decisions(slots, count)
         touched, made = self._touched(slots), DECLINED
         before = self.words.take(touched, 0)

@@ -125,9 +125,8 @@ def replay(words: Integers) -> tuple[int, int]:
     return first, second
 
 
-def loader(example: Any) -> Any:
-    """For kernels: from the address of `as_words` of a value typed as `example`, to that value."""
-    kind = numba.typeof(example)
+def loader(kind: Any) -> Any:
+    """For kernels: from the address of a value of this Numba type, or of its `as_words`, to it."""
 
     def load(typing: Any, address: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -25,8 +25,8 @@ _NUMBERS = float, int, np.float64, np.int64, np.float32, np.int32
 #: Addresses differ from process to process, so cached code cannot hold them.
 KNOWN = np.array([*map(id, (list, tuple, dict, True, False, None, str, np.str_, *_NUMBERS))])
 _LIST, _TUPLE, _DICT, _TRUE, _FALSE, _NONE, _TEXT, _NUMPY_TEXT, _FIRST_NUMBER = range(9)
-#: An object's header ends with its type.
-_TYPE_OFFSET = object.__basicsize__ - 8
+#: An object's header ends with its type, and an array's data pointer comes next.
+_TYPE_OFFSET, _DATA_OFFSET = object.__basicsize__ - 8, object.__basicsize__
 
 
 class _ObjectType(types.Type):  # type: ignore[misc]
@@ -51,7 +51,8 @@ register_model(_ObjectType)(datamodel.models.OpaqueModel)
 unbox(_ObjectType)(lambda kind, value, unboxer: NativeValue(value))
 address_of = intrinsic(_type_address)
 
-_word_at, _word = loader(0), types.int64
+_word = types.int64
+_word_at, _floats_at = loader(_word), loader(types.CPointer(types.float64))
 _size = types.ExternalFunction("PyObject_Size", _word(_word))
 _list_item = types.ExternalFunction("PyList_GetItem", _word(_word, _word))
 tuple_item = types.ExternalFunction("PyTuple_GetItem", _word(_word, _word))
@@ -60,6 +61,14 @@ _as_float = types.ExternalFunction("PyFloat_AsDouble", types.float64(_word))
 _as_integer = types.ExternalFunction("PyLong_AsSsize_t", _word(_word))
 _error = types.ExternalFunction("PyErr_Occurred", types.voidptr())
 _clear_error = types.ExternalFunction("PyErr_Clear", types.void())
+
+
+@inline
+def fill_array(array: int, values: Floats) -> None:
+    """Of a new NumPy array that has room for them. It is sooner reached so than as an argument."""
+    data = _floats_at(array + _DATA_OFFSET)
+    for index in range(len(values)):
+        data[index] = values[index]
 
 
 @inline

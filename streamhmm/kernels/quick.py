@@ -6,12 +6,13 @@ reading that is missing, wild or huge, or an impossible observation.
 
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.calls import loader, replay
 from streamhmm.kernels.jit import brief_kernel, routine
-from streamhmm.kernels.objects import COLUMN, address_of, read_observation, tuple_item
+from streamhmm.kernels.objects import COLUMN, address_of, fill_array, read_observation, tuple_item
 from streamhmm.kernels.stream import DECISION, Records
 from streamhmm.kernels.views import RowIndices
 
@@ -45,7 +46,7 @@ class Desk(NamedTuple):
 
 
 _KINDS: Any = ("i8", "i8", COLUMN, "f8", "i4", "f8", "f8", DECISION, "i8", "i8", "i8", "i8")
-_desk_at = loader(Desk(*(np.empty(1, kind) for kind in _KINDS)))
+_desk_at = loader(numba.typeof(Desk(*(np.empty(1, kind) for kind in _KINDS))))
 
 
 @routine
@@ -79,8 +80,10 @@ def _take(address: int, observation: int, slot: int) -> tuple[int, int]:
 
 
 @brief_kernel
-def advance_one(address: int, observation: Any, slot: int) -> tuple[int, float, int]:
-    """Returns t or DECLINED, the log-likelihood, and an outcome.
+def advance_one(
+    address: int, observation: Any, slot: int, posterior: Any
+) -> tuple[int, float, int]:
+    """Fills the array `posterior`, and returns t or DECLINED, the log-likelihood, and an outcome.
 
     The usual outcome, one decision at the lag, is its state index over the flags. Otherwise it is
     -1 - 2 * decisions - crossings, and the caller reads them from the arrays.
@@ -89,6 +92,7 @@ def advance_one(address: int, observation: Any, slot: int) -> tuple[int, float, 
     if made == DECLINED:
         return DECLINED, np.nan, -1
     desk = _desk_at(address)
+    fill_array(address_of(posterior), desk.posterior)
     t, first = desk.cells[TIME], desk.decisions[0]
     if made != 1 or raised or first.t != t - desk.cells[LAG]:
         return t, desk.log_likelihood[0], -1 - 2 * made - raised
