@@ -109,7 +109,7 @@ def _report(
 
         writer.configured(fleet.configuration)
         rejected = drive(fleet, items(), writer, reader)
-    judgement.score()
+    judgement.score(len(fleet.configuration.routes))
 
     with History(folder / "history") as history:
         status = history.status()

@@ -29,7 +29,7 @@ def numbers_an_observation(model: Item) -> int:
 
 def numbers_a_point(model: Item) -> int:
     tallies = sum(2 + len((each["symbols"] or ())[:64]) for each in model["features"])
-    return tallies + 3 * len(model["states"]) + 4
+    return tallies + 2 * len(model["states"]) + 4
 
 
 class Detail:
@@ -39,10 +39,10 @@ class Detail:
         self._epochs, self._models, self._budget = epochs, models, budget
         self._chunks: defaultdict[Key, set[int]] = defaultdict(set)
 
-    def hold_everything(self) -> bool:
-        """Does so, if it fits."""
-        ranges = [(key, epoch["first"], epoch["last"]) for key, epoch in self._epochs.items()]
-        if sum((last - first + 1) * self._cost(key) for key, first, last in ranges) > self._budget:
+    def hold_everything(self, share: float) -> bool:
+        """Does so, if it fits in this share of the budget."""
+        lengths = {key: epoch["last"] - epoch["first"] + 1 for key, epoch in self._epochs.items()}
+        if sum(lengths[key] * self._cost(key) for key in lengths) > share * self._budget:
             return False
         for key in self._epochs:
             self.hold_all_of(key)
@@ -97,7 +97,7 @@ def overview(columns: Item) -> msgspec.Raw:
         for each in columns["features"]
     ]
     kept = {key: columns[key] for key in ("last", "width", "t", "time", "end_time")}
-    shares = {key: short(columns[key]) for key in ("posterior", "peak", "decisions", "labels")}
+    shares = {key: short(columns[key]) for key in ("posterior", "decisions", "labels")}
     return msgspec.Raw(msgspec.json.encode(kept | shares | {"features": features}))
 
 

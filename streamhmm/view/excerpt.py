@@ -18,8 +18,8 @@ from streamhmm.view.window import Window
 
 MOST_STREAMS = MOST_EPOCHS = 16_384
 MOST_ALERTS, MOST_STRETCHES, MOST_REJECTIONS = 20_000, 50_000, 2_000
-#: Of the parts held in full: usually, and when the user has chosen streams or a window.
-DETAIL_NUMBERS, CHOSEN_DETAIL_NUMBERS = 2_000_000, 8_000_000
+#: Of the parts held in full. Without a choice of streams or window, only a small log is held whole.
+DETAIL_NUMBERS, _SMALL_LOG_SHARE = 8_000_000, 0.25
 _OVERVIEW_NUMBERS, _FEWEST_POINTS, _MOST_POINTS, _SPARKLINE_POINTS = 2_000_000, 16, 4096, 64
 #: Of a longer stretch only the ends are held in full, and of a longer alert also where it fired.
 _SHORT_STRETCH, _SHORT_ALERT, _AFTER_FIRING = 1000, 10_000, 400
@@ -162,9 +162,8 @@ class Excerpt:
 
     def _detail(self, stretches: list[Item]) -> Detail:
         chosen = self._wanted or not self._window.is_whole
-        budget = CHOSEN_DETAIL_NUMBERS if chosen else DETAIL_NUMBERS
-        detail = Detail(self._epochs, self.models, budget)
-        if detail.hold_everything():
+        detail = Detail(self._epochs, self.models, DETAIL_NUMBERS)
+        if detail.hold_everything(1 if chosen else _SMALL_LOG_SHARE):
             return detail
         strongest = sorted(self._alerts, key=_evidence, reverse=True)
         alerts = sum(not detail.hold_around(_key(each), _places_of(each)) for each in strongest)

@@ -54,7 +54,10 @@ class Judgement:
             )
         return reading
 
-    def score(self) -> None:
+    def score(self, routes: int) -> None:
+        if routes > 1:
+            self.notes.append("There are no verdicts, since score takes one route's models.")
+            return
         if not any(model.alert for model in self._models.values()):
             return
         try:

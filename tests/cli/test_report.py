@@ -151,6 +151,9 @@ def test_alerts_come_before_stretches_when_room_is_short_and_stream_gives_more(m
     assert set(range(alert["since"] - 50, alert["ended_t"] + 50)) <= kept.keys()
     assert len(kept) <= 400
     assert "of the short stretches" in report["notes"][0]
+    monkeypatch.setattr(excerpt, "DETAIL_NUMBERS", 40_000)
+    report = reported(stdin=lines(*rolls))
+    assert (len(held(report["epochs"][0], "decisions")) < len(rolls), report["notes"]) == (True, [])
     report = reported("--stream", "default", stdin=lines(*rolls))
     assert (len(held(report["epochs"][0], "decisions")), report["notes"]) == (len(rolls), [])
 

@@ -103,6 +103,7 @@ def test_every_alert_can_be_paged_to_and_saved_and_evidence_ranks(browser, repor
 def test_a_short_stretch_in_a_long_log_is_seen_listed_and_read(browser, report, monkeypatch):
     monkeypatch.setattr(excerpt, "DETAIL_NUMBERS", 20_000)
     rolls = [1, 2, 3, 4, 5, 6] * 50_000
+    rolls[1200:1220] = [6] * 20
     rolls[200_000:200_080] = [6, 6, 6, 2] * 20
     with visit(
         browser, report("\n".join(map(str, rolls)), model=CASINO.replace(alert=None))
@@ -110,7 +111,10 @@ def test_a_short_stretch_in_a_long_log_is_seen_listed_and_read(browser, report, 
         expect_range(page, 0, 299_999)
         mark = lane(page, "Decisions").locator(".row", has_text="loaded").locator("path")
         assert min(mark.bounding_box()[side] for side in ("width", "height")) >= 1
-        page.locator("#stretches").get_by_role("link", name="loaded").click()
+        page.get_by_label("State of the stretches").select_option("loaded")
+        page.get_by_label("Longest first").check()
+        expect(page.locator("#stretches td:last-child")).to_have_text([re.compile(r"[78]\d"), re.compile(r"2\d")])
+        page.locator("#stretches").get_by_role("link", name="loaded").first.click()
         expect(page.locator("#shown")).not_to_contain_text("steps")
         first, last = shown_range(page)
         assert first < 200_000 < 200_080 < last < first + 200

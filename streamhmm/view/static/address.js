@@ -25,5 +25,5 @@ export function surroundings(first, last) {
 
 // Changes the address without a step for Back.
 export function amend(changes) {
-  history.replaceState(null, "", linkTo(changes));
+  if (linkTo(changes) !== linkTo({})) history.replaceState(null, "", linkTo(changes));
 }

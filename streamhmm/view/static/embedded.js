@@ -27,7 +27,7 @@ function exactPoints(part, model, first, last) {
       return { low: value, high: value, shares: symbols?.length <= MOST_SHARED_SYMBOLS ? only(value, symbols.length) : null };
     });
     const decisions = only(part.decisions[at], model.states.length), labels = only(part.labels?.[at] ?? null, model.labels.length);
-    points.push({ first: t, last: t, time, endTime: time, features, posterior, peak: posterior, decisions, labels });
+    points.push({ first: t, last: t, time, endTime: time, features, posterior, decisions, labels });
   }
   return points;
 }
@@ -58,9 +58,13 @@ export class EmbeddedSource {
   epochs = ({ stream, ...page }) => paged(this.#of("epochs", stream), page);
   alerts = ({ stream, ...page }) => paged(this.#of("alerts", stream), page);
   rejections = ({ stream, ...page }) => paged(this.#of("rejections", stream), page);
-  stretches = ({ stream, state, ...page }) => paged(this.#of("stretches", stream).filter((item) => !state || item.state === state), page);
   model = (id) => this.report.models[id];
   lastColumn = ({ observations }) => observations.toLocaleString("en-US", { notation: "compact" });
+
+  stretches({ stream, state, longest, ...page }) {
+    const items = this.#of("stretches", stream).filter((item) => !state || item.state === state);
+    return paged(longest ? items.sort((a, b) => b.last - b.first - (a.last - a.first)) : items, page);
+  }
 
   #epoch(stream, epoch) {
     return this.#of("epochs", stream).find((each) => each.epoch === epoch);

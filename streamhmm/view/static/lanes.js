@@ -8,7 +8,7 @@ import { counted, stateColour, whole } from "./wording.js";
 const WIDE = 1000, HIGH = 100; // of each drawing, in its own units
 const MOST_ROWS = 40, TIGHT_ROWS = 12;
 const WIDEST_DOT = 12;
-const THINNEST = 1.5, LOWEST = 35; // so that one observation in a million can be seen
+const THINNEST = 1.5, LOWEST = 20; // so that one observation in a million can be seen
 
 export function drawLanes(timeline, mostMarks) {
   const { model, points } = timeline;
@@ -123,7 +123,7 @@ function posteriorLane(timeline) {
   const { states, normal } = timeline.model, points = timeline.points.filter((point) => point.posterior);
   const pale = (state) => normal.length < states.length && normal.includes(state);
   const colour = (state) => `color-mix(in srgb, ${stateColour(state)} ${pale(state) ? 22 : 100}%, transparent)`;
-  const floors = points.map(() => HIGH), key = [], areas = [], peaks = [];
+  const floors = points.map(() => HIGH), key = [], areas = [];
   for (const state of [...states.keys()].sort((a, b) => pale(a) - pale(b))) {
     const bars = points.flatMap((point, at) => {
       const height = HIGH * point.posterior[state];
@@ -132,16 +132,14 @@ function posteriorLane(timeline) {
     });
     areas.push(path("area", bars, { fill: colour(state) }));
     if (states.length <= MOST_ROWS || bars.length) key[state] = element("span.key", swatch(colour(state)), states[state]);
-    if (states.length > 2 || pale(state) || !pale(1 - state)) continue;
-    const tops = points.filter(({ first, last }) => last > first).map((point) => box(extent(timeline, point), HIGH * (1 - point.peak[state]), HIGH));
-    peaks.push(path("area peak", tops, { fill: colour(state) }));
-    if (tops.length) key[states.length] = element("span.key", "faint: its highest");
   }
-  return lane("Posterior", key, row("stack", ["100%", "50%", "0"], ...peaks, ...areas));
+  return lane("Posterior", key, row("stack", ["100%", "50%", "0"], ...areas));
 }
 
+// Heights are shares of the row's greatest, so that a rare state's longest stay stands out.
 function stateRow(timeline, name, state, share, ...bands) {
-  const bars = timeline.points.filter(share).map((point) => box(extent(timeline, point, THINNEST), 90 - Math.max(80 * share(point), LOWEST), 90));
+  const points = timeline.points.filter(share), greatest = Math.max(...points.map(share));
+  const bars = points.map((point) => box(extent(timeline, point, THINNEST), 90 - Math.max((80 * share(point)) / greatest, LOWEST), 90));
   return row("state", [name], path("area", bars, { fill: stateColour(state) }), ...bands);
 }
 

@@ -1,6 +1,6 @@
 // A timeline is drawn from points, each of one observation or of several in a row:
-//   {first, last, time, endTime, features: [{low, high, shares}], posterior, peak, decisions, labels}
-// Times are milliseconds. The last four hold a number for each state or label, and `shares` one for
+//   {first, last, time, endTime, features: [{low, high, shares}], posterior, decisions, labels}
+// Times are milliseconds. The last three hold a number for each state or label, and `shares` one for
 // each symbol. Whatever is not known is null.
 
 export const milliseconds = (time) => (time === null ? null : new Date(time).getTime());
@@ -16,7 +16,6 @@ export function pointsOf(columns) {
       endTime: milliseconds(columns.end_time[at]),
       features: columns.features.map(({ low, high, shares }) => ({ low: low[at], high: high[at], shares: across(shares) })),
       posterior: across(columns.posterior),
-      peak: across(columns.peak),
       decisions: across(columns.decisions),
       labels: across(columns.labels),
     };
@@ -45,7 +44,6 @@ function merged(points) {
     const total = weighted(() => 1);
     return total ? pick(known[0]).map((_, index) => weighted((point) => pick(point)[index]) / total) : null;
   };
-  const posterior = mean((point) => point.posterior);
   return {
     first: points[0].first,
     last: points.at(-1).last,
@@ -56,8 +54,7 @@ function merged(points) {
       high: extreme(Math.max, (point) => point.features[index].high),
       shares: mean((point) => point.features[index].shares),
     })),
-    posterior,
-    peak: posterior && posterior.map((_, state) => extreme(Math.max, (point) => point.peak?.[state] ?? 0)),
+    posterior: mean((point) => point.posterior),
     decisions: mean((point) => point.decisions),
     labels: mean((point) => point.labels),
   };

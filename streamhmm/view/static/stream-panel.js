@@ -22,7 +22,8 @@ export class StreamPanel {
     byId("whole").onclick = () => look({ epoch: this.chart.timeline.epoch, first: 0, last: null });
     byId("reset").onclick = () => look(NO_RANGE);
     byId("epoch").onchange = ({ target }) => look({ epoch: Number(target.value), first: 0, last: null });
-    byId("state").onchange = changed;
+    byId("state").onchange = byId("longest").onchange = changed;
+    byId("order").hidden = source.live;
     byId("go").onsubmit = async (event) => {
       event.preventDefault();
       const found = await source.locate(address().stream, new Date(byId("time").value).toISOString());
@@ -40,11 +41,12 @@ export class StreamPanel {
     const epoch = place.epoch ?? item.epoch;
     const following = place.first === null && place.last === null && epoch === item.epoch && source.live;
     const first = following ? Math.max(item.t + 1 - (narrow.matches ? 150 : 400), 0) : place.first;
+    const order = source.live ? { newest: true } : { longest: byId("longest").checked };
     const [timeline, epochs, alerts, stretches, rejections] = await Promise.all([
       epoch === null ? null : source.timeline({ stream, epoch, first, last: place.last, points: narrow.matches ? 250 : 700 }),
       source.epochs({ stream, limit: source.live ? EPOCHS_OFFERED : Infinity }),
       this.alerts.load(source, { stream }),
-      this.stretches.load(source, { stream, state: byId("state").value || null, newest: source.live }),
+      this.stretches.load(source, { stream, state: byId("state").value || null, ...order }),
       this.rejections.load(source, { stream }),
     ]);
     return { stream, item, epoch, following, timeline, epochs, alerts, stretches, rejections };
@@ -75,7 +77,7 @@ export class StreamPanel {
     const option = (value, text) => having(element("option", text), { value, "data-key": value });
     const offered = items.some((each) => each.epoch === epoch) ? items : [...items, { epoch, first_time: null }];
     fill(byId("epoch"), ...offered.map(({ epoch, first_time }) => option(epoch, `Epoch ${epoch}${first_time ? `, from ${timeText(first_time)}` : ""}`)));
-    byId("epoch").value = epoch;
+    if (byId("epoch").value !== String(epoch)) byId("epoch").value = epoch;
     byId("epoch").hidden = offered.length < 2;
     byId("go").hidden = !items.some(({ first_time }) => first_time);
     byId("reset").hidden = !this.source.live;
