@@ -31,6 +31,23 @@ from tests.support.fleets import CASINO
 
 HONEST, CHEATING = FAIR[:150], [6] * 30
 START = 1_750_000_000  # 2025-06-15T15:06:40Z
+FRIDGE = """
+format = 2
+emission = { power = "gaussian", door = "categorical" }
+symbols = { door = ["open", "shut"] }
+start = "stationary"
+every = "10s"
+hold = "1m"
+[states.on]
+to = { on = 0.99, off = 0.01 }
+emit = { power = { mean = 80, variance = 4 }, door = [0.1, 0.9] }
+[states.off]
+to = { on = 0.01, off = 0.99 }
+emit = { power = { mean = 5, variance = 4 }, door = [0.1, 0.9] }
+[[alert.rule]]
+state = "on"
+longer_than = "2m"
+"""
 
 
 @pytest.fixture
@@ -113,7 +130,9 @@ def test_a_short_stretch_in_a_long_log_is_seen_listed_and_read(browser, report, 
         assert min(mark.bounding_box()[side] for side in ("width", "height")) >= 1
         page.get_by_label("State of the stretches").select_option("loaded")
         page.get_by_label("Longest first").check()
-        expect(page.locator("#stretches td:last-child")).to_have_text([re.compile(r"[78]\d"), re.compile(r"2\d")])
+        expect(page.locator("#stretches td:last-child")).to_have_text(
+            [re.compile(r"[78]\d"), re.compile(r"2\d")]
+        )
         page.locator("#stretches").get_by_role("link", name="loaded").first.click()
         expect(page.locator("#shown")).not_to_contain_text("steps")
         first, last = shown_range(page)
@@ -163,13 +182,16 @@ def test_every_feature_is_drawn_and_the_posterior_is_rounded_once(browser, repor
     features = [f"sensor {n}" for n in range(7)]
     emission = Gaussian([[0] * 7, [0.3] * 7], [[1] * 7] * 2, features=features)
     model = HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], emission, ["off", "on"])
-    readings = np.random.default_rng(0).normal(size=(20, 7)) + np.eye(7)[6] * 1e-3
+    readings = np.random.default_rng(0).normal(size=(20, 7))
     readings[:, 5] = 2.5
     log = [dict(zip(features, row, strict=True)) for row in readings.tolist()]
     with visit(browser, report(log, model=model)) as page:
         titles = ["Alerts", *features, "Posterior", "Decisions"]
         expect(page.locator("#chart h3")).to_have_text(titles)
         expect(lane(page, "sensor 5").locator(".names span")).to_have_text(["2.5"])
+        top, bottom = lane(page, "sensor 0").locator(".names span").all_inner_texts()
+        assert float(bottom) <= readings[:, 0].min() < readings[:, 0].max() <= float(top)
+        assert max(len(top), len(bottom)) <= 4
         for t, (off, on) in list(enumerate(model.filter(readings)))[::4]:
             lines = pointed_at(page, t)
             assert f"sensor 6: {log[t]['sensor 6']}" in lines
@@ -189,3 +211,20 @@ def test_users_text_stays_text(browser, report):
         choose(page, streams[1])
         assert pointed_at(page, 0)[-1] == "Truth: <i>odd</i>"
         page.pdf()
+
+
+def test_symbols_beside_numbers_and_each_kind_of_alert_by_the_clock(browser, report, tmp_path):
+    (model := tmp_path / "fridge.toml").write_text(FRIDGE)
+    times = [*range(START, START + 400, 10), *range(START + 9000, START + 9400, 10)]
+    log = [{"time": time, "power": 80 + time % 3, "door": "shut"} for time in times]
+    with visit(browser, report(log, model=str(model)), timezone_id="UTC") as page:
+        expect(page.locator("#chart h3")).to_contain_text(["power", "door"])
+        kinds = page.locator("#stream-alerts .badge")
+        expect(kinds.filter(has_text="SILENT")).to_have_count(1)
+        expect(kinds.filter(has_text="RULE")).to_have_count(2)
+        page.get_by_label("Time to go to").fill("2025-06-15T17:40:10")
+        page.get_by_role("button", name="Go").click()
+        expect(page.get_by_label("Epoch")).to_have_value("1")
+        lines = pointed_at(page, 21)
+        assert lines[:4] == ["2025-06-15 17:40:10 UTC", "t = 21", "power: 81", "door: shut"]
+        assert lines[-1] == "Alert: on for longer than 2m"

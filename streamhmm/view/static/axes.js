@@ -4,6 +4,7 @@ import { element, styled } from "./dom.js";
 import { whole } from "./wording.js";
 
 const SUSPECT_SHARE = 0.02, FENCE_SPREADS = 5;
+const FINEST_STEP = 1e-12; // of the values: finer ends would be lost in rounding
 
 // Round ends that hold all but wild values, which would flatten the rest.
 export function scaleOf(lows, highs) {
@@ -13,12 +14,10 @@ export function scaleOf(lows, highs) {
   const least = rising.find((value) => value >= rising[suspects] - fence);
   const most = falling.find((value) => value <= falling[suspects] + fence);
   const step = 10 ** Math.floor(Math.log10(most / 4 - least / 4));
-  const rounded = (value, round) => {
-    const tidy = (number) => Number(number.toPrecision(15));
-    const end = tidy(round(tidy(value / step)) * step);
-    return Math.abs(end - value) <= step && round(end - value) === 0 && step > Math.abs(value) * 1e-13 ? end : value;
-  };
-  return { least: rounded(least, Math.floor), most: rounded(most, Math.ceil) };
+  if (!(step > Math.max(-least, most) * FINEST_STEP)) return { least, most };
+  const tidy = (number) => Number(number.toPrecision(14));
+  const rounded = (value, round) => tidy(round(tidy(value / step)) * step);
+  return { least: Math.min(least, rounded(least, Math.floor)), most: Math.max(most, rounded(most, Math.ceil)) };
 }
 
 // Marks at round positions, each with its time and its `t`.
