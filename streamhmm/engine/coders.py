@@ -52,7 +52,7 @@ class ModelCoder:
         self._codes = emission.symbolic and self._direct
         self._symbols = np.zeros(self._width, np.bool_)
         if combine not in ("last", "count") and not emission.symbolic:
-            self._symbols[:] = [isinstance(kind, Alphabet) for kind in emission.column_kinds]
+            self._symbols[symbol_columns(emission)] = True
 
     def read(self, values: Column) -> Read:
         if self._direct:
@@ -81,6 +81,12 @@ class ModelCoder:
         return self._emission.encode_leniently(cells[:, 0] if self._width == 1 else cells)
 
 
+def symbol_columns(emission: Emission) -> list[int]:
+    """The places of the symbols in an observation that is a row of features."""
+    kinds = () if emission.symbolic else emission.column_kinds
+    return [place for place, kind in enumerate(kinds) if isinstance(kind, Alphabet)]
+
+
 @functools.lru_cache(maxsize=256)
 def _symbol_words(emission: Emission) -> Integers:
     """Digests of the symbols, not their indices, so that a repeat is known after a model change."""
@@ -96,12 +102,14 @@ class PlainCoder:
         features: Sequence[str] | None,
         check: Callable[[Any], Read] | None,
         numeric: bool,
+        symbols: Sequence[int],
         combine: str,
     ) -> None:
         self.features = None if features is None else tuple(features)
         self.in_cells = False
         self._check = check if combine in ("last", "max") else None
         self._counts, self._numeric = combine == "count", numeric or combine != "last"
+        self._symbols = [] if self._counts else list(symbols)
         self._width = len(features or ())
         self._codes: dict[Any, float] = {None: np.nan}
         self._texts: list[Any] = []
@@ -111,8 +119,12 @@ class PlainCoder:
         if not self.in_cells:
             return np.empty((len(values), 0)), reasons
         self._width = self._width or _width_of(values)
-        read = _presence if self._counts else _numbers if self._numeric else self._coded
-        cells, unreadable = read(values, self._width)
+        if self._counts:
+            cells, unreadable = _presence(values, self._width)
+        elif self._numeric:
+            cells, unreadable = _numbers(self._with_codes(values), self._width)
+        else:
+            cells, unreadable = _cell_by_cell(values, self._width, self._code)
         return cells, unreadable | reasons
 
     def words(self, rows: Rows) -> Integers:
@@ -125,27 +137,36 @@ class PlainCoder:
         return encoded
 
     def symbols(self, width: int) -> NDArray[np.bool_]:
-        return np.zeros(width, np.bool_)
+        return np.isin(np.arange(width), self._symbols)
 
     def steps(self, cells: Floats) -> Read:
         return cells, {}
 
     def present(self, encoded: NDArray[Any]) -> Column:
-        cells = encoded[:, 0] if self._width == 1 else encoded
-        if self._numeric:
-            return cells
-        codes = np.where(np.isnan(cells), -1, cells).astype(np.intp)
-        return list(np.array([*self._texts, None], object)[codes].tolist())
+        if self._numeric and not self._symbols:
+            return encoded[:, 0] if self._width == 1 else encoded
+        table, places = encoded.astype(object), self._symbols if self._numeric else slice(None)
+        codes = np.nan_to_num(encoded[:, places], nan=-1).astype(np.intp)
+        table[:, places] = np.array([*self._texts, None], object)[codes]
+        return list((table[:, 0] if self._width == 1 else table).tolist())
 
-    def _coded(self, values: Column, width: int) -> Read:
-        def code(cell: Any) -> float:
-            key = None if is_missing(cell) else repr(cell)
-            if key not in self._codes:
-                self._codes[key] = len(self._texts)
-                self._texts.append(cell)
-            return self._codes[key]
+    def _code(self, cell: Any) -> float:
+        key = None if is_missing(cell) else repr(cell)
+        if key not in self._codes:
+            self._codes[key] = len(self._texts)
+            self._texts.append(cell)
+        return self._codes[key]
 
-        return _cell_by_cell(values, width, code)
+    def _with_codes(self, values: Column) -> Column:
+        """Numbers in place of the symbols among them."""
+
+        def coded(row: Any) -> Any:
+            cells = enumerate(row if isinstance(row, list | tuple) else [row])
+            return [self._code(cell) if at in self._symbols else cell for at, cell in cells]
+
+        if not self._symbols:
+            return values
+        return [row if is_missing(row) else coded(row) for row in _listed(values)]
 
 
 def _numbers(values: Column, width: int) -> Read:

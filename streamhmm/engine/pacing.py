@@ -231,9 +231,8 @@ def _source(rows: Rows, row: int) -> tuple[Any, bytes]:
     """What a step takes over from a reading: its label and its kept fields."""
     if row == NO_SOURCE:
         return _NO_SOURCE
-    return rows.batch.labels[row] if rows.batch.labels else None, rows.kept[
-        row
-    ] if rows.kept else b""
+    label = rows.batch.labels[row] if rows.batch.labels else None
+    return label, rows.kept[row] if rows.kept else b""
 
 
 def _inputs(role: int, slots: Integers) -> Records:

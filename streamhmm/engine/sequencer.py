@@ -25,7 +25,7 @@ class Sequencer:
 
     It gives batches whose streams are valid names. A name alone says that its sequence is
     interrupted there. `check` finds bad values, as an emission's `encode_leniently` does, and
-    `numeric` says that the values are numbers, which makes steps much quicker.
+    `numeric` says that the values are numbers, but in the places of `symbols`.
     """
 
     def __init__(
@@ -35,13 +35,14 @@ class Sequencer:
         features: Sequence[str] | None = None,
         check: Callable[[Any], Read] | None = None,
         numeric: bool = False,
+        symbols: Sequence[int] = (),
     ) -> None:
         options, timing = options or Options(), timing or Timing()
         self.counts: Counter[str] = Counter()
         self._missing = options.missing
         self._slots: dict[str, int] = {}
         self._senders = Senders(Clocks(timing, None, 0))
-        self._coder = PlainCoder(features, check, numeric, timing.combine)
+        self._coder = PlainCoder(features, check, numeric, symbols, timing.combine)
         self._coder.in_cells = self._senders.clocks.timed
         self._intake = Intake(self, self._senders, self._coder, timing.combine, options)
 

@@ -67,8 +67,8 @@ class _Job:
             served = [(name, model) for name, model in chosen if model is not None]
             if len(served) == len(chosen):
                 board = Scoreboard(served)
-                steps = Steps(self.read, board.timing, board.features, board.check, board.numeric)
-                self._boards[key] = steps, board
+                form = board.features, board.check, board.numeric, board.symbols
+                self._boards[key] = Steps(self.read, board.timing, *form), board
         self._order: dict[str, None] = {}
 
     def feed(self, item: Item) -> None:

@@ -46,7 +46,9 @@ class SequenceReader:
         self.check, self.accepted = check, 0
         self._items, self._keep_unexplained = items, keep_unexplained
         encode = check.encoder.encode_leniently if isinstance(check.encoder, Emission) else None
-        self._steps = Steps(observations, timing, check.columns, encode, check.numeric)
+        self._steps = Steps(
+            observations, timing, check.columns, encode, check.numeric, check.symbols
+        )
         self._open = defaultdict[str, int](count().__next__)
         self._ended: list[int] = []
 

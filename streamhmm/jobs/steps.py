@@ -4,7 +4,7 @@ The engine's `Sequencer` drops repeats, fills gaps and makes steps in time. So a
 wherever `decode` would begin a new epoch.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from streamhmm.engine import Batch, Sequencer
@@ -22,8 +22,9 @@ class Steps:
         features: tuple[str, ...] | None,
         check: Callable[[Any], tuple[Any, dict[int, str]]] | None,
         numeric: bool,
+        symbols: Sequence[int],
     ) -> None:
-        self._read, self._settings = read, (timing, features, check, numeric)
+        self._read, self._settings = read, (timing, features, check, numeric, symbols)
         # Made for the first rows, by when a recording has given its options.
         self._sequencer: Sequencer | None = None
 

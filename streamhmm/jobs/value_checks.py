@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streamhmm.base.missing import is_missing
 from streamhmm.emissions.alphabet import as_symbol, not_a_symbol
 from streamhmm.emissions.registry import family_named
+from streamhmm.engine.coders import symbol_columns
 from streamhmm.jobs.training_options import TrainingOptions
 from streamhmm.learning.corpus import is_listed
 from streamhmm.model import Alphabet, Emission
@@ -41,6 +42,16 @@ class ValueCheck:
         return self._options is not None and self._options.reads_numbers
 
     @property
+    def symbols(self) -> list[int]:
+        """The places of those among numbers."""
+        if isinstance(self.encoder, Emission):
+            return symbol_columns(self.encoder)
+        if self._options is None or not self._options.by_column:
+            return []
+        kinds = map(self._options.family_of, self.columns or ())
+        return [place for place, kind in enumerate(kinds) if family_named(kind).symbolic]
+
+    @property
     def features(self) -> tuple[str, ...] | None:
         """For a model to remember, so that other commands need not be told its columns."""
         columns = self.columns or ()
@@ -56,10 +67,9 @@ class ValueCheck:
         if isinstance(encoder, Emission):
             numbers, reasons = encoder.encode_leniently(values)
             reasons |= encoder.untrainable(numbers) if options else {}
-            has_symbols = any(isinstance(kind, Alphabet) for kind in encoder.column_kinds)
-            return _table(
-                encoder.present(numbers), encoder.width
-            ) if has_symbols else numbers, reasons
+            if self.symbols:
+                return _table(encoder.present(numbers), encoder.width), reasons
+            return numbers, reasons
         assert options is not None
         if options.by_column and self.columns:
             return _by_column(values, [options.family_of(name) for name in self.columns])

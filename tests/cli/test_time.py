@@ -157,3 +157,19 @@ def test_models_with_other_steps_are_not_compared():
     assert "cannot be compared" in run(*call, "--against", "slow.toml", status=2).stderr
     (result,) = summaries(*call, "--against", "slow.toml", "--every", "10s")
     assert math.isclose(result["models"][0]["probability"], 0.5)
+
+
+@pytest.mark.parametrize("combine", ["last", "mean"])
+def test_a_symbol_beside_numbers_is_held_in_every_command(combine):
+    rows = [(at, watts, "open" if at % 7 == 0 else "shut") for at, watts, _ in on_change()]
+    log, steps = write("log.csv", "time,power,door", rows), [held(rows), held(rows, 2)]
+    form = "--emission", "power=gaussian", "--emission", "door=categorical", "--states", "off,on"
+    timing = "--every", "10s", "--combine", combine
+    (summary,) = summaries("train", log, *TIMED, *form, *timing, "-o", "m.toml")
+    expected = load("m.toml").score(list(zip(*steps, strict=True)))
+    assert summary["log_likelihood"] == pytest.approx(expected)
+    for command in "score", "check":
+        (result,) = summaries(command, "m.toml", log, *TIMED)
+        assert result["log_likelihood"] == pytest.approx(expected)
+    last = run("decode", "m.toml", log, *TIMED).records("posterior")[-1]
+    assert last["log_likelihood"] == pytest.approx(expected)
