@@ -18,6 +18,7 @@ MODULES = [
     "serving",
     "serving_devices",
     "serving_quiet",
+    "history",
 ]
 
 

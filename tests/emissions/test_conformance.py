@@ -168,7 +168,10 @@ def test_departures_are_likelihood_ratios(model):
     if emission.kind in ("scores", "wald"):
         assert len(rivals.weights) == 0
         return
-    assert len(rivals.weights) <= (64 if emission.kind != "composite" else 64 * emission.width)
+    if emission.symbolic:  # Each is watched by itself, so that a reason can name it.
+        assert len(rivals.weights) == 4 * len(emission.alphabet)
+    else:
+        assert len(rivals.weights) <= 64 * (emission.width if emission.kind == "composite" else 1)
     assert rivals.weights.sum() == pytest.approx(1)
     # A widened Gaussian's ratio has infinite variance, so its sample mean runs low.
     assert_allclose(np.exp(log_ratios).mean(axis=0), 1, atol=0.2)
