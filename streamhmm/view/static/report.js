@@ -27,4 +27,5 @@ async function showReport(report) {
   viewer.showFigures(report.status, ["Alerts", report.status.alerts]);
 }
 
+showText("limit", "Opening the report…");
 unpacked(byId("report").textContent).then(showReport);
