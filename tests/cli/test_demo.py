@@ -33,6 +33,10 @@ def line_with(text, demo):
     return next(line for line in demo.stdout if text in line)
 
 
+def complaints(errors):
+    return [line for line in errors.splitlines() if "compiling kernels" not in line]
+
+
 def assert_nothing_is_left(demo, folder):
     with pytest.raises(ProcessLookupError):
         os.killpg(demo.pid, 0)
@@ -58,7 +62,7 @@ def test_it_alerts_serves_its_page_on_loopback_and_ends_at_ctrl_c(start, tmp_pat
     assert len(listed()) == 14
     os.killpg(demo.pid, signal.SIGINT)
     output, errors = demo.communicate(timeout=PATIENCE)
-    assert (demo.returncode, errors) == (0, "")
+    assert (demo.returncode, complaints(errors)) == (0, [])
     assert "raised an alert: table-3" in output
     assert_nothing_is_left(demo, tmp_path)
 
@@ -73,7 +77,7 @@ def test_the_biased_wheel_is_caught_and_its_pocket_named(start):
 def test_duration_ends_it(start, tmp_path):
     demo = start("--duration", 0.5)
     output, errors = demo.communicate(timeout=PATIENCE)
-    assert (demo.returncode, errors) == (0, "")
+    assert (demo.returncode, complaints(errors)) == (0, [])
     assert "Stopped" in output
     assert_nothing_is_left(demo, tmp_path)
 
@@ -91,7 +95,7 @@ def test_a_port_in_use_is_a_clear_error(start, tmp_path):
         demo = start("--port", taken.getsockname()[1])
         _, errors = demo.communicate(timeout=PATIENCE)
     assert demo.returncode == 2
-    assert errors.startswith("Error: cannot serve")
+    assert complaints(errors)[0].startswith("Error: cannot serve")
     assert_nothing_is_left(demo, tmp_path)
 
 

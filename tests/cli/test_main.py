@@ -34,7 +34,7 @@ def test_version():
         (["decode", "casino", "--only", "verdict"], "'verdict' is not a type of record"),
         (["decode", "casino", "--only", "state"], "only to a broker"),
         (["decode", "casino", "--baseline", "crooked"], "crooked"),
-        (["decode", "play-calling", "--false-alarm-every", "100"], "give both"),
+        (["decode", "play-calling", "--false-alarm-every", "100"], "give --baseline too"),
     ],
 )
 def test_a_wrong_call_is_a_message_and_status_2(arguments, words):
