@@ -46,7 +46,8 @@ def test_a_recording_is_followed_with_its_own_folder_and_decoded_afresh_with_ano
     _, live = record(
         night, events[:50], events[50:], configuration=Configuration.of(MODELS, WAITING)
     )
-    assert run("replay", folder_of(tmp_path / "same", MODELS), night, status=1).stdout == live
+    same = folder_of(tmp_path / "same", MODELS)
+    assert run("replay", same, night, "--no-flush", status=1).stdout == live
     outcome = run("replay", folder_of(tmp_path / "other", MODELS | {"c": LEVEL}), night, status=1)
     assert "afresh" in outcome.stderr
     first = next(each for each in outcome.records("posterior") if each["stream"] == "c")
