@@ -40,7 +40,9 @@ class QuickCodes:
                 return _looked_up(np.ascontiguousarray(column), *table)
             with np.errstate(invalid="ignore"):
                 whole = column.astype(np.int64)
-            codes, _ = _looked_up(whole, *table)
+            codes, complete = _looked_up(whole, *table)
+            if kind == "f" and complete and (whole == column).all():
+                return codes, True
             codes[(whole != column) | ((whole < 0) != (column < 0))] = UNRESOLVED
             codes[np.isnan(column)] = self._missing
             return _checked(codes)

@@ -17,11 +17,13 @@ from streamhmm.kernels.lanes import (
     highest,
     is_single,
     load,
+    load_pair,
     maximum,
     minimum,
     power_of_two,
     splat,
     store,
+    store_pair,
     where_above,
     width,
 )
@@ -77,31 +79,39 @@ def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear
     count, n_states = log_likelihoods.shape
     lanes, stride = width(layout), table.shape[1]
     padded = lanes if is_single(layout) else (n_states + lanes - 1) // lanes * lanes
-    # Rows that fill their vectors are read where they lie. The others are first padded.
-    source, pitch, offset = log_likelihoods, n_states, 0
-    if padded != n_states:
-        source, pitch, offset = table, stride, padded
-        for index in range(count):
-            given = floats(log_likelihoods, index * n_states, n_states)
-            logs = floats(table, index * stride + padded, padded)
-            for state in range(padded):
-                logs[state] = given[state] if state < n_states else -np.inf
+    if not count:
+        return
+    # A row is read where it lies, and what its last vector takes from later rows is masked.
+    for lane in range(lanes):
+        table[0, lane] = padded - lanes + lane < n_states
+    real = load(layout, table, 0)
+    # The last rows have too little after them, and are read from a copy.
+    in_place = max(count - (padded - 1) // n_states, 0)
+    for index in range(in_place, count):
+        for state in range(n_states):
+            table[index, padded + state] = log_likelihoods[index, state]
     for index in range(count):
-        row, logs = row_of(table, index), floats(source, index * pitch + offset, padded)
-        peaks = splat(layout, LEAST_LOG_LIKELIHOOD)
-        for first in range(0, padded, lanes):
+        row = row_of(table, index)
+        if index < in_place:
+            logs = floats(log_likelihoods, index * n_states, padded)
+        else:
+            logs = floats(row, padded, padded)
+        last = where_above(real, 0.0, load(layout, logs, padded - lanes), -np.inf)
+        peaks = maximum(last, LEAST_LOG_LIKELIHOOD)
+        for first in range(0, padded - lanes, lanes):
             peaks = maximum(peaks, load(layout, logs, first))
         peak = highest(peaks)
         row[2 * padded] = shift = np.ceil(peak * (1 / LN2))
         remainder = minimum(maximum(splat(layout, peak - shift * LN2), -LN2), 0.0)
         for first in range(0, padded, lanes):
-            value = load(layout, logs, first)
+            value = load(layout, logs, first) if first < padded - lanes else last
             value = where_above(value, LEAST_LOG_LIKELIHOOD, value - peak + remainder, -np.inf)
             store(row, padded + first, value)
-    for index in range(count if linear else 0):
-        row = row_of(table, index)
+    for index in range(0, count if linear else 0, 2):
+        one, other = index * stride, min(index + 1, count - 1) * stride
         for first in range(0, padded, lanes):
-            relative = load(layout, row, padded + first)
+            relative = load_pair(layout, table, one + padded + first, other + padded + first)
             factor, power = split_exp(relative)
             value = maximum(factor * power_of_two(maximum(power, -400.0)), LEAST_LIKELIHOOD)
-            store(row, first, where_above(relative, -np.inf, value, 0.0))
+            value = where_above(relative, -np.inf, value, 0.0)
+            store_pair(table, one + first, other + first, value)

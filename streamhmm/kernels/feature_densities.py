@@ -158,5 +158,9 @@ def independent_features(
     family: int, layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats
 ) -> None:
     count, features = xs.shape
+    if features == 1 and n <= width(layout):  # Constant sizes remove the loops of each row.
+        for t in range(count):
+            features_row(layout, family, packed, 1, floats(xs, t, 1), out, t * n)
+        return
     for t in range(count):
         features_row(layout, family, packed, n, floats(xs, t * features, features), out, t * n)

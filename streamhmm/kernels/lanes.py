@@ -137,13 +137,20 @@ def _bitwise(instruction: str, operand: int) -> Callable[..., Any]:
     return emit
 
 
+def _picks(lanes: range) -> Any:
+    return ir.Constant(ir.VectorType(_I32, len(lanes)), list(lanes))
+
+
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    return [builder.shuffle_vector(vector, vector, _picks(range(k, k + half))) for k in (0, half)]
+
+
 def _reduction(combine: Callable[..., Any], lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = values[0]
-        while (half := vector.type.count // 2) > 0:
-            picks = (range(half), range(half, 2 * half))
-            masks = [ir.Constant(ir.VectorType(_I32, half), list(pick)) for pick in picks]
-            vector = combine(builder, *(builder.shuffle_vector(vector, vector, m) for m in masks))
+        while vector.type.count > 1:
+            vector = combine(builder, *_halves(builder, vector))
         return builder.extract_element(vector, _I32(0))
 
     return types.float64(lanes), generate
@@ -241,6 +248,32 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.intp, lanes), generate
+
+
+@_primitive
+def load_pair(typing: Any, layout: Any, array: Any, one: Any, other: Any) -> Any:
+    """The vectors at two places as one of twice the width, so that long chains run side by side."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = (
+            builder.load(_vector_pointer(context, builder, array, (values[1], at), size), align=8)
+            for at in values[2:]
+        )
+        return builder.shuffle_vector(*halves, _picks(range(2 * size)))
+
+    size = layout.width
+    return _LanesType(2 * size)(layout, array, types.intp, types.intp), generate
+
+
+@_primitive
+def store_pair(typing: Any, array: Any, one: Any, other: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for at, half in zip(values[1:3], _halves(builder, values[3]), strict=True):
+            pointer = _vector_pointer(context, builder, array, (values[0], at), half.type.count)
+            builder.store(half, pointer, align=8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, types.intp, lanes), generate
 
 
 @_primitive

@@ -40,7 +40,7 @@ from streamhmm.kernels.lanes import (
     width,
 )
 from streamhmm.kernels.matrix import EXPONENT, MANTISSA, open_matrix, tile_range, tile_source
-from streamhmm.kernels.transitions import set_transitions
+from streamhmm.kernels.transitions import set_linear, set_transitions
 from streamhmm.kernels.views import RowIndices, floats, row_of
 from streamhmm.kernels.words import FORM, SCALE, VALUES, belief_size
 
@@ -80,8 +80,10 @@ def run_forward(
     for t in range(len(rows)):
         row = row_of(table, rows[t])
         if places is not None:
-            set_transitions(layout, words, places, row)
+            set_linear(layout, words, places, row)
         quick = step_narrow(layout, words, row, held, scratch)
+        if places is not None and not quick:
+            set_transitions(layout, words, places, row)
         if (
             not quick
             and step_held_wide(layout, words, start, row, held, belief, scratch) == IMPOSSIBLE
@@ -219,8 +221,10 @@ def smooth_sequences(
         for t in range(begin, finish):
             row = row_of(table, rows[t])
             if places is not None:
-                set_transitions(layout, forward, row_of(places, 0), row)
+                set_linear(layout, forward, row_of(places, 0), row)
             quick = step_narrow(layout, forward, row, held, scratch)
+            if places is not None and not quick:
+                set_transitions(layout, forward, row_of(places, 0), row)
             if (
                 not quick
                 and step_held_wide(layout, forward, start, row, held, belief, scratch) == IMPOSSIBLE

@@ -4,14 +4,12 @@ A step's probabilities, one for each edge, ride at the end of its row of evidenc
 they are written into the caller's own copy of the packed matrix, so the recursions are the same.
 """
 
-import math
-
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.densities import log_of_normal
-from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.jit import kernel, routine
+from streamhmm.kernels.evidence import LN2, split_exp
+from streamhmm.kernels.jit import inline, kernel, routine
 from streamhmm.kernels.lanes import (
     Layout,
     exponent,
@@ -19,6 +17,8 @@ from streamhmm.kernels.lanes import (
     load,
     mantissa,
     maximum,
+    power_of_two,
+    splat,
     store,
     where_above,
     width,
@@ -32,6 +32,28 @@ LARGEST_FACTOR = 1e100
 _LEAST_LOGIT = -690.0
 # Lifts a subnormal probability to where its exponent can be read.
 _LIFT = 64.0
+#: How many steps `logit_transitions` works on at once.
+STEPS_AT_ONCE = 32
+
+
+@kernel
+def end_rows_with(chances: Floats, table: Floats) -> None:
+    """NumPy takes several times as long to copy such short rows."""
+    edges, stride = chances.shape[1], table.shape[1]
+    for t in range(len(table)):
+        given, end = row_of(chances, t), floats(table, (t + 1) * stride - edges, edges)
+        for edge in range(edges):
+            end[edge] = given[edge]
+
+
+@inline
+def set_linear(layout: Layout, words: Floats, places: Integers, row: Floats) -> None:
+    """As much of `set_transitions` as a narrow step reads."""
+    tiles = open_matrix(layout, words).tiles
+    given = floats(row, len(row) - len(places), len(places))
+    for edge in range(len(places)):
+        chance = given[edge]
+        tiles[np.uint64(places[edge])] = max(chance, LEAST_TRANSITION) if chance > 0 else 0.0
 
 
 @routine
@@ -50,27 +72,58 @@ def set_transitions(layout: Layout, words: Floats, places: Integers, row: Floats
         store(tiles, EXPONENT * size + at, power)
 
 
+@inline
+def _share_out(layout: Layout, weights: Floats, values: Floats, chances: Floats, at: int) -> None:
+    """The chances of one state's edges, at one vector's worth of steps."""
+    terms, stop = len(values) // STEPS_AT_ONCE + 1, len(chances)
+    peak, total = splat(layout, -np.inf), splat(layout, 0.0)
+    for edge in range(stop // STEPS_AT_ONCE):
+        logit = splat(layout, weights[edge * terms])
+        for index in range(terms - 1):
+            value = load(layout, values, index * STEPS_AT_ONCE + at)
+            logit = logit + value * weights[edge * terms + index + 1]
+        store(chances, edge * STEPS_AT_ONCE + at, logit)
+        peak = maximum(peak, logit)
+    for place in range(at, stop, STEPS_AT_ONCE):
+        factor, power = split_exp(maximum(load(layout, chances, place) - peak, _LEAST_LOGIT))
+        odds = factor * power_of_two(power)
+        store(chances, place, odds)
+        total = total + odds
+    for place in range(at, stop, STEPS_AT_ONCE):
+        store(chances, place, load(layout, chances, place) / total)
+
+
 @kernel
 def logit_transitions(
-    offsets: Integers, weights: Floats, stand_ins: Floats, inputs: Floats, out: Floats
+    layout: Layout,
+    offsets: Integers,
+    weights: Floats,
+    stand_ins: Floats,
+    inputs: Floats,
+    work: Floats,
+    out: Floats,
 ) -> None:
-    """Each step's chance of each edge. An edge's `weights` are its logit, then coefficients."""
-    for t in range(len(inputs)):
-        given, chances = row_of(inputs, t), row_of(out, t)
-        for edge in range(len(chances)):
-            logit = weights[edge, 0]
-            for index in range(len(given)):
-                value = given[index] if given[index] == given[index] else stand_ins[index]
-                logit += weights[edge, index + 1] * min(max(value, -LARGEST_FACTOR), LARGEST_FACTOR)
-            chances[edge] = logit
+    """Each step's chance of each edge. An edge's `weights` are its logit, then coefficients.
+
+    Each lane is a step. `work` has `STEPS_AT_ONCE` zeros for each input and each state.
+    """
+    terms = weights.shape[1]
+    values = floats(work, 0, (terms - 1) * STEPS_AT_ONCE)
+    for begin in range(0, len(inputs), STEPS_AT_ONCE):
+        steps = min(STEPS_AT_ONCE, len(inputs) - begin)
+        for index in range(terms - 1):
+            column = floats(values, index * STEPS_AT_ONCE, steps)
+            for t in range(steps):
+                given = row_of(inputs, begin + t)[index]
+                value = given if given == given else stand_ins[index]
+                column[t] = min(max(value, -LARGEST_FACTOR), LARGEST_FACTOR)
         for state in range(len(offsets) - 1):
-            leaving = floats(chances, offsets[state], offsets[state + 1] - offsets[state])
-            peak, total = -np.inf, 0.0
-            for edge in range(len(leaving)):
-                peak = max(peak, leaving[edge])
-            for edge in range(len(leaving)):
-                below = max(leaving[edge] - peak, _LEAST_LOGIT)
-                leaving[edge] = math.exp(below) if below else 1.0
-                total += leaving[edge]
-            for edge in range(len(leaving)):
-                leaving[edge] /= total
+            first, edges = offsets[state], offsets[state + 1] - offsets[state]
+            leaving = floats(weights, first * terms, edges * terms)
+            chances = floats(work, len(values), edges * STEPS_AT_ONCE)
+            for at in range(0, steps, width(layout)):
+                _share_out(layout, leaving, values, chances, at)
+            for edge in range(edges):
+                column = floats(chances, edge * STEPS_AT_ONCE, steps)
+                for t in range(steps):
+                    floats(out, (begin + t) * len(weights) + first + edge, 1)[0] = column[t]

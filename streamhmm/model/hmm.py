@@ -150,7 +150,7 @@ class HMM(Immutable):
             columns = observed.positions(driven.inputs)
 
             def varying(rows: Floats) -> Floats:
-                return driven.probabilities(observed.tamed(rows)[:, columns])
+                return driven.probabilities(observed.tamed(rows).take(columns, axis=1))
 
         return Inference(self.start, self.edges, self.end, self.observed, varying)
 

@@ -16,6 +16,7 @@ from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.evidence import LN2, row_size, tabulate_logs, tabulate_probabilities
 from streamhmm.kernels.matrix import PackedMatrix, choose_layout, pack_matrix, pack_vector
 from streamhmm.kernels.sweeps import run_forward, run_logs, smooth_sequences, smoothing_work_size
+from streamhmm.kernels.transitions import end_rows_with
 from streamhmm.kernels.views import RowIndices, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
 from streamhmm.kernels.words import belief_size
@@ -47,12 +48,12 @@ def with_past(emission: Emission, encoded: Encoded, bounds: Integers | None = No
     order = emission.order
     if not order or encoded.shape[1] != emission.width:
         return encoded
-    rows = np.full((len(encoded), order + 1, encoded.shape[1]), np.nan)
-    starts = 0 if bounds is None else np.repeat(bounds[:-1], np.diff(bounds))
-    ages = np.arange(len(encoded)) - starts
+    rows = np.empty((len(encoded), order + 1, encoded.shape[1]))
     for back in range(min(order + 1, len(encoded))):
         rows[back:, back] = encoded[: len(encoded) - back]
-        rows[ages < back, back] = np.nan
+    for age in range(min(order, len(encoded))):
+        young = age if bounds is None else (bounds[:-1] + age)[np.diff(bounds) > age]
+        rows[young, age + 1 :] = np.nan
     return rows.reshape(len(rows), (order + 1) * encoded.shape[1])
 
 
@@ -136,7 +137,7 @@ class Inference:
             if common is not None:
                 table[part, 2 * self.padded] += common / LN2
             if self.varying:
-                table[part, -self.varying_edges :] = self.varying(encoded[part])
+                end_rows_with(np.ascontiguousarray(self.varying(encoded[part])), table[part])
         return table, np.arange(len(encoded), dtype=np.int32)
 
     def _encoded_blocks(self, observations: Any) -> Iterator[Encoded]:

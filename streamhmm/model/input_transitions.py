@@ -10,7 +10,8 @@ from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief, listing
 from streamhmm.emissions.parameters import Immutable, distinct_names, float_array, read_only
-from streamhmm.kernels.transitions import LARGEST_FACTOR, logit_transitions
+from streamhmm.kernels.densities import LAYOUT
+from streamhmm.kernels.transitions import LARGEST_FACTOR, STEPS_AT_ONCE, logit_transitions
 from streamhmm.model.edges import Edges
 
 
@@ -64,7 +65,10 @@ class InputTransitions(Immutable):
         """(T, edges) from (T, inputs), in the order of `edges`."""
         values = np.array(inputs, np.float64, order="C").reshape(-1, len(self.inputs))
         chances = np.empty((len(values), len(self.weights)))
-        logit_transitions(self._offsets, self.weights, self._stand_ins, values, chances)
+        work = np.zeros((len(self.inputs) + len(self.logits)) * STEPS_AT_ONCE)
+        logit_transitions(
+            LAYOUT, self._offsets, self.weights, self._stand_ins, values, work, chances
+        )
         return chances
 
     def matrices(self, inputs: Any) -> Floats:
