@@ -18,6 +18,7 @@ from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.moments import feature_totals, ratio
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import ANGLES
+from streamhmm.kernels.circle import on_circle
 from streamhmm.kernels.feature_densities import (
     VON_MISES,
 )
@@ -109,10 +110,9 @@ class VonMisesEstimator(UnitlessEstimator[VonMises]):
         return np.asarray(np.nan_to_num(np.hstack([np.cos(sample), np.sin(sample)])))
 
     def gather(self, emission: VonMises, encoded: Encoded, weights: Floats) -> Floats:
-        weight, cosines = feature_totals(np.cos(encoded), weights, emission.n_states)
-        return np.stack(
-            [weight, cosines, feature_totals(np.sin(encoded), weights, emission.n_states)[1]]
-        )
+        across, up = on_circle(encoded)
+        weight, cosines = feature_totals(across, weights, emission.n_states)
+        return np.stack([weight, cosines, feature_totals(up, weights, emission.n_states)[1]])
 
     def estimate(self, emission: VonMises, tally: Floats, rules: Rules) -> VonMises:
         weight, cosines, sines = tally

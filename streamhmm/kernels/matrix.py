@@ -52,8 +52,6 @@ def _find_tiles(
     holds each transition."""
     padded = layout.padded(n_states)
     numbers = targets // layout.width * padded + sources
-    if padded == layout.width:
-        return np.arange(padded), numbers
     if padded**2 > 16 * len(numbers):
         return np.unique(numbers, return_inverse=True)
     used = np.bincount(numbers) > 0  # Quicker than sorting, where the matrix is full enough.
@@ -81,10 +79,13 @@ def pack_vector(layout: Layout, probabilities: Floats) -> Floats:
     return forms.ravel()
 
 
-def pack_matrix(
-    layout: Layout, n_states: int, sources: Integers, targets: Integers, probabilities: Floats
-) -> PackedMatrix:
+def _arrange(
+    layout: Layout, n_states: int, sources: Integers, targets: Integers
+) -> tuple[Integers, Integers, Integers]:
+    """Each tile's source, the bounds of each block's tiles, and each transition's place."""
     padded = layout.padded(n_states)
+    if padded == layout.width:  # A lone block has a tile for every source.
+        return np.arange(padded), np.array([0, padded]), sources.astype(np.int64) * padded + targets
     used, holders = _find_tiles(layout, n_states, sources, targets)
     block_of_used = used // padded
     counts = np.bincount(block_of_used, minlength=padded // layout.width)
@@ -95,7 +96,14 @@ def pack_matrix(
     tile_sources = np.zeros(bounds[-1], np.int64)
     tile_sources[position_of_used] = used % padded
     places = position_of_used[holders] * layout.width + (targets & (layout.width - 1))
+    return tile_sources, bounds, places
 
+
+def pack_matrix(
+    layout: Layout, n_states: int, sources: Integers, targets: Integers, probabilities: Floats
+) -> PackedMatrix:
+    padded = layout.padded(n_states)
+    tile_sources, bounds, places = _arrange(layout, n_states, sources, targets)
     size = len(tile_sources) * layout.width
     tiles_end = _HEADER + 4 * size
     index_start = tiles_end + padded
