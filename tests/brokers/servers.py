@@ -41,6 +41,7 @@ class RabbitMq(Server):
         self.command = [program("rabbitmq-server")]
         self.env = os.environ | {
             "HOME": str(self.folder),
+            "ERL_CRASH_DUMP": str(self.folder / "crash.dump"),
             "ERL_EPMD_ADDRESS": "127.0.0.1",
             "ERL_EPMD_PORT": str(free_port()),
             "RABBITMQ_NODENAME": "test@localhost",

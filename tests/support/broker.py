@@ -1,9 +1,11 @@
 """A broker of our own on a free loopback port, and a client to talk to it."""
 
+import contextlib
 import functools
 import getpass
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -29,9 +31,11 @@ _matches = functools.cache(paho.topic_matches_sub)
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """From below the system's own range, where no outgoing connection can take it meanwhile."""
+    while True:
+        port = 10_000 + secrets.randbelow(22_000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_until(condition, what="the condition", timeout=PATIENCE, pause=0.01):
