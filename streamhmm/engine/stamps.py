@@ -73,6 +73,22 @@ def has_time(stamp: Stamps) -> bool:
     return len(stamp) > 1 and stamp.item(1) & 0xFF not in (0, ord(","))
 
 
+class _Timed(msgspec.Struct, gc=False):
+    time: Any
+
+
+def times_of(stamps: Stamps) -> list[Any]:
+    """Each row's `time` as it was sent, or None."""
+    if stamps.shape[1] < 2 or not len(stamps):
+        return [None] * len(stamps)
+    texts = np.ascontiguousarray(stamps[:, 1:]).view(f"S{8 * (stamps.shape[1] - 1)}").ravel()
+    parts = texts.tolist()
+    for row in np.flatnonzero(np.isin(stamps[:, 1] & 0xFF, (0, ord(",")))).tolist():
+        parts[row] = b"null"
+    listed = b'[{"time":%s}]' % b'},{"time":'.join(parts)
+    return [each.time for each in msgspec.json.decode(listed, type=list[_Timed])]
+
+
 def unpack(stamp: Stamps) -> dict[str, Any]:
     """The fields that a record repeats."""
     fields: dict[str, Any] = {}

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.times import TimeGrammar
 from streamhmm.engine import Block
-from streamhmm.engine.stamps import widened
+from streamhmm.engine.stamps import times_of, widened
 from streamhmm.history.layout import Layout, Rows
 from streamhmm.history.shelves import shelve
 
@@ -243,10 +243,9 @@ def _packed(
     otherwise = np.where(np.isnan(arrivals), events, arrivals)
     rows = np.empty(len(kept), source.layout.row)
     rows["t"], rows["seq"], rows["time"] = t[kept], stamps[:, 0], otherwise
-    if words > 1 and len(timed := np.flatnonzero(stamps[:, 1])):
-        texts = np.ascontiguousarray(stamps[timed, 1:]).view(f"S{8 * (words - 1)}").ravel()
-        own, _ = source.grammar.column(msgspec.json.decode(b"[%s]" % b",".join(texts.tolist())))
-        rows["time"][timed] = np.where(np.isnan(own), otherwise[timed], own)
+    if words > 1:
+        own, _ = source.grammar.column(times_of(stamps))
+        rows["time"] = np.where(np.isnan(own), otherwise, own)
     encoded = np.concatenate([block.encoded for block in blocks])[kept]
     rows["values"] = encoded.reshape(rows["values"].shape)
     rows["posterior"] = np.concatenate([block.posteriors for block in blocks]).take(kept, axis=0)

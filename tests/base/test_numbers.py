@@ -3,7 +3,8 @@ import math
 import pytest
 
 from streamhmm.base.numbers import float_in, number_in, suits_float
-from streamhmm.readers.numbers import as_floats, as_number, is_number
+from streamhmm.readers.numbers import as_number, is_number
+from streamhmm.readers.splitting import Grid
 
 
 @pytest.mark.parametrize(
@@ -20,7 +21,8 @@ def test_every_reader_of_numbers_agrees(text, number):
     ["1_0", "1_0.5", "\u0661\u0660", "\uff11", "1\u0660", "\u00b2", "0x10", "1e", ".", "+-1"],
 )
 def test_what_is_nowhere_a_number(text):
-    assert number_in(text) is float_in(text) is as_number(text) is as_floats([text]) is None
+    assert number_in(text) is float_in(text) is as_number(text) is None
+    assert Grid(f"{text}\n" + "1\n" * 8, ",", 1, [0], ".").numbers is None
     assert not is_number(text)
 
 

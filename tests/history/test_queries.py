@@ -11,6 +11,7 @@ import pytest
 
 from streamhmm import HMM, Gaussian, load
 from streamhmm.base.times import iso_text
+from streamhmm.engine import Fields
 from streamhmm.engine.events import Acknowledge, Flush, Forget, Message, Reset, Tick
 from streamhmm.history.database import HistoryError
 from streamhmm.history.queries import History, QueryError
@@ -257,3 +258,15 @@ def test_steps_in_time_and_a_silence_have_their_times(tmp_path):
         (alert,) = history.alerts(open=True)["items"]
         assert (alert["kind"], alert["time"]) == ("silence", silence["time"])
         assert history.streams()["items"][0]["last_seen"] == iso_text(START + 25)
+
+
+@pytest.mark.parametrize("kept", [{}, {"dealer": 'A,"time":1'}, {"dealer": {"time": [1]}}])
+def test_a_time_is_found_beside_kept_fields_and_one_that_is_none_is_the_arrival(tmp_path, kept):
+    unreadable = [None, "", "soon", 'a,"b', 1e300, -1e300, 10**30, "0001-01-01", "9999-12-31"]
+    sent = [{"obs": 6, "time": time} | kept for time in [1_700_000_000, *unreadable]]
+    events = [Message(1_800_000_000, "a", json.dumps(each).encode()) for each in sent]
+    fill(tmp_path / "h", fleet_of(fields=Fields(keep=("dealer",))), [events[:3], events[3:]])
+    with History(tmp_path / "h") as history:
+        times = [each["time"] for each in everything(history)["observations"][0]]
+        assert history.timeline("a")["last"] == len(sent) - 1
+    assert times[:8] == [iso_text(1_700_000_000)] + [iso_text(1_800_000_000)] * 7

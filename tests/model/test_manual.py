@@ -27,7 +27,7 @@ def test_the_model_files_load():
     for text in examples("toml"):
         Path("example.toml").write_text(text)
         models.append(load("example.toml"))
-    casino, machine, chain = models
+    casino, machine, *_, chain = models
     assert casino.fingerprint == load("casino").fingerprint
     assert machine.viterbi([[20, 0], [56, None]])[0].tolist() == [0, 1]
     assert np.exp(chain.score("acb")) == pytest.approx(0.04)

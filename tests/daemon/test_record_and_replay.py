@@ -13,8 +13,9 @@ from tests.support.recordings import parts_of
 
 
 def published(client):
-    """Each record's bytes, once."""
-    payloads = [payload for payload in client.payloads("streamhmm/out/#") if payload]
+    """Each record's bytes, once. The retained summary of open alerts is no record."""
+    summaries = {b"", *client.payloads("streamhmm/out/+/alerting")}
+    payloads = [each for each in client.payloads("streamhmm/out/#") if each not in summaries]
     lists = (payload if payload.startswith(b"[") else b"[%s]" % payload for payload in payloads)
     return {
         bytes(text) for each in lists for text in msgspec.json.decode(each, type=list[msgspec.Raw])
