@@ -1,4 +1,4 @@
-"""Scoring and whole fits of the newer families, beside dynamax, statsmodels and pomegranate.
+"""Scoring and whole fits of the other families, beside dynamax, statsmodels and pomegranate.
 
 Every fit starts from the same rough model, stops by the same rule, and must end at the same
 likelihood. dynamax lacks most of these families, so its filter is given their densities. It climbs
@@ -190,12 +190,12 @@ def _rows_of(case: Case, length: int) -> Iterator[Row]:
 
     work = f"{case.name}, {n} states, {length:,} steps"
     yield _race(
-        "Newer families, score", work, lambda: model.score(xs), scorers, 1e9 / length, "ns/obs"
+        "Other families, score", work, lambda: model.score(xs), scorers, 1e9 / length, "ns/obs"
     )
-    yield _race("Newer families, fit", work, ours, fitters, 1e3, "ms")
+    yield _race("Other families, fit", work, ours, fitters, 1e3, "ms")
     if case.name == "Bernoulli" and length == _SHORT:
         own: Peers = {"dynamax's own fit_em": (_by_fit_em(first, on_device), 0.1)}
-        yield _race("Newer families, fit", work, ours, own, 1e3, "ms")
+        yield _race("Other families, fit", work, ours, own, 1e3, "ms")
     if "statsmodels" in fitters:
         yield _from_nothing(case, xs[:300])
 
@@ -216,7 +216,7 @@ def _from_nothing(case: Case, xs: Any) -> Row:
 
     work = f"{case.name}, 2 states, {len(xs)} steps, from nothing"
     peers: Peers = {"statsmodels": (theirs, 3.0 if case.driven else 0.05)}
-    return _race("Newer families, fit", work, ours, peers, 1e3, "ms")
+    return _race("Other families, fit", work, ours, peers, 1e3, "ms")
 
 
 def rows(quick: bool) -> Iterator[Row]:
