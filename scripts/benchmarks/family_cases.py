@@ -1,4 +1,4 @@
-"""A model of each newer family, and the same model in JAX and in pomegranate."""
+"""A model of each family that `families` times, and the same model in JAX and in pomegranate."""
 
 import json
 from collections.abc import Callable
