@@ -25,6 +25,8 @@ _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LEAST_IN_UNIT = (1e11, 1e14, 1e17)
 _FORMATS = (*_PER_SECOND, "excel", "dmy", "mdy")
 _EXCEL_DAYS_TO_1970 = 25_569
+#: A spreadsheet's dates from 1982 to 2063.
+_LEAST_DAYS, _MOST_DAYS = 30_000, 60_000
 #: The years 1 to 9999.
 _EARLIEST, _LATEST = -62_135_596_800, 253_402_300_799
 #: 20260301080000 as milliseconds would be in the year 2612.
@@ -106,6 +108,12 @@ class TimeGrammar:
                 if not is_missing(times[row]):
                     reasons[row] = str(error)
         return found, reasons
+
+    def may_be_days(self, found: Floats) -> bool:
+        """Whether times that were taken for seconds could all be a spreadsheet's dates."""
+        known = found[~np.isnan(found)]
+        inside = (known >= _LEAST_DAYS) & (known < _MOST_DAYS)
+        return bool(not self._format and len(known) and inside.all())
 
     def _moment(self, time: object) -> datetime | float:
         if isinstance(time, bool) or not isinstance(time, str | int | float):

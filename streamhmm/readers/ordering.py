@@ -29,10 +29,18 @@ def in_order_of_time(
         if live or not (batch.times or batch.rejected) or sum(map(len, start)) >= _ROWS_JUDGED:
             break
     batches = chain(start, batches)
-    if not any(batch.times for batch in start) or any(batch.seqs or batch.runs for batch in start):
+    if not any(batch.times for batch in start):
         return batches
     first = _joined(start)
-    back, forward = _steps(first, grammar.column(first.times or ())[0])
+    seconds = grammar.column(first.times or ())[0]
+    if grammar.may_be_days(seconds) and ":" not in str(first.times):
+        doubt = "the times may be a spreadsheet's dates or seconds: give --time-format excel or s"
+        if not live and (seconds % 1 > 0).any():  # Whole ones are as often a count.
+            raise InputError(doubt)
+        notify(doubt)
+    if any(batch.seqs or batch.runs for batch in start):
+        return batches
+    back, forward = _steps(first, seconds)
     is_newest_first = len(back) > 9 * forward
     is_by_feature = first.features is not None and (back or len(set(first.features)) == 1)
     if not live and (is_newest_first or is_by_feature):

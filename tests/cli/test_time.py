@@ -173,3 +173,13 @@ def test_a_symbol_beside_numbers_is_held_in_every_command(combine):
         assert result["log_likelihood"] == pytest.approx(expected)
     last = run("decode", "m.toml", log, *TIMED).records("posterior")[-1]
     assert last["log_likelihood"] == pytest.approx(expected)
+
+
+def test_a_spreadsheets_dates_are_not_taken_for_seconds_in_silence():
+    rows = [(46095 + minute / 1440, 80) for minute in range(3)]
+    call = "decode", "plug.toml", write("log.csv", "time,power", rows), *TIMED, "--every", "1m"
+    assert "--time-format excel" in run(*call, status=2).stderr
+    steps = run(*call, "--time-format", "excel").records("posterior")
+    assert [step["time"] for step in steps] == [f"2026-03-14T00:0{m}:00Z" for m in range(3)]
+    write("log.csv", "time,power", [(46095, 80), (46096, 80)])
+    assert "--time-format excel" in run(*call).stderr
