@@ -107,6 +107,12 @@ class Emission(Immutable, ABC):
         return type(self)(**arguments | changes)
 
     @property
+    def symbol_columns(self) -> list[int]:
+        """The places of the symbols in an observation that is a row of features."""
+        kinds = () if self.symbolic else self.column_kinds
+        return [place for place, kind in enumerate(kinds) if isinstance(kind, Alphabet)]
+
+    @property
     def emitted(self) -> int:
         """`width`, less the inputs."""
         return self.width - len(self.inputs)

@@ -18,7 +18,7 @@ from streamhmm.base.numbers import number_in
 from streamhmm.emissions.gaussian import Gaussian
 from streamhmm.engine.batch import Column
 from streamhmm.engine.checked import Rows
-from streamhmm.model import Alphabet, Emission
+from streamhmm.model import Emission
 
 #: Values as an array, and by row why each bad one is bad.
 Read = tuple[NDArray[Any], dict[int, str]]
@@ -52,7 +52,7 @@ class ModelCoder:
         self._codes = emission.symbolic and self._direct
         self._symbols = np.zeros(self._width, np.bool_)
         if combine not in ("last", "count") and not emission.symbolic:
-            self._symbols[symbol_columns(emission)] = True
+            self._symbols[emission.symbol_columns] = True
 
     def read(self, values: Column) -> Read:
         if self._direct:
@@ -79,12 +79,6 @@ class ModelCoder:
         if self._combine == "last" or self._symbols.any():
             return cells, {}
         return self._emission.encode_leniently(cells[:, 0] if self._width == 1 else cells)
-
-
-def symbol_columns(emission: Emission) -> list[int]:
-    """The places of the symbols in an observation that is a row of features."""
-    kinds = () if emission.symbolic else emission.column_kinds
-    return [place for place, kind in enumerate(kinds) if isinstance(kind, Alphabet)]
 
 
 @functools.lru_cache(maxsize=256)

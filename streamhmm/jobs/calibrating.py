@@ -1,14 +1,12 @@
 """What `calibrate` does with logs of normal running."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from streamhmm.jobs.corpora import Corpora
 from streamhmm.jobs.listener import Listener
 from streamhmm.jobs.observations import Logs
-from streamhmm.learning.calibration import calibrate_encoded
-from streamhmm.model import HMM, AlertRule
-from streamhmm.model.alert_rule import ALL_STATES
+from streamhmm.learning.calibration import calibrate_encoded, uncalibrated_rule
+from streamhmm.model import HMM
 
 
 def calibrate_models(
@@ -20,8 +18,6 @@ def calibrate_models(
     """
     corpora, calibrated = Corpora(models, logs, listener or Listener()), {}
     for name, model, corpus, _, explained in corpora:
-        own = model.alert or AlertRule(ALL_STATES)
-        rule = replace(own, baseline=own.baseline or ALL_STATES, calibration=None)
-        read = corpus.only(explained)
+        rule, read = uncalibrated_rule(model), corpus.only(explained)
         calibrated[name] = calibrate_encoded(model.replace(alert=rule), read.encoded, read.bounds)
     return calibrated, corpora.rejections.report()

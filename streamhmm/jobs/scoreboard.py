@@ -15,7 +15,6 @@ from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import place
 from streamhmm.decoding import Alert, DecoderPool
 from streamhmm.engine import Batch, Record
-from streamhmm.engine.coders import symbol_columns
 from streamhmm.engine.route import streams_in
 from streamhmm.jobs.observations import numbers_of
 from streamhmm.jobs.rejections import Rejections, place_of
@@ -106,7 +105,7 @@ class Scoreboard:
         )
         self.numeric = all(getattr(encoder, "width", 0) for encoder in self.encoders)
         own = self.encoders[0]
-        self.symbols = symbol_columns(own) if isinstance(own, Emission) else []
+        self.symbols = own.symbol_columns if isinstance(own, Emission) else []
         rule = getattr(models[0][1], "alert", None)
         self._rule: AlertRule | None = rule if rule and rule.baseline else None
         self._strict: _HiddenScorer | None = None

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from streamhmm.base.missing import is_missing
 from streamhmm.emissions.alphabet import as_symbol, not_a_symbol
 from streamhmm.emissions.registry import family_named
-from streamhmm.engine.coders import symbol_columns
 from streamhmm.jobs.training_options import TrainingOptions
 from streamhmm.learning.corpus import is_listed
 from streamhmm.model import Alphabet, Emission
@@ -45,7 +44,7 @@ class ValueCheck:
     def symbols(self) -> list[int]:
         """The places of those among numbers."""
         if isinstance(self.encoder, Emission):
-            return symbol_columns(self.encoder)
+            return self.encoder.symbol_columns
         if self._options is None or not self._options.by_column:
             return []
         kinds = map(self._options.family_of, self.columns or ())

@@ -18,7 +18,6 @@ import numpy as np
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError, ObservationError
 from streamhmm.decoding import DecoderPool
-from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.emission import Encoded
 from streamhmm.kernels.baseline import LEVEL_STEPS
 from streamhmm.learning.corpus import encode_sequences, sequences_for
@@ -46,17 +45,22 @@ def calibrate(
     `baseline` and `false_alarm_every` default to the model's own, and else to all states and
     100,000. `result.alert.calibration.steps` is the longest stretch that the log can vouch for.
     """
+    rule = uncalibrated_rule(model, baseline, false_alarm_every)
+    corpus = encode_sequences(sequences_for(sequences, model.observed)[0], model.observed)
+    return calibrate_encoded(model.replace(alert=rule), corpus.encoded, corpus.bounds)
+
+
+def uncalibrated_rule(
+    model: HMM, baseline: Any = None, false_alarm_every: float | None = None
+) -> AlertRule:
+    """What calibration starts from. Every state is normal where nothing names a baseline."""
     own = model.alert or AlertRule(ALL_STATES)
-    rule = dataclasses.replace(
+    return dataclasses.replace(
         own,
         baseline=baseline or own.baseline or ALL_STATES,
         false_alarm_every=false_alarm_every or own.false_alarm_every,
         calibration=None,
     )
-    encoded, bounds = encode_sequences(sequences_for(sequences, model.observed)[0], model.observed)[
-        :2
-    ]
-    return calibrate_encoded(model.replace(alert=rule), encoded, bounds)
 
 
 def calibrate_encoded(model: HMM, encoded: Encoded, bounds: Integers) -> HMM:
@@ -94,7 +98,7 @@ def _takes_bands(model: HMM) -> bool:
     observed = model.observed
     if observed.symbolic or observed.order or observed.inputs or not observed.generative:
         return False
-    return not any(isinstance(kind, Alphabet) for kind in observed.column_kinds)
+    return not observed.symbol_columns
 
 
 def _is_quiet(model: HMM, encoded: Encoded, steps: int) -> bool:
