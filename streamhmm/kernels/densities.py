@@ -30,6 +30,8 @@ from streamhmm.kernels.views import aligned_zeros, floats
 LANES = 8
 LAYOUT = Layout(LANES, single=False)
 _NARROW_LAYOUT = Layout(4, single=False)
+#: For lanes that hold steps: enough registers that a long series keeps the processor busy.
+STEPS = Layout(16, single=False)
 #: How many cells `mix_components` gathers before it works on them.
 TILE = 16 * LANES
 

@@ -11,12 +11,16 @@ from streamhmm.kernels.densities import log_of_normal
 from streamhmm.kernels.evidence import LN2, split_exp
 from streamhmm.kernels.jit import inline, kernel, routine
 from streamhmm.kernels.lanes import (
+    Lanes,
     Layout,
     exponent,
     fma,
+    highest,
+    is_single,
     load,
     mantissa,
     maximum,
+    minimum,
     power_of_two,
     splat,
     store,
@@ -24,16 +28,16 @@ from streamhmm.kernels.lanes import (
     width,
 )
 from streamhmm.kernels.matrix import EXPONENT, LEAST_TRANSITION, LOG, MANTISSA, open_matrix
-from streamhmm.kernels.views import floats, row_of
+from streamhmm.kernels.views import floats, put_column, row_of, take_column
 
 #: Inputs and coefficients are at most this large, so that no logit overflows.
 LARGEST_FACTOR = 1e100
 # No input rules an edge out, since a logit cannot.
-_LEAST_LOGIT = -690.0
+_LEAST_LOGIT = -660.0
+# Up to this, odds are taken as they are, and even the least chance is a normal number.
+_LARGEST_LOGIT = 30.0
 # Lifts a subnormal probability to where its exponent can be read.
 _LIFT = 64.0
-#: How many steps `logit_transitions` works on at once.
-STEPS_AT_ONCE = 32
 
 
 @kernel
@@ -47,10 +51,31 @@ def end_rows_with(chances: Floats, table: Floats) -> None:
 
 
 @inline
+def _rounded_up(chances: Lanes, least: float) -> Lanes:
+    return where_above(chances, 0.0, maximum(chances, least), 0.0)
+
+
+@inline
+def _fill_forms(layout: Layout, forms: Floats, size: int, least: float) -> None:
+    for at in range(0, size, width(layout)):
+        linear = load(layout, forms, at)
+        factor, power = mantissa(linear * 2.0**_LIFT), exponent(linear * 2.0**_LIFT) - _LIFT
+        store(forms, at, _rounded_up(linear, least))
+        store(forms, LOG * size + at, fma(power, LN2, log_of_normal(factor)))
+        store(forms, MANTISSA * size + at, factor)
+        store(forms, EXPONENT * size + at, power)
+
+
+@inline
 def set_linear(layout: Layout, words: Floats, places: Integers, row: Floats) -> None:
     """As much of `set_transitions` as a narrow step reads."""
     tiles = open_matrix(layout, words).tiles
-    given = floats(row, len(row) - len(places), len(places))
+    given, lanes = floats(row, len(row) - len(places), len(places)), width(layout)
+    # A vector that is loaded just after its cells were stored one by one stalls the processor.
+    if is_single(layout) and len(places) == lanes * lanes and places[1] == 1:
+        for at in range(0, lanes * lanes, lanes):
+            store(tiles, at, _rounded_up(load(layout, given, at), LEAST_TRANSITION))
+        return
     for edge in range(len(places)):
         chance = given[edge]
         tiles[np.uint64(places[edge])] = max(chance, LEAST_TRANSITION) if chance > 0 else 0.0
@@ -60,70 +85,98 @@ def set_linear(layout: Layout, words: Floats, places: Integers, row: Floats) -> 
 def set_transitions(layout: Layout, words: Floats, places: Integers, row: Floats) -> None:
     """Gives the matrix the probabilities that end `row`, in all four forms."""
     matrix, given = open_matrix(layout, words), floats(row, len(row) - len(places), len(places))
-    tiles, size = matrix.tiles, matrix.size
     for edge in range(len(places)):
-        tiles[np.uint64(places[edge])] = given[edge]
-    for at in range(0, size, width(layout)):
-        linear = load(layout, tiles, at)
-        factor, power = mantissa(linear * 2.0**_LIFT), exponent(linear * 2.0**_LIFT) - _LIFT
-        store(tiles, at, where_above(linear, 0.0, maximum(linear, LEAST_TRANSITION), 0.0))
-        store(tiles, LOG * size + at, fma(power, LN2, log_of_normal(factor)))
-        store(tiles, MANTISSA * size + at, factor)
-        store(tiles, EXPONENT * size + at, power)
+        matrix.tiles[np.uint64(places[edge])] = given[edge]
+    _fill_forms(layout, matrix.tiles, matrix.size, LEAST_TRANSITION)
+
+
+@kernel
+def refill(
+    layout: Layout,
+    chances: Floats,
+    forward: Floats,
+    places: Integers,
+    backward: Floats,
+    back_places: Integers,
+    first: Floats,
+    start: Floats,
+) -> None:
+    """Gives both packed matrices other `chances`, and packs `first` in `start`, which is zeros."""
+    set_transitions(layout, forward, places, floats(chances, 0, len(chances)))
+    set_transitions(layout, backward, back_places, floats(chances, 0, len(chances)))
+    for state in range(len(first)):
+        start[state] = first[state]
+    _fill_forms(layout, start, len(start) // 4, 0.0)
 
 
 @inline
-def _share_out(layout: Layout, weights: Floats, values: Floats, chances: Floats, at: int) -> None:
-    """The chances of one state's edges, at one vector's worth of steps."""
-    terms, stop = len(values) // STEPS_AT_ONCE + 1, len(chances)
-    peak, total = splat(layout, -np.inf), splat(layout, 0.0)
-    for edge in range(stop // STEPS_AT_ONCE):
-        logit = splat(layout, weights[edge * terms])
-        for index in range(terms - 1):
-            value = load(layout, values, index * STEPS_AT_ONCE + at)
-            logit = logit + value * weights[edge * terms + index + 1]
-        store(chances, edge * STEPS_AT_ONCE + at, logit)
-        peak = maximum(peak, logit)
-    for place in range(at, stop, STEPS_AT_ONCE):
-        factor, power = split_exp(maximum(load(layout, chances, place) - peak, _LEAST_LOGIT))
-        odds = factor * power_of_two(power)
-        store(chances, place, odds)
-        total = total + odds
-    for place in range(at, stop, STEPS_AT_ONCE):
-        store(chances, place, load(layout, chances, place) / total)
+def _odds(logit: Lanes) -> Lanes:
+    factor, power = split_exp(maximum(logit, _LEAST_LOGIT))
+    return factor * power_of_two(power)
+
+
+@inline
+def _share_out(layout: Layout, weights: Floats, values: Floats, chances: Floats, stay: int) -> None:
+    """The chances of one state's edges, a vector of steps for each. Staying has a logit of 0."""
+    lanes = width(layout)
+    terms, peak = len(values) // lanes + 1, splat(layout, 0.0)
+    for edge in range(len(chances) // lanes):
+        if edge != stay:
+            logit = splat(layout, weights[edge * terms])
+            for index in range(terms - 1):
+                logit = fma(
+                    load(layout, values, index * lanes), weights[edge * terms + index + 1], logit
+                )
+            store(chances, edge * lanes, logit)
+            peak = maximum(peak, logit)
+    shift, total = where_above(peak, _LARGEST_LOGIT, peak, 0.0), splat(layout, 1.0)
+    if highest(shift) > 0:
+        total = _odds(shift * -1.0)
+    store(chances, stay * lanes, total)
+    for at in range(0, len(chances), lanes):
+        if at != stay * lanes:
+            odds = _odds(load(layout, chances, at) - shift)
+            store(chances, at, odds)
+            total = total + odds
+    inverse = splat(layout, 1.0) / total
+    for at in range(0, len(chances), lanes):
+        store(chances, at, load(layout, chances, at) * inverse)
 
 
 @kernel
 def logit_transitions(
     layout: Layout,
     offsets: Integers,
+    stays: Integers,
     weights: Floats,
     stand_ins: Floats,
-    inputs: Floats,
+    rows: Floats,
+    columns: Integers,
     work: Floats,
-    out: Floats,
+    table: Floats,
 ) -> None:
-    """Each step's chance of each edge. An edge's `weights` are its logit, then coefficients.
+    """Ends each row of `table` with the chance of each edge, given the inputs in `columns`.
 
-    Each lane is a step. `work` has `STEPS_AT_ONCE` zeros for each input and each state.
+    An edge's `weights` are its logit, then coefficients. `stays` has each state's edge to itself.
+    Each lane is a step, and `work` has a vector of zeros for each input and each state.
     """
-    terms = weights.shape[1]
-    values = floats(work, 0, (terms - 1) * STEPS_AT_ONCE)
-    for begin in range(0, len(inputs), STEPS_AT_ONCE):
-        steps = min(STEPS_AT_ONCE, len(inputs) - begin)
+    lanes, terms, stride = width(layout), weights.shape[1], table.shape[1]
+    values = floats(work, 0, (terms - 1) * lanes)
+    for begin in range(0, len(rows), lanes):
+        steps = min(lanes, len(rows) - begin)
         for index in range(terms - 1):
-            column = floats(values, index * STEPS_AT_ONCE, steps)
-            for t in range(steps):
-                given = row_of(inputs, begin + t)[index]
-                value = given if given == given else stand_ins[index]
-                column[t] = min(max(value, -LARGEST_FACTOR), LARGEST_FACTOR)
-        for state in range(len(offsets) - 1):
+            column, stand_in = floats(values, index * lanes, lanes), stand_ins[index]
+            take_column(rows, begin, columns[index], floats(column, 0, steps))
+            given = load(layout, column, 0)
+            given = minimum(
+                splat(layout, LARGEST_FACTOR), maximum(splat(layout, -LARGEST_FACTOR), given)
+            )
+            store(column, 0, where_above(given, -np.inf, given, stand_in))
+        for state in range(len(stays)):
             first, edges = offsets[state], offsets[state + 1] - offsets[state]
             leaving = floats(weights, first * terms, edges * terms)
-            chances = floats(work, len(values), edges * STEPS_AT_ONCE)
-            for at in range(0, steps, width(layout)):
-                _share_out(layout, leaving, values, chances, at)
+            chances = floats(work, len(values), edges * lanes)
+            _share_out(layout, leaving, values, chances, stays[state] - first)
             for edge in range(edges):
-                column = floats(chances, edge * STEPS_AT_ONCE, steps)
-                for t in range(steps):
-                    floats(out, (begin + t) * len(weights) + first + edge, 1)[0] = column[t]
+                column = floats(chances, edge * lanes, steps)
+                put_column(column, table, begin, stride - len(weights) + first + edge)

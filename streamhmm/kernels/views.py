@@ -3,6 +3,7 @@
 Unlike slices they clamp nothing and so cost nothing. NUMBA_BOUNDSCHECK=1 checks them too.
 """
 
+import ctypes
 from typing import Any
 
 import numba
@@ -13,6 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats
+from streamhmm.kernels.jit import inline
 
 RowIndices = NDArray[np.int32]
 States = NDArray[np.uint16]
@@ -23,8 +25,17 @@ def aligned_zeros(size: int) -> Floats:
     page, which NumPy asks for from 4 MB and through which the processor prefetches better."""
     boundary = 1 << 18 if size >= 1 << 19 else 8
     spare = np.zeros(size + boundary)
-    skipped = -spare.ctypes.data // 8 % boundary
+    skipped = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) // 8 % boundary
     return spare[skipped : skipped + size]
+
+
+def aligned_copy(words: Floats) -> Floats:
+    """A short array stays in the first-level cache, where it may lie anyhow."""
+    if len(words) < 256:
+        return words.copy()
+    copy = aligned_zeros(len(words))
+    copy[:] = words
+    return copy
 
 
 def element_pointer(
@@ -89,3 +100,16 @@ def _row_of(typing: Any, array: Any, index: Any) -> Any:
 
 
 row_of = intrinsic(_row_of)
+
+
+@inline
+def take_column(table: Floats, first_row: int, column: int, out: Floats) -> None:
+    """Fills `out` from one column of some rows."""
+    for step in range(len(out)):
+        out[step] = floats(table, (first_row + step) * table.shape[1] + column, 1)[0]
+
+
+@inline
+def put_column(values: Floats, table: Floats, first_row: int, column: int) -> None:
+    for step in range(len(values)):
+        floats(table, (first_row + step) * table.shape[1] + column, 1)[0] = values[step]

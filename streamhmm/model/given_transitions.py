@@ -8,6 +8,7 @@ from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.distributions import SUM_TOLERANCE
 from streamhmm.emissions.parameters import float_array
+from streamhmm.kernels.transitions import end_rows_with
 from streamhmm.model.inference import Inference
 
 
@@ -47,8 +48,13 @@ def with_transitions(
     sources, targets = np.nonzero(given.any(axis=0) | np.eye(n, dtype=np.bool_))
     chances = np.vstack([np.ones(len(sources)), (given / sums)[:, sources, targets]])
     weighed: Any = _Weighed(n)
-    stepwise = Inference(
-        start, (sources, targets, chances[0]), None, weighed, lambda x: x[:, n + 1 :]
-    )
+
+    def varying(rows: Floats, table: Floats | None = None) -> Floats:
+        if table is None:
+            return rows[:, n + 1 :]
+        end_rows_with(np.ascontiguousarray(rows[:, n + 1 :]), table)
+        return table
+
+    stepwise = Inference(start, (sources, targets, chances[0]), None, weighed, varying)
     common = np.zeros(len(logs)) if common is None else common
     return stepwise, np.column_stack([logs, common, chances])

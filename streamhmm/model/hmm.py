@@ -144,15 +144,13 @@ class HMM(Immutable):
     @cached_property
     def inference(self) -> Inference:
         """The model laid out for the kernels. It is no part of the public API."""
-        driven, varying = self.input_transitions, None
-        if driven:
-            observed: Any = self.observed
-            columns = observed.positions(driven.inputs)
+        return Inference(self.start, self.edges, self.end, self.observed, self._varying())
 
-            def varying(rows: Floats) -> Floats:
-                return driven.probabilities(observed.tamed(rows).take(columns, axis=1))
-
-        return Inference(self.start, self.edges, self.end, self.observed, varying)
+    def _varying(self) -> Callable[..., Floats] | None:
+        if not (driven := self.input_transitions):
+            return None
+        observed, columns = self.observed, self.observed.positions(driven.inputs)
+        return lambda rows, table=None: driven.of_rows(observed.tamed(rows), columns, table)
 
     def _run(self, job: Callable[[Inference, Any], Result], xs: Any, transitions: Any) -> Result:
         if transitions is None:

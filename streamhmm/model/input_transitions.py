@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamhmm.base.arrays import Floats
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief, listing
 from streamhmm.emissions.parameters import Immutable, distinct_names, float_array, read_only
-from streamhmm.kernels.densities import LAYOUT
-from streamhmm.kernels.transitions import LARGEST_FACTOR, STEPS_AT_ONCE, logit_transitions
+from streamhmm.kernels.densities import STEPS
+from streamhmm.kernels.transitions import LARGEST_FACTOR, logit_transitions
 from streamhmm.model.edges import Edges
 
 
@@ -58,18 +58,22 @@ class InputTransitions(Immutable):
         )
         sources, targets = map(np.ascontiguousarray, np.nonzero(exists))
         self._offsets = np.searchsorted(sources, np.arange(n + 1))
+        self._stays = np.flatnonzero(sources == targets)
         #: With the probabilities that hold when every input is missing.
         self.edges = Edges(sources, targets, self.probabilities(self._stand_ins[None])[0])
 
     def probabilities(self, inputs: Any) -> Floats:
         """(T, edges) from (T, inputs), in the order of `edges`."""
         values = np.array(inputs, np.float64, order="C").reshape(-1, len(self.inputs))
-        chances = np.empty((len(values), len(self.weights)))
-        work = np.zeros((len(self.inputs) + len(self.logits)) * STEPS_AT_ONCE)
-        logit_transitions(
-            LAYOUT, self._offsets, self.weights, self._stand_ins, values, work, chances
-        )
-        return chances
+        return self.of_rows(values, np.arange(len(self.inputs)), None)
+
+    def of_rows(self, rows: Floats, columns: Integers, table: Floats | None) -> Floats:
+        """`probabilities` of some columns: at the end of each row of `table`, if there is one."""
+        table = np.empty((len(rows), len(self.weights))) if table is None else table
+        work = np.zeros((len(self.inputs) + len(self.logits)) * STEPS.width)
+        fixed = self._offsets, self._stays, self.weights, self._stand_ins
+        logit_transitions(STEPS, *fixed, rows, columns, work, table)
+        return table
 
     def matrices(self, inputs: Any) -> Floats:
         """(T, N, N) from (T, inputs)."""
