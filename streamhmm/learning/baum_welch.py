@@ -16,9 +16,9 @@ from streamhmm.learning.collapse import CollapseTest
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.statistics import Statistics, expected
 from streamhmm.learning.update import log_prior, update
-from streamhmm.learning.workers import workers
 from streamhmm.model import HMM
 from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE, Expectation
+from streamhmm.model.workers import workers
 
 #: Observations times states in a shard: it fits the cache, and outweighs Python's share.
 _SHARD_CELLS = 1 << 17

@@ -11,8 +11,8 @@ from streamhmm.decoding import MAX_LAG, DecoderPool, Updates
 from streamhmm.emissions.rules import whole_number
 from streamhmm.learning.corpus import Corpus, encode_leniently
 from streamhmm.learning.labels import UNLABELLED
-from streamhmm.learning.workers import workers
 from streamhmm.model import HMM, Unexplained
+from streamhmm.model.workers import workers
 
 _USUAL_LAGS = (0, 1, 2, 4, 8, 16, 32, 64)
 #: Tried in turn for as long as the decisions still differ from offline Viterbi's.
