@@ -124,7 +124,7 @@ class CommitLoop:
         unconfirmed = journal.replay_confirmed()
         for observer in self._observers:
             observer.configured(journal.engine.configuration)
-            observer.resumed(journal.open_alerts())
+            observer.resumed(journal.silent_streams())
         for number, entry in unconfirmed:
             await self._publish(entry, number, journal.apply(entry))
         journal.continue_recording()

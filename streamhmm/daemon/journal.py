@@ -27,7 +27,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from streamhmm.daemon.history import JournalledHistory
-from streamhmm.daemon.store import Checkpoint, Entry, SavedConfiguration, Store
+from streamhmm.daemon.store import Alerting, Checkpoint, Entry, SavedConfiguration, Store
 from streamhmm.engine import Record, Records
 from streamhmm.engine.configuration import Configuration
 from streamhmm.engine.fleet import Fleet
@@ -138,6 +138,15 @@ class JournalledEngine:
             for name in names:
                 yield from streams.open_alerts(name)
 
+    def silent_streams(self) -> list[str]:
+        streams = self.engine.streams
+        stored = [name for name in self.store.alerting(Alerting.SILENT) if name not in streams]
+        return stored + [name for name in streams if self._alerting(name) == Alerting.SILENT]
+
+    def _alerting(self, name: str) -> Alerting:
+        kinds = [alert["kind"] for alert in self.engine.streams.open_alerts(name)]
+        return Alerting.SILENT if "silence" in kinds else Alerting.YES if kinds else Alerting.NO
+
     def states(self, names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         for name in names:
             if (state := self.engine.streams.export(name)) is not None:
@@ -156,7 +165,7 @@ class JournalledEngine:
             None if current is self._saved_configuration else SavedConfiguration(*current.saved())
         )
         rows = (
-            (name, state, bool(engine.streams.open_alerts(name)), engine.streams.deadline(name))
+            (name, state, self._alerting(name), engine.streams.deadline(name))
             for name, state in self.states(dirty)
         )
         self.store.save(checkpoint, rows, changed)

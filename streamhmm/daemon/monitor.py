@@ -26,9 +26,8 @@ class Monitor(Observer):
         self._silent: set[str] = set()
         metrics.gauge("silent_streams", "Streams whose readings have lapsed.", self._silent.__len__)
 
-    def resumed(self, open_alerts: Iterable[Record]) -> None:
-        for record in open_alerts:
-            self._note_silence(record)
+    def resumed(self, silent: Iterable[str]) -> None:
+        self._silent.update(silent)
 
     def decoded(self, records: Records) -> None:
         self._metrics.observations.inc(records.observations)

@@ -4,9 +4,9 @@ Format 2, the file's `user_version`, has these tables:
 
     facts    One value for each key: "id", "configuration", "checkpoint", and a transport's own.
     journal  The entries since the checkpoint, in the order of their row ids.
-    streams  Each stream's state, as the engine exports it. `alerting` is derived from the state, so
-             that a start can find the open alerts without reading every stream. So is `deadline`,
-             the time at which the clock would next do something to the stream.
+    streams  Each stream's state, as the engine exports it. Two columns are derived from it, so
+             that a start need not read every stream: `alerting`, which is an `Alerting`, and
+             `deadline`, the time at which the clock would next do something to the stream.
     posts    JSON that waits for `--webhook`, by row id. Made when first needed.
 
 Facts and entries are MessagePack with a CRC-32. The fields of the structs below are stored by name:
@@ -14,6 +14,7 @@ one may be added with a default, but renaming one takes a new format and its upg
 """
 
 import contextlib
+import enum
 import math
 import os
 import secrets
@@ -47,7 +48,7 @@ _SCHEMA = f"""
         name TEXT PRIMARY KEY, state BLOB NOT NULL, alerting INTEGER NOT NULL DEFAULT 0,
         deadline REAL
     );
-    CREATE INDEX alerting_streams ON streams (name) WHERE alerting;
+    CREATE INDEX alerting_streams ON streams (alerting, name) WHERE alerting;
     CREATE INDEX waiting_streams ON streams (deadline, name) WHERE deadline IS NOT NULL;
     PRAGMA user_version = {FORMAT};
 """
@@ -64,6 +65,12 @@ _NEXT_DEADLINES = """
 
 class StoreError(StreamHMMError):
     """The store is in use, damaged, from a newer version, or cannot be written."""
+
+
+class Alerting(enum.IntEnum):
+    """Whether a stream has open alerts, and whether one is of a silence."""
+
+    NO, YES, SILENT = 0, 1, 2
 
 
 class SavedConfiguration(msgspec.Struct, frozen=True):
@@ -210,7 +217,7 @@ class Store:
     def save(
         self,
         checkpoint: Checkpoint,
-        streams: Iterable[tuple[str, bytes, bool, float | None]],
+        streams: Iterable[tuple[str, bytes, Alerting, float | None]],
         changed: SavedConfiguration | None,
     ) -> None:
         """Replaces the journal, in one transaction, with the rows of the streams that changed."""
@@ -229,8 +236,9 @@ class Store:
     def names(self) -> list[str]:
         return [name for (name,) in self.rows("SELECT name FROM streams")]
 
-    def alerting(self) -> list[str]:
-        return [name for (name,) in self.rows("SELECT name FROM streams WHERE alerting")]
+    def alerting(self, least: Alerting = Alerting.YES) -> list[str]:
+        query = "SELECT name FROM streams WHERE alerting AND alerting >= ?"
+        return [name for (name,) in self.rows(query, least)]
 
     def deadlines(self) -> Iterator[tuple[str, float]]:
         """Earliest first. Read in pages, so that no query is left open."""

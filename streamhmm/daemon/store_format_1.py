@@ -61,7 +61,7 @@ def _upgrade_journal(database: sqlite3.Connection) -> None:
 
 def _move_open_alerts(database: sqlite3.Connection) -> None:
     database.execute("ALTER TABLE streams ADD COLUMN alerting INTEGER NOT NULL DEFAULT 0")
-    database.execute("CREATE INDEX alerting_streams ON streams (name) WHERE alerting")
+    database.execute("CREATE INDEX alerting_streams ON streams (alerting, name) WHERE alerting")
     for name, record in database.execute("SELECT stream, record FROM open_alerts").fetchall():
         found = database.execute("SELECT state FROM streams WHERE name = ?", (name,))
         for (old,) in found.fetchall():

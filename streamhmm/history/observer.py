@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from streamhmm.engine import Record, Records
+from streamhmm.engine import Records
 from streamhmm.engine.configuration import Configuration
 
 
@@ -15,8 +15,8 @@ class Observer:
     def configured(self, configuration: Configuration) -> None:
         """The records from now on are made with this. Comes first, and after each change."""
 
-    def resumed(self, open_alerts: Iterable[Record]) -> None:
-        """The alerts that an earlier run left open. Unconfirmed records then come again."""
+    def resumed(self, silent: Iterable[str]) -> None:
+        """The streams that an earlier run left silent. Unconfirmed records then come again."""
 
     def decoded(self, records: Records) -> None:
         """The engine's output, whatever `only` lets through to the transport."""
