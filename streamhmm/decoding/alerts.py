@@ -137,7 +137,7 @@ class Watch:
         )
 
     def explain(self, crossing: Any, posterior: Floats) -> Alert:
-        position, opens, t, since, until, lane, subject, evidence, mean = crossing.item()
+        position, opens, t, since, until, lane, subject, evidence, peak, mean = crossing.item()
         if opens and lane == MODEL:
             others = np.where(np.isin(np.arange(len(posterior)), self._normal), -1.0, posterior)
             reason = (
@@ -148,7 +148,7 @@ class Watch:
         else:
             reason = f"the observations look like {self._usual} again"
             summary = self._describe(lane, subject, mean)
-            return Alert("alert_end", t, since, evidence, reason, position, until, summary)
+            return Alert("alert_end", t, since, evidence, reason, position, until, summary, peak)
         return Alert("alert", t, since, evidence, reason, position)
 
     def episode(self, header: Floats, t: int) -> Alert | None:
@@ -158,8 +158,9 @@ class Watch:
         places = words.EPISODE_SINCE, words.PEAK_AT, words.SPEAKER, words.SUBJECT
         since, until, lane, subject = (int(header[place]) for place in places)
         summary = self._describe(lane, subject, header.item(words.PEAK_MEAN))
-        evidence = header.item(words.EVIDENCE)
-        return Alert("alert_end", t, since, evidence, "the sequence stopped", 0, until, summary)
+        evidence, peak = header.item(words.EVIDENCE), header.item(words.PEAK_EVIDENCE)
+        reason = "the sequence stopped"
+        return Alert("alert_end", t, since, evidence, reason, 0, until, summary, peak)
 
     @property
     def _usual(self) -> str:

@@ -13,7 +13,15 @@ import msgspec
 import numpy as np
 
 from streamhmm.base.errors import SnapshotError
-from streamhmm.decoding.snapshots import DAMAGED, Episode, Evidence, Pending, Snapshot, Survivors
+from streamhmm.decoding.snapshots import (
+    DAMAGED,
+    Episode,
+    Evidence,
+    Pending,
+    Snapshot,
+    Survivors,
+    state_type,
+)
 from streamhmm.model import HMM
 
 _HEADER = struct.Struct("<16sI4?")
@@ -77,9 +85,12 @@ def _snapshot(
     snapshot.restarted, snapshot.total = bool(restarted), float(stream["mass"])
     snapshot.weights, snapshot.scale = belief["values"][:n].tobytes(), float(belief["scale"])
     snapshot.exponents = belief["powers"][:n].tobytes() if belief["form"] == _WIDE else b""
+    backs = stream["trellises"]["maps"][:, 1 + places]
+    if backs[..., :n].max(initial=0) >= n:
+        raise ValueError
     snapshot.survivors = [
-        Survivors(trellis["scores"][:n].tobytes(), trellis["maps"][1 + places, :n].tobytes())
-        for trellis in stream["trellises"]
+        Survivors(scores[:n].tobytes(), back[:, :n].astype(state_type(n)).tobytes())
+        for scores, back in zip(stream["trellises"]["scores"], backs, strict=True)
     ]
     if rivals:
         is_open, leader, evidence, since = stream["episode"].tolist()
@@ -90,11 +101,15 @@ def _snapshot(
             seen, weight = columns[key][3:].tolist()
             mean = seen / weight if weight else 0.0
             episode = Episode(int(since), evidence, key, key, 0, seen, weight, count - 1, mean)
+            episode.peak = max(evidence, float(stream["watch"][0].sum()))
         for key, members in heirs.items():
             part = 1 / len(members)
             columns |= dict.fromkeys(members, columns[key] * [part, 1, 1, part**2, part])
-        summed, best, began, sums, weights = map(bytes, np.column_stack(list(columns.values())))
-        snapshot.evidence = Evidence(" ".join(columns), summed, best, began, sums, weights, episode)
+        vectors = np.column_stack(list(columns.values()))
+        if not 0 <= vectors[2].min() <= vectors[2].max() <= count:
+            raise ValueError
+        snapshot.evidence = Evidence.of(tuple(columns), count, vectors)
+        snapshot.evidence.episode = episode
     if len(stream["history"]):
         then, row = stream["history"]["belief"][places], stream["history"]["row"][places]
         exponents = np.where(then["form"][:, None] == _WIDE, then["powers"], 0.0)

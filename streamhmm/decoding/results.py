@@ -38,6 +38,8 @@ class Alert(msgspec.Struct, frozen=True, gc=False):
     #: In an `alert_end`: the last `t` that most likely departed, and what was seen up to there.
     until: int | None = None
     summary: str | None = None
+    #: In an `alert_end`: the greatest evidence of the episode. `evidence` stays that at its start.
+    peak_evidence: float | None = None
 
 
 class Update(msgspec.Struct, frozen=True, gc=False, eq=False):

@@ -2,19 +2,23 @@
 
 The bytes are "SHMS", the format as a little-endian uint32, a `Snapshot` as a MessagePack map, and a
 CRC-32 of all that. An array is its little-endian bytes, row by row, over the model's real states:
-float64, but uint16 for back-pointers. A field that is absent has its default, so one can be added.
+float64, unless it says otherwise. A field that is absent has its default, so one can be added.
 """
 
+import functools
 import zlib
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
+from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import SnapshotError
 
 FORMAT = 2
 DAMAGED = "the snapshot is damaged"
 _MAGIC = b"SHMS"
+_MOST_NAME_BYTES = 1 << 26
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Time = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 
@@ -24,7 +28,7 @@ class Survivors(msgspec.Struct):
 
     #: Its log-probability, less an offset that all share.
     scores: bytes
-    #: For each undecided observation, oldest first, each state's best predecessor.
+    #: For each undecided observation, oldest first, each state's best predecessor (`state_type`).
     back: bytes
 
 
@@ -44,19 +48,24 @@ class Episode(msgspec.Struct):
     #: When the evidence last peaked, and the mean of the speaker's statistic until then.
     until: _Time = 0
     mean: float = 0.0
+    #: The greatest evidence since it opened.
+    peak: float = 0.0
 
 
 class Evidence(msgspec.Struct, omit_defaults=True):
     """What has been seen against the alert's baseline. A rival that is not named starts afresh."""
 
-    #: Their names, with spaces between. Each array has a number for each.
-    rivals: str
-    #: The Shiryaev-Roberts sum, times the rival's share.
+    #: Their names, with spaces between, through zlib.
+    rivals: bytes
+    #: For each, the Shiryaev-Roberts sum times its share, and `count` less its likeliest change
+    #: point's `t`.
     summed: bytes
-    #: The likelihood ratio since the likeliest change point, and that point's `t`.
+    ages: list[_Count]
+    #: A bit for each, highest first: whether it has gained since that point. One that has not
+    #: starts again at the next observation, and is left out of the next three arrays.
+    gaining: bytes
+    #: The likelihood ratio since then, the weighted sum of its statistic, and the weights' sum.
     best: bytes
-    since: bytes
-    #: The weighted sum of the rival's statistic since then, and the sum of the weights.
     seen: bytes
     weight: bytes
     episode: Episode | None = None
@@ -64,9 +73,45 @@ class Evidence(msgspec.Struct, omit_defaults=True):
     normal: bytes = b""
     #: For each calibrated band: its level, readings so far, last reading, and repeats of that.
     levels: bytes = b""
-    #: uint16 codes + 1: the last three symbols, a spare, and what last followed each of 64 symbols
-    #: and of 32 hashes of three. They are only guesses, so any values keep the budget.
-    followers: bytes = b""
+    #: Codes + 1: the last three symbols, a spare, and what last followed each of 32 hashes of
+    #: three and of up to 64 symbols. They are only guesses, so any values keep the budget.
+    followers: list[Annotated[int, msgspec.Meta(ge=0, le=65_535)]] = []
+
+    @staticmethod
+    def of(names: tuple[str, ...], count: int, vectors: Floats) -> "Evidence":
+        """From `summed`, `best`, the change point, `seen` and `weight`, each for every rival."""
+        summed, best, since, seen, weight = vectors
+        gaining, ages = best > 1.0, (count - since.astype(np.int64)).tolist()
+        gains = best[gaining].tobytes(), seen[gaining].tobytes(), weight[gaining].tobytes()
+        bits = np.packbits(gaining).tobytes()
+        return Evidence(_packed(names), summed.tobytes(), ages, bits, *gains)
+
+    def unpacked(self, count: int) -> tuple[tuple[str, ...], Floats]:
+        """The names and the vectors that `of` was given. ValueError if the parts do not fit."""
+        names = _names(self.rivals)
+        vectors = np.zeros((5, len(names)))
+        gaining = np.unpackbits(np.frombuffer(self.gaining, np.uint8), count=len(names)).view(bool)
+        vectors[0], vectors[2] = np.frombuffer(self.summed), count - np.array(self.ages)
+        for row, gains in (1, self.best), (3, self.seen), (4, self.weight):
+            vectors[row][gaining] = np.frombuffer(gains)
+        return names, vectors
+
+
+@functools.lru_cache(maxsize=1024)
+def _packed(names: tuple[str, ...]) -> bytes:
+    return zlib.compress(" ".join(names).encode())
+
+
+@functools.lru_cache(maxsize=64)
+def _names(packed: bytes) -> tuple[str, ...]:
+    try:
+        return tuple(zlib.decompressobj().decompress(packed, _MOST_NAME_BYTES).decode().split())
+    except zlib.error as error:
+        raise ValueError from error
+
+
+def state_type(n_states: int) -> str:
+    return "u1" if n_states <= 256 else "<u2"
 
 
 class Pending(msgspec.Struct):
@@ -85,6 +130,7 @@ class Pending(msgspec.Struct):
 class Snapshot(msgspec.Struct, omit_defaults=True):
     #: The model's fingerprint.
     model: bytes
+    #: Without those that are off by default, and off.
     options: dict[str, Any]
     #: How many observations the sequence has, how many are decided, and the last decision.
     count: _Count = 0

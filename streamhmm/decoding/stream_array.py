@@ -96,14 +96,18 @@ class StreamArray:
     def _named(self, slot: int) -> Any:
         return self.words.view(self.compiled.stream_dtype)[slot, 0]
 
+    @cached_property
+    def _saver(self) -> saving.Saver:
+        return saving.Saver(self.compiled)
+
     @locked
     def save(self, slot: int) -> bytes:
-        return saving.save(self.compiled, self._named(slot))
+        return self._saver.save(self.words[slot])
 
     @locked
     def restore(self, slot: Callable[[], int], snapshot: Snapshot) -> None:
         """Asks for the slot only once the snapshot has proved sound."""
-        words, place = np.frombuffer(saving.revive(self.compiled, snapshot).reshape(1)), slot()
+        words, place = self._saver.revive(snapshot), slot()
         self.words[place] = words
 
     @locked

@@ -147,7 +147,8 @@ class Episodes:
     def _ending(self, slot: int, key: str, record: Record, alert: Alert, until_time: Any) -> Record:
         opening = self._streams.end_episode(slot, key)
         record |= _known(since_time=opening.get("since_time"), id=opening["id"])
-        return record | _known(until=alert.until, until_time=until_time, summary=alert.summary)
+        record |= _known(until=alert.until, until_time=until_time, summary=alert.summary)
+        return record | _known(peak_evidence=alert.peak_evidence)
 
 
 def _known(**fields: Any) -> Record:

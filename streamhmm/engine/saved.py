@@ -50,7 +50,8 @@ class SavedStream(msgspec.Struct, omit_defaults=True):
     stamp_words: Annotated[int, msgspec.Meta(ge=0, le=MAX_STAMP_WORDS)] = 0
     #: The time, as JSON, of each `t` at which a later alert may be said to have begun.
     onsets: dict[int, _StampText] = {}
-    #: The record that opened each episode which the stream is in, by `alert_key`.
+    #: The record that opened each episode which the stream is in, by the end of its `id`. That
+    #: field, `type` and `stream` may be left out.
     alerts: dict[str, Record] = {}
     stretch: SavedStretch | None = None
     clock: SavedClock | None = None

@@ -11,6 +11,8 @@ from streamhmm.engine.clocks import Clocks
 from streamhmm.engine.numbering import Numbering
 from streamhmm.engine.saved import SavedStream
 
+_UNNUMBERED = Numbering()
+
 
 class Senders:
     def __init__(self, clocks: Clocks) -> None:
@@ -51,11 +53,11 @@ class Senders:
 
     def save(self, slot: int, saved: SavedStream) -> None:
         """Fills in the fields that are kept here."""
-        slots, numbering = np.array([slot]), self.numberings.get(slot)
-        saved.numbering = numbering if numbering != Numbering() else None
+        numbering = self.numberings.get(slot)
+        saved.numbering = numbering if numbering != _UNNUMBERED else None
         saved.seen = _finite(self._seen.item(slot)) if slot < len(self._seen) else None
         if (clock := self.clocks.save(slot)) is not None:
-            saved.clock, saved.due = clock, _finite(self.clocks.deadlines(slots).item())
+            saved.clock, saved.due = clock, _finite(self.clocks.deadlines(np.array([slot])).item())
 
     def open(self, slot: int, saved: SavedStream) -> None:
         self.numberings.pop(slot, None)

@@ -15,7 +15,7 @@ from streamhmm.base.names import plain_name
 from streamhmm.decoding import DecoderPool
 from streamhmm.engine.archive import Archive, Deadlines
 from streamhmm.engine.batch import NoRoom
-from streamhmm.engine.block import Record, alert_record, identified
+from streamhmm.engine.block import Record, alert_record
 from streamhmm.engine.carrying import mark_changes
 from streamhmm.engine.checked import is_one_stream, slots_of
 from streamhmm.engine.clocks import Clocks, microseconds
@@ -31,6 +31,8 @@ from streamhmm.model import HMM
 _BOOKKEEPING_BYTES = 300
 #: A message that waits for an earlier number.
 _HELD_BYTES = 400
+#: The record of an open episode.
+_ALERT_BYTES = 900
 _NOTHING = SavedStream()
 
 
@@ -95,8 +97,9 @@ class StreamTable:
         """About what a stream in memory takes once it has run for a while."""
         stamps = self.past.bytes_per_stream
         digests = 5 * SEQ_WINDOW if self.senders.numberings else 0
-        digests += _HELD_BYTES * self.senders.held // max(len(self._slots), 1)
-        return int(self.pool.bytes_per_stream + stamps + digests + _BOOKKEEPING_BYTES)
+        records = _HELD_BYTES * self.senders.held + _ALERT_BYTES * len(self._alerts)
+        share = records // max(len(self._slots), 1)
+        return int(self.pool.bytes_per_stream + stamps + digests + share + _BOOKKEEPING_BYTES)
 
     # Saving and evicting
 
@@ -107,11 +110,13 @@ class StreamTable:
         """In the order in which they opened."""
         if name in self._slots:
             return list(self.episodes(self._slots[name]).values())
-        return [identified(each, key) for key, each in self._saved(name).alerts.items()]
+        return [_whole(name, key, each) for key, each in self._saved(name).alerts.items()]
 
     def deadline(self, name: str) -> float | None:
         """When a tick would next do something to the stream. Keep it beside the export."""
         if name in self._slots:
+            if not self._has_deadlines:
+                return None
             deadline = self._deadlines_at(np.array([self._slots[name]])).item()
         else:
             deadline = self._deadline_of(self._saved(name))
@@ -227,7 +232,7 @@ class StreamTable:
         return self._alerts.get(slot, {})
 
     def open_episode(self, slot: int, key: str, record: Record) -> Record:
-        record = self._alerts.setdefault(slot, {})[key] = identified(record, key)
+        record = self._alerts.setdefault(slot, {})[key] = _whole(record["stream"], key, record)
         return record
 
     def end_episode(self, slot: int, key: str) -> Record:
@@ -264,8 +269,14 @@ class StreamTable:
         due, seen = (math.inf if time is None else time for time in (saved.due, saved.seen))
         return float(self._soonest(since, due, seen))
 
+    @property
+    def _has_deadlines(self) -> bool:
+        """Whether any stream with a slot may have one."""
+        senders = self.senders
+        return bool(senders.waits) or senders.clocks.timed or self._options.expire is not None
+
     def _refresh_deadlines(self) -> None:
-        if not (self.senders.waits or self.senders.clocks.timed) and self._options.expire is None:
+        if not self._has_deadlines:
             self.deadlines.clear_slots()
         elif self.deadlines.as_of != self.clock:
             slots = np.flatnonzero(self._last_fed > self.deadlines.as_of)
@@ -307,7 +318,8 @@ class StreamTable:
     def _save(self, name: str) -> SavedStream:
         slot = self._slots[name]
         saved = SavedStream(self.epochs.item(slot), self._errors.item(slot))
-        saved.last_state, saved.alerts = self.last_state(slot), dict(self.episodes(slot))
+        saved.last_state = self.last_state(slot)
+        saved.alerts = {key: _bare(record) for key, record in self.episodes(slot).items()}
         saved.stretch = self.stretches.save(slot)
         self.senders.save(slot, saved)
         if self._has_decoder(name):
@@ -334,14 +346,14 @@ class StreamTable:
         self.deadlines.opened(name)
         self._alerts.pop(slot, None)
         for key, record in saved.alerts.items():
-            self.open_episode(slot, key, record)
+            self.open_episode(slot, key, record | {"stream": name})
         self.stretches.open(slot, saved.stretch, saved.alerts)
         episode = self.pool.closing_alert(name) if saved.decoder else None
         if episode and "departure" not in saved.alerts:
             # Only a format 1 store kept the record. Its exports have the episode alone.
             reason = "the alert was already open when the stream was saved"
             record = alert_record(name, saved.epoch, {}, episode, "departure")
-            self.open_episode(slot, "departure", record | {"type": "alert", "reason": reason})
+            self.open_episode(slot, "departure", record | {"reason": reason})
         self.past.open(slot, self.pool.count(name), saved)
 
     def _grow(self, more: int) -> None:
@@ -350,6 +362,16 @@ class StreamTable:
             for column in (self.epochs, self._errors, self._last_states, self._last_fed)
         )
         self.past.grow(more)
+
+
+def _bare(alert: Record) -> Record:
+    return {field: value for field, value in alert.items() if field not in ("type", "stream", "id")}
+
+
+def _whole(stream: str, key: str, alert: Record) -> Record:
+    """An `alert` record, even from one that was saved before `kind` and `id` existed."""
+    kind, id = key.partition("-")[0], f"{stream}:{alert['epoch']}:{alert['t']}:{key}"
+    return {"type": "alert", "stream": stream, **_bare(alert), "kind": kind, "id": id}
 
 
 def no_room(name: str, limit: int) -> str:

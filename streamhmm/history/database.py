@@ -8,6 +8,7 @@ Format 1, the file's `user_version`, has these tables:
     sequences   One epoch of a stream. `pending` holds the times of its undecided observations.
     stretches   Runs of equal decisions. A sequence's latest has no `last`: the sequence has it.
     alerts      Each `alert` record, with its `alert_end` and acknowledgement once those come.
+                `evidence` is the greatest that is known.
     rejections  The latest `error` records of each stream.
     loose       Observations of neighbouring sequences, one row a commit: see `shelves`.
     chunks      Observations of one sequence, with their summary.

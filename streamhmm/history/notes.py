@@ -132,8 +132,11 @@ class Notes:
         if until is None and record.get("until") is not None:
             until = self._time_of(*key, record["until"])
         self._database.execute(
-            "UPDATE alerts SET open = 0, ended_time = ?, until_time = ?, ending = ? WHERE id = ?",
-            (time, until, _encode(record), record.get("id")),
+            """
+            UPDATE alerts SET open = 0, ended_time = ?, until_time = ?, ending = ?,
+            evidence = max(evidence, ?) WHERE id = ?
+            """,
+            (time, until, _encode(record), record.get("peak_evidence", 0), record.get("id")),
         )
 
     def _acknowledge(self, note: Note) -> None:

@@ -11,7 +11,7 @@ from streamhmm.history.queries import History
 
 _ALERT = """
     id stream epoch kind reason evidence since t since_time time until until_time ended_epoch
-    ended_t ended_time ended_reason summary acknowledged.time acknowledged.note
+    ended_t ended_time ended_reason summary peak_evidence acknowledged.time acknowledged.note
 """
 _STRETCH = "stream epoch state first last first_time last_time"
 _HEADS = {"alerts": _ALERT, "stretches": _STRETCH, "observations": "stream epoch t time seq"}

@@ -60,6 +60,7 @@ from streamhmm.kernels.words import (
     IN_EPISODE,
     LEADER,
     PEAK_AT,
+    PEAK_EVIDENCE,
     PEAK_MEAN,
     SEEN,
     SINCE,
@@ -81,7 +82,7 @@ _BET = 0.6
 #: `subject` is the symbol at which it opened.
 CROSSING = np.dtype(
     [(name, np.int64) for name in ("position", "opens", "t", "since", "until", "lane", "subject")]
-    + [("evidence", np.float64), ("mean", np.float64)]
+    + [(name, np.float64) for name in ("evidence", "peak_evidence", "mean")]
 )
 
 
@@ -107,7 +108,7 @@ def _open(header: Floats, state: Floats, lanes: int, summed: float) -> bool:
     # Any other rival can be put in words, so it speaks if it holds much of the evidence.
     speaker = rival if math.log(best[rival]) * 3 > max(math.log(best[MODEL]), 0.0) else MODEL
     best[MODEL] *= speaker == MODEL
-    header[IN_EPISODE], header[EVIDENCE] = 1.0, summed
+    header[IN_EPISODE], header[EVIDENCE], header[PEAK_EVIDENCE] = 1.0, summed, summed
     header[LEADER] = header[SPEAKER] = speaker
     header[EPISODE_SINCE] = state[SINCE * lanes + speaker]
     header[EPISODE_SEEN] = state[SEEN * lanes + speaker]
@@ -136,8 +137,8 @@ def _bet_on_order(followers: States, symbol: int, surprise: float) -> tuple[Lane
     Returns the ratios, and 1 for each hit.
     """
     last, before, third = followers[0], followers[1], followers[2]
-    one = AFTER_ONE + last % (AFTER_THREE - AFTER_ONE)
-    three = AFTER_THREE + (last + 7 * before + 49 * third) % (FOLLOWERS - AFTER_THREE)
+    one = AFTER_ONE + last % (FOLLOWERS - AFTER_ONE)
+    three = AFTER_THREE + (last + 7 * before + 49 * third) % (AFTER_ONE - AFTER_THREE)
     guesses = vector_of(0.0, float(last), float(followers[one]), float(followers[three]))
     misses = guesses - float(symbol)
     hits = where_above(misses * misses, 0.0, 0.0, 1.0)
@@ -234,6 +235,7 @@ def observe(
         spoken, pitch = (own, OWN_LANES) if speaker < OWN_LANES else (rivals, lanes)
         header[EPISODE_SEEN] += spoken[STATISTIC * pitch + speaker]
         header[EPISODE_WEIGHT] += spoken[SHARE * pitch + speaker]
+        header[PEAK_EVIDENCE] = max(header[PEAK_EVIDENCE], total(sums))
         if highest(peaks) <= settings.held and state[BEST * lanes + int(header[LEADER])] > 1:
             return False
     if _follow(header, floats(state, BEST * lanes, lanes), settings, t, opens) and not opens:
@@ -241,7 +243,7 @@ def observe(
     crossing.opens, crossing.t, crossing.evidence = opens, t, header[EVIDENCE]
     crossing.since, crossing.until = int(header[EPISODE_SINCE]), int(header[PEAK_AT])
     crossing.lane, crossing.subject = int(header[SPEAKER]), int(header[SUBJECT])
-    crossing.mean = header[PEAK_MEAN]
+    crossing.peak_evidence, crossing.mean = header[PEAK_EVIDENCE], header[PEAK_MEAN]
     for index in range(0 if opens else len(header) + len(state)):
         watch[index] = 0.0
     return True

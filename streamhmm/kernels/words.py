@@ -28,10 +28,10 @@ from streamhmm.kernels.views import States, floats, integers, row_of, states
 COUNT, DECIDED, NEXT_PLACE, LAST_STATE, RESTARTED, MASS, BELIEF = range(7)
 FORM, SCALE, VALUES = range(3)
 IN_EPISODE, LEADER, EVIDENCE, EPISODE_SINCE, SPEAKER, SUBJECT = range(6)
-EPISODE_SEEN, EPISODE_WEIGHT, PEAK_AT, PEAK_MEAN, WATCH_HEADER = range(6, 11)
+EPISODE_SEEN, EPISODE_WEIGHT, PEAK_AT, PEAK_MEAN, PEAK_EVIDENCE, WATCH_HEADER = range(6, 12)
 LEVEL, READINGS, LAST_READING, REPEATS, LEVEL_WORDS = range(5)
-# Codes + 1 as uint16: the last three symbols, then tables of what followed one and three symbols.
-AFTER_ONE, AFTER_THREE, FOLLOWERS = 4, 4 + 64, 4 + 64 + 32
+# Codes + 1 as uint16: the last three symbols, then tables of what followed three symbols and one.
+AFTER_THREE, AFTER_ONE, FOLLOWERS = 4, 4 + 32, 4 + 32 + 64
 SUMMED, BEST, SINCE, SEEN, WEIGHT, WATCH_VECTORS = range(6)
 
 #: What all streams of one decoder share. Positions count words from the start of a stream.

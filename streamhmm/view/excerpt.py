@@ -255,7 +255,7 @@ def _key(item: Item) -> Key:
 
 
 def _evidence(alert: Item) -> float:
-    return float(max(alert["evidence"] or 1, alert["ended_evidence"] or 1, 1))
+    return float(max(alert["evidence"] or 1, alert["peak_evidence"] or 1, 1))
 
 
 def _end_of(alert: Item) -> float:

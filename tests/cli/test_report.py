@@ -183,3 +183,15 @@ def test_mistakes_are_refused_and_spoil_no_file(tmp_path):
     assert "no folder" in run("report", "casino", log, "-o", tmp_path / "a/b", status=2).stderr
     assert "'nobody'" in run("report", "casino", log, "--stream", "nobody", status=2).stderr
     assert log.read_text() == "6\n"
+
+
+def test_a_lasting_cheat_ranks_above_two_brief_ones():
+    honest = FAIR[:1000]
+    rolls = {"brief": ([6] * 22 + honest) * 2, "lasting": [6, 6, 6, 1, 6, 2] * 40 + honest}
+    report = reported(stdin=lines(*({"stream": s, "obs": x} for s in rolls for x in rolls[s])))
+    assert [(each["stream"], each["alerts"]) for each in report["streams"]] == [
+        ("lasting", 1),
+        ("brief", 2),
+    ]
+    (peak,) = (each["peak_evidence"] for each in report["alerts"] if each["stream"] == "lasting")
+    assert report["streams"][0]["evidence"] == peak > 1e40

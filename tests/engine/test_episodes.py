@@ -279,3 +279,25 @@ def test_a_capture_and_a_recording_replay_the_requests(tmp_path):
             (kind, alert) for kind in ("alert", "acknowledgement", "alert_end")
         ]
         assert records[-1]["reason"] == "the evidence was reset"
+
+
+def test_an_alerts_end_has_the_greatest_evidence_of_its_episode():
+    def die(budget):
+        faces = Categorical([[1 / 6] * 6], range(1, 7))
+        return HMM([1], [[1]], faces, states=["fair"], alert=AlertRule("fair", budget))
+
+    (late,) = [r for r in send(Engine(die(1e12)), *[6] * 30) if r["type"] == "alert"]
+    shelf, honest = Shelf(), np.random.default_rng(0).integers(1, 7, 2000).tolist()
+    engine = Engine(die(1e4), archive=shelf)
+    records = send(engine, *[6] * (late["t"] + 1), 1, 2)
+    shelf.evict(engine)
+    records += send(engine, *honest)
+    opening, ending = [r for r in records if r["type"] in ("alert", "alert_end")][:2]
+    assert ending["evidence"] == opening["evidence"] < 1e5
+    assert ending["peak_evidence"] == pytest.approx(late["evidence"], rel=1e-12)
+
+
+def test_three_casino_streams_with_open_alerts_fit_in_a_page_of_the_store():
+    engine = Engine(CASINO)
+    assert "alert" in [each["type"] for each in send(engine, *[1, 2, 3, 4, 5, 6] * 6, 6)]
+    assert len(engine.streams.export("default")) < 1330

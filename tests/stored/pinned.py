@@ -12,7 +12,7 @@ from tests.support.cli import run
 from tests.support.daemon import ask, distinct, heard, send
 
 FORMAT_1 = Path(__file__).parent / "format_1"
-ADDED_FIELDS = {"kind", "id", "since_time", "until", "until_time", "summary"}
+ADDED_FIELDS = {"kind", "id", "since_time", "until", "until_time", "summary", "peak_evidence"}
 
 
 @functools.cache

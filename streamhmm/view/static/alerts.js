@@ -54,6 +54,6 @@ export function alertColumns(named) {
     ["Began", (alert) => moment(alert.since_time, alert.since)],
     ["Fired", (alert) => [...moment(alert.time, alert.t), alert.epoch > 0 && element("small", `epoch ${alert.epoch}`)]],
     ["Ended", ending],
-    ["Evidence", ({ evidence, ended_evidence }) => (evidence > 1 ? `1\u00a0in\u00a0${rarity(Math.max(evidence, ended_evidence))}` : "–")],
+    ["Evidence", ({ evidence, peak_evidence }) => (evidence > 1 ? `1\u00a0in\u00a0${rarity(peak_evidence ?? evidence)}` : "–")],
   ];
 }

@@ -4,7 +4,7 @@ import { element, having } from "./dom.js";
 const FORMULA = /^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|^[\t\r]/, PLAIN_NUMBER = /^[+-]?\d+(\.\d+)?$/;
 const CSV_COLUMNS = {
   alerts: `id stream epoch kind reason evidence since t since_time time until until_time ended_epoch
-    ended_t ended_time ended_reason summary acknowledged.time acknowledged.note`,
+    ended_t ended_time ended_reason summary peak_evidence acknowledged.time acknowledged.note`,
   stretches: "stream epoch state first last first_time last_time",
   observations: "stream epoch t time",
 };
