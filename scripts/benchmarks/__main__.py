@@ -11,6 +11,7 @@ MODULES = [
     "sequences",
     "corners",
     "training",
+    "many",
     "families",
     "streaming",
     "command_line",

@@ -75,7 +75,7 @@ def _dynamax(model: HMM, sequences: list[np.ndarray]) -> Pass:
     return lambda: jax.block_until_ready(step(batch))[:2]
 
 
-def _race(
+def race_passes(
     group: str, work: str, model: HMM, sequences: list[np.ndarray], target: float
 ) -> Iterator[Row]:
     answer = _ours(model, sequences, 1)()
@@ -110,11 +110,11 @@ def rows(quick: bool) -> Iterator[Row]:
     lengths |= {128: 5_000, 512: 1_000}
     for n in (2, 8, 32) if quick else lengths:
         target = 3 if n in (2, 8, 32) else 2
-        yield from _race("EM pass", f"{n} states", *_sample(n, "categorical", lengths[n]), target)
+        yield from race_passes("EM pass", f"{n} states", *_sample(n, "categorical", lengths[n]), target)
     group = "EM pass, other emissions"
     for family in ("gaussian 1", "gaussian 8", "mixture", "poisson"):
         for n in (2,) if quick else (2, 8, 32):
             work = f"{family}, {n} states"
-            yield from _race(group, work, *_sample(n, family, lengths[n]), 2)
+            yield from race_passes(group, work, *_sample(n, family, lengths[n]), 2)
     many = _sample(8, "categorical", 200, 2_000)
-    yield from _race("EM pass, many sequences", "2,000 of 200, 8 states", *many, 2)
+    yield from race_passes("EM pass, many sequences", "2,000 of 200, 8 states", *many, 2)
