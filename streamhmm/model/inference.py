@@ -15,9 +15,10 @@ from streamhmm.emissions.observations import Unexplained
 from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.evidence import LN2, row_size, tabulate_logs, tabulate_probabilities
 from streamhmm.kernels.matrix import PackedMatrix, choose_layout, pack_matrix, pack_vector
+from streamhmm.kernels.statistics import add_end_weights
 from streamhmm.kernels.sweeps import run_forward, run_logs, smooth_sequences, smoothing_work_size
-from streamhmm.kernels.transitions import end_rows_with
-from streamhmm.kernels.views import RowIndices, aligned_zeros
+from streamhmm.kernels.transitions import refill
+from streamhmm.kernels.views import RowIndices, aligned_copy, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
 from streamhmm.kernels.words import belief_size
 
@@ -26,6 +27,7 @@ CANNOT_END = "the model cannot end after it"
 # Long input goes through in blocks that stay in the processor's cache and let Ctrl-C through.
 _BLOCK_WORDS = 1 << 15
 _BLOCK_WORK = 1 << 27
+_STEPS = np.arange(_BLOCK_WORDS, dtype=np.int32)
 
 
 class Expectation(NamedTuple):
@@ -60,8 +62,9 @@ def with_past(emission: Emission, encoded: Encoded, bounds: Integers | None = No
 class Inference:
     """Holds no state between calls, so threads may share it.
 
-    `varying` gives some rows' transitions, (T, edges), if they differ from step to step. Methods on
-    encoded observations take them with or without their past, but `evidence` needs it.
+    `varying` gives some rows' transitions, (T, edges), if they differ from step to step; given a
+    table too, it ends that table's rows with them. Methods on encoded observations take them with
+    or without their past, but `evidence` needs it.
     """
 
     def __init__(
@@ -70,7 +73,7 @@ class Inference:
         edges: tuple[Integers, Integers, Floats],
         end: Floats | None,
         emission: Emission,
-        varying: Callable[[Encoded], Floats] | None = None,
+        varying: Callable[..., Floats] | None = None,
     ) -> None:
         self.varying = varying
         self.varying_edges = len(edges[0]) if varying else 0
@@ -85,6 +88,31 @@ class Inference:
         self.end = self.ones if end is None else pack_vector(self.layout, end)
         cached = _BLOCK_WORDS // self.padded if not emission.symbolic else 2 * _BLOCK_WORDS
         self.block = max(16, min(cached, _BLOCK_WORK // len(self.matrix)))
+
+    def refilled(
+        self,
+        start: Floats,
+        edges: tuple[Integers, Integers, Floats],
+        end: Floats | None,
+        emission: Emission,
+        varying: Callable[..., Floats] | None,
+    ) -> "Inference":
+        """For a model that differs only in its numbers, at a small part of the cost of a new one.
+
+        It serves EM: the last bit of its logarithms, which Viterbi reads, may differ.
+        """
+        backward, back_places, size = self.transposed
+        twin = object.__new__(Inference)
+        twin.__dict__ = self.__dict__.copy()
+        twin.__dict__.pop("_symbol_table", None)
+        twin._edges, twin.emission, twin.varying = edges, emission, varying
+        twin.matrix, backward = aligned_copy(self.matrix), aligned_copy(backward)
+        twin.transposed = PackedMatrix(backward, back_places, size)
+        twin.start = np.zeros(len(self.start))
+        twin.end = self.ones if end is None else pack_vector(self.layout, end)
+        matrices = twin.matrix, self._places, backward, back_places
+        refill(self.layout, edges[2], *matrices, start, twin.start)
+        return twin
 
     @cached_property
     def transposed(self) -> PackedMatrix:
@@ -131,14 +159,15 @@ class Inference:
             return self._symbol_table, encoded
         table = np.empty((len(encoded), row_size(self.padded) + extra_columns + self.varying_edges))
         for offset in range(0, len(encoded), self.block):
-            part = slice(offset, offset + self.block)
-            logs, common = self.emission.split_logs(encoded[part])
-            tabulate_logs(self.layout, logs, table[part], linear)
+            rows, part = encoded[offset : offset + self.block], table[offset : offset + self.block]
+            logs, common = self.emission.split_logs(rows)
+            tabulate_logs(self.layout, logs, part, linear)
             if common is not None:
-                table[part, 2 * self.padded] += common / LN2
+                part[:, 2 * self.padded] += common / LN2
             if self.varying:
-                end_rows_with(np.ascontiguousarray(self.varying(encoded[part])), table[part])
-        return table, np.arange(len(encoded), dtype=np.int32)
+                self.varying(rows, part)
+        is_short = len(encoded) <= len(_STEPS)
+        return table, _STEPS[: len(encoded)] if is_short else np.arange(len(table), dtype=np.int32)
 
     def _encoded_blocks(self, observations: Any) -> Iterator[Encoded]:
         """Encodes a block at a time, so that no copy of the whole input is made."""
@@ -164,7 +193,7 @@ class Inference:
     def _carrying_past(self, blocks: Iterator[Encoded]) -> Iterator[Encoded]:
         past = np.empty((0, self.emission.width))
         for encoded in blocks:
-            joined = np.vstack([past, encoded])
+            joined = np.concatenate([past, encoded]) if len(past) else encoded
             yield self.with_past(joined)[len(past) :]
             past = joined[-self.emission.order :]
 
@@ -325,8 +354,8 @@ class Inference:
         or -1 where that is hidden. The score is then that of the observations and those states.
         """
         bounds = np.array(bounds, np.int64)
-        lengths = np.diff(bounds)
-        if bounds[0] != 0 or bounds[-1] != len(encoded) or (lengths < 0).any():
+        falls = len(bounds) > 2 and (bounds[1:] < bounds[:-1]).any()
+        if bounds[0] != 0 or bounds[-1] != len(encoded) or falls:
             raise ValueError("bounds must rise from 0 to the number of observations")
         origin = self.start if start is None else pack_vector(self.layout, start)
         _, places, size = self.transposed
@@ -335,18 +364,14 @@ class Inference:
         if known is not None:
             evidence = self._clamped(*evidence, known)
         padded, log_likelihoods, moves, _ = self._smooth(evidence, bounds, origin, ended, counts)
-        weights, filled = padded[:, : self.n_states], lengths > 0
-        return Expectation(
-            log_likelihoods,
-            weights,
-            padded,
-            weights[bounds[:-1][filled]].sum(axis=0),
-            moves.sum(axis=0)
-            if self.varying
-            else counts[places] * self._edges[2] + counts[size:][places],
-            weights[bounds[1:][filled] - 1].sum(axis=0),
-            moves,
-        )
+        firsts, lasts = np.zeros(self.n_states), np.zeros(self.n_states)
+        add_end_weights(padded, bounds, firsts, lasts)
+        if self.varying:
+            edges = np.ones(len(moves)) @ moves
+        else:
+            edges = counts[places] * self._edges[2] + counts[size:][places]
+        weights = padded[:, : self.n_states]
+        return Expectation(log_likelihoods, weights, padded, firsts, edges, lasts, moves)
 
     def viterbi(self, observations: Any) -> tuple[Integers, float]:
         return self.viterbi_encoded(self.emission.encode(observations))
