@@ -374,14 +374,14 @@ class StreamArray:
         if steps == 0:
             return np.exp(self.log_posterior(slot))
         inference = self.compiled.inference
-        belief, scratch = inference.new_belief()
-        belief[:] = self.words[slot, BELIEF:][: len(belief)]
+        belief = inference.new_beliefs()
+        belief[:] = self.words[slot, BELIEF:][: belief.size]
         block = min(steps, inference.block, _BLOCK)
         unseen = (inference.rows_of([None]) if blank is None else blank).repeat(block, axis=0)
         posteriors = np.empty((block, inference.padded))
         for offset in range(0, steps, block):
             part = unseen[: steps - offset]
-            possible, _ = inference.advance(part, belief, scratch, posteriors)
+            possible, _ = inference.advance(part, belief, posteriors)
             if possible < len(part):
                 raise ObservationError(f"the model must end within {steps} steps")
         return posteriors[possible - 1, : inference.n_states].copy()

@@ -6,6 +6,9 @@ A *belief* is [form, scale, values..., exponents...], and stands for values * 2*
 NARROW the values are plain numbers. Once the states drift too far apart for that it is WIDE: each
 value is a mantissa with an exponent of its own, which has the range of log space and needs no
 exp or log. All rescaling is by powers of two, and so exact.
+
+Either form begins by multiplying the belief's plain numbers by the matrix. A step is *summed* if
+that product is in its scratch already, because several beliefs went through the matrix together.
 """
 
 import math
@@ -67,7 +70,8 @@ def scratch_size(padded: int) -> int:
 
 
 @inline
-def _predict_linear(layout: Layout, matrix: Matrix, first_state: int, values: Floats) -> Lanes:
+def sum_block(layout: Layout, matrix: Matrix, first_state: int, values: Floats) -> Lanes:
+    """One block of `values` times the matrix."""
     lanes, tiles, sources = width(layout), matrix.tiles, matrix.sources
     tile, stop = tile_range(layout, matrix.bounds, first_state)
     even = load(layout, tiles, tile * lanes) * values[tile_source(layout, sources, tile)]
@@ -90,8 +94,21 @@ def widen(layout: Layout, padded: int, narrow: bool, vector: Floats, first: int)
     return values, load(layout, vector, padded + first)
 
 
+@inline
+def flatten(layout: Layout, padded: int, belief: Floats, linear: Floats) -> None:
+    """Writes the belief as plain numbers, without the states that have sunk."""
+    for first in range(0, padded, width(layout)):
+        values = load(layout, belief, VALUES + first)
+        if belief[FORM] == WIDE:
+            power = load(layout, belief, VALUES + padded + first)
+            values = where_above(power, _NEGLIGIBLE_EXPONENT, values * power_of_two(power), 0.0)
+        store(linear, first, values)
+
+
 @routine
-def _predict_wide(layout: Layout, words: Floats, belief: Floats, scratch: Floats) -> None:
+def _predict_wide(
+    layout: Layout, words: Floats, belief: Floats, scratch: Floats, summed: bool
+) -> None:
     matrix = open_matrix(layout, words)
     lanes, padded, tiles = width(layout), matrix.padded, matrix.tiles
     given = floats(belief, VALUES, 2 * padded)
@@ -102,12 +119,15 @@ def _predict_wide(layout: Layout, words: Floats, belief: Floats, scratch: Floats
         factor, power = widen(layout, padded, belief[FORM] == NARROW, given, first)
         store(mantissas, first, factor)
         store(exponents, first, power)
-        kept = where_above(power, _NEGLIGIBLE_EXPONENT, factor * power_of_two(power), 0.0)
-        store(linear, first, kept)
+    if not summed:
+        flatten(layout, padded, belief, linear)
 
     for first in range(0, padded, lanes):
         # Where likely states feed the whole block, the sunken ones cannot change a bit of it.
-        sums = _predict_linear(layout, matrix, first, linear)
+        if summed:
+            sums = load(layout, scratch, VALUES + first)
+        else:
+            sums = sum_block(layout, matrix, first, linear)
         top = splat(layout, 0.0)
         if lowest(maximum(sums, load(layout, matrix.unentered, first))) < FLOOR:
             start, stop = tile_range(layout, matrix.bounds, first)
@@ -127,7 +147,13 @@ def _predict_wide(layout: Layout, words: Floats, belief: Floats, scratch: Floats
 
 @routine
 def step_wide(
-    layout: Layout, words: Floats, origin: Floats, row: Floats, belief: Floats, scratch: Floats
+    layout: Layout,
+    words: Floats,
+    origin: Floats,
+    row: Floats,
+    belief: Floats,
+    scratch: Floats,
+    summed: bool,
 ) -> int:
     """A step that is right for any input. It leaves the belief narrow if it can."""
     lanes, padded = width(layout), open_matrix(layout, words).padded
@@ -135,7 +161,7 @@ def step_wide(
         for first in range(0, 2 * padded, lanes):
             store(scratch, VALUES + first, load(layout, origin, MANTISSA * padded + first))
     else:
-        _predict_wide(layout, words, belief, scratch)
+        _predict_wide(layout, words, belief, scratch, summed)
     scratch[FORM] = WIDE
 
     products = floats(scratch, VALUES + 3 * padded, padded)
@@ -178,9 +204,10 @@ def step_wide(
 
 @inline
 def step_narrow(
-    layout: Layout, words: Floats, row: Floats, belief: Floats, scratch: Floats
+    layout: Layout, words: Floats, row: Floats, belief: Floats, scratch: Floats, summed: bool
 ) -> bool:
-    """The quick step. False, with the belief as it was, where it might lose something."""
+    """The quick step. False where it might lose something: the belief is then as it was and, if
+    it is narrow, summed."""
     if belief[FORM] != NARROW:
         return False
     matrix = open_matrix(layout, words)
@@ -188,7 +215,10 @@ def step_narrow(
     values = floats(belief, VALUES, padded)
     least = splat(layout, np.inf)
     for first in range(0, padded, lanes):
-        predicted = _predict_linear(layout, matrix, first, values)
+        if summed:
+            predicted = load(layout, scratch, VALUES + first)
+        else:
+            predicted = sum_block(layout, matrix, first, values)
         result = predicted * load(layout, row, first)
         least = minimum(where_above(result, 0.0, result, np.inf), least)
         store(scratch, VALUES + first, predicted)
@@ -202,12 +232,18 @@ def step_narrow(
 
 @inline
 def step(
-    layout: Layout, words: Floats, origin: Floats, row: Floats, belief: Floats, scratch: Floats
+    layout: Layout,
+    words: Floats,
+    origin: Floats,
+    row: Floats,
+    belief: Floats,
+    scratch: Floats,
+    summed: bool,
 ) -> int:
     """Takes in one row of evidence. An IMPOSSIBLE one leaves the belief as it was."""
-    if step_narrow(layout, words, row, belief, scratch):
+    if step_narrow(layout, words, row, belief, scratch, summed):
         return NARROW
-    return step_wide(layout, words, origin, row, belief, scratch)
+    return step_wide(layout, words, origin, row, belief, scratch, summed | (belief[FORM] == NARROW))
 
 
 @inline
@@ -219,10 +255,12 @@ def step_held_wide(
     held: Floats,
     belief: Floats,
     scratch: Floats,
+    summed: bool,
 ) -> int:
-    """`step_wide` for a belief that a loop holds in registers. `belief` is right afterwards too."""
+    """Follows a failed `step_narrow` on a belief that a loop holds in registers. `belief` is right
+    afterwards too."""
     synchronise(layout, belief, held)
-    used = step_wide(layout, words, origin, row, belief, scratch)
+    used = step_wide(layout, words, origin, row, belief, scratch, summed | (belief[FORM] == NARROW))
     synchronise(layout, held, belief)
     return used
 

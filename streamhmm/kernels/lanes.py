@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, datamodel
 from numba.extending import (
@@ -174,6 +174,12 @@ def is_single(typing: Any, layout: Any) -> Any:
 @_primitive
 def layout_of_four(typing: Any) -> Any:
     return _LayoutType(4, False)(), lambda context, *_: context.get_dummy_value()
+
+
+@_primitive
+def layout_of_two_registers(typing: Any) -> Any:
+    lanes = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+    return _LayoutType(lanes, False)(), lambda context, *_: context.get_dummy_value()
 
 
 def _fits_registers(layout: Any) -> bool:

@@ -22,7 +22,7 @@ LINEAR, LOG, MANTISSA, EXPONENT = range(4)
 _N_STATES, _PADDED, _N_TILES = range(3)
 _HEADER = 8  # Those three, in one cache line.
 _SMALL = [Layout(lanes, single=True) for lanes in (2, 4, 8, 16)]
-_DENSE, _SPARSE = Layout(16, single=False), Layout(4, single=False)
+DENSE, _SPARSE = Layout(16, single=False), Layout(4, single=False)
 
 
 class PackedMatrix(NamedTuple):
@@ -38,11 +38,11 @@ def choose_layout(n_states: int, sources: Integers, targets: Integers) -> Layout
         if n_states <= layout.width:
             return layout
     if 2 * len(sources) > n_states**2:
-        return _DENSE
+        return DENSE
     narrow, broad = (
-        len(_find_tiles(layout, n_states, sources, targets)[0]) for layout in (_SPARSE, _DENSE)
+        len(_find_tiles(layout, n_states, sources, targets)[0]) for layout in (_SPARSE, DENSE)
     )
-    return _SPARSE if narrow < 2 * broad else _DENSE
+    return _SPARSE if narrow < 2 * broad else DENSE
 
 
 def _find_tiles(

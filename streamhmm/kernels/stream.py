@@ -144,7 +144,7 @@ def _add_confidence(
     for t in range(header[COUNT] - 1, oldest - 1, -1):
         place = place - 1 if place else settings.lag
         kept, row = open_history(stream, settings, padded, place)
-        used = step(layout, backward, end, row, beta, scratch)
+        used = step(layout, backward, end, row, beta, scratch, False)
         if places is not None:
             set_transitions(layout, backward, row_of(places, 1), row)
         if t - oldest < len(decisions):
@@ -183,7 +183,7 @@ def _advance(
     size, ring = VALUES + 2 * padded, settings.lag + 1
     if places is not None:
         set_transitions(layout, forward, row_of(places, 0), row)
-    used = step(layout, forward, origins, row, belief, work)
+    used = step(layout, forward, origins, row, belief, work, False)
     if used == IMPOSSIBLE:
         return -1, np.nan, made, False
     t, place = header[COUNT], header[NEXT_PLACE]

@@ -152,7 +152,7 @@ def _expect(task: tuple[HMM, Corpus]) -> tuple[Floats, Statistics]:
 
 def _impossible(model: HMM, corpus: Corpus, index: int) -> Exception:
     first, last = corpus.bounds[index : index + 2].tolist()
-    possible, _ = model.inference.advance(corpus.encoded[first:last], *model.inference.new_belief())
+    possible, _ = model.inference.advance(corpus.encoded[first:last], model.inference.new_beliefs())
     reason = IMPOSSIBLE if first + possible < last else CANNOT_END
     if corpus.known is not None and first + possible == last:
         reason = "the model cannot follow the labels of the sequence that ends here"

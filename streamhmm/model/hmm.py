@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.base.errors import ModelError, ObservationError
+from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief
 from streamhmm.emissions.distributions import NOT_A_PROBABILITY, checked_rows, is_probability
 from streamhmm.emissions.emission import Emission
@@ -26,7 +26,7 @@ from streamhmm.emissions.parameters import (
 )
 from streamhmm.emissions.registry import require_registered
 from streamhmm.emissions.symbol_rivals import declared_shapes
-from streamhmm.model import posterior
+from streamhmm.model import many, posterior
 from streamhmm.model.alert_rule import AlertRule
 from streamhmm.model.behaviour import long_run, stationary_start
 from streamhmm.model.edges import MAX_STATES, checked_edges
@@ -181,21 +181,24 @@ class HMM(Immutable):
         """The state indices of the best path, and log P(xs, that path)."""
         return self._run(Inference.viterbi, xs, transitions)
 
-    def score_many(self, sequences: Iterable[Any]) -> Floats:
-        """`score` of each of several sequences, whose lengths may differ."""
-        return np.array(_each(self.inference.score, sequences), np.float64)
+    def score_many(self, sequences: Iterable[Any], threads: int | None = None) -> Floats:
+        """`score` of each of several sequences, whose lengths may differ.
 
-    def filter_many(self, sequences: Iterable[Any]) -> list[Floats]:
+        They are shared among `threads`, by default one a core, which changes no bit.
+        """
+        return many.score_many(self.inference, sequences, threads)
+
+    def filter_many(self, sequences: Iterable[Any], threads: int | None = None) -> list[Floats]:
         """`filter` of each of several sequences."""
-        return _each(self.inference.filter, sequences)
+        return many.filter_many(self.inference, sequences, threads)
 
-    def smooth_many(self, sequences: Iterable[Any]) -> list[Floats]:
+    def smooth_many(self, sequences: Iterable[Any], threads: int | None = None) -> list[Floats]:
         """`smooth` of each of several sequences."""
-        return _each(self.inference.smooth, sequences)
+        return many.smooth_many(self.inference, sequences, threads)
 
     def viterbi_many(self, sequences: Iterable[Any]) -> list[tuple[NDArray[Any], float]]:
         """`viterbi` of each of several sequences."""
-        return _each(self.inference.viterbi, sequences)
+        return many.one_by_one(self.inference.viterbi, sequences)
 
     def decode(self, frame: Any, by: str | Sequence[str] | None = None) -> Any:
         """A frame with the same rows and index: the `state` on the best path, and each state's
@@ -286,16 +289,6 @@ class HMM(Immutable):
             stays = chances[(sources == state) & (targets == state)].sum()
             lines.append(f"  {name}: stays {stays:.4g}, emits {self.emission.describe(state)}")
         return "\n".join(lines + ["  ..."] * (self.n_states > _STATES_SHOWN)) + ">"
-
-
-def _each(job: Callable[[Any], Result], sequences: Iterable[Any]) -> list[Result]:
-    results = []
-    for number, sequence in enumerate(sequences):
-        try:
-            results.append(job(sequence))
-        except ObservationError as error:
-            raise ObservationError(f"{error.reason} (sequence {number})", error.position) from None
-    return results
 
 
 def _checked_range(given: Any) -> dict[str, tuple[float, float]] | None:

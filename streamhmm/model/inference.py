@@ -14,19 +14,26 @@ from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained
 from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.evidence import LN2, row_size, tabulate_logs, tabulate_probabilities
-from streamhmm.kernels.matrix import PackedMatrix, choose_layout, pack_matrix, pack_vector
+from streamhmm.kernels.matrix import DENSE, PackedMatrix, choose_layout, pack_matrix, pack_vector
 from streamhmm.kernels.statistics import add_end_weights
-from streamhmm.kernels.sweeps import run_forward, run_logs, smooth_sequences, smoothing_work_size
+from streamhmm.kernels.sweeps import Kept, run_logs
+from streamhmm.kernels.together import AT, seats_size
 from streamhmm.kernels.transitions import refill
 from streamhmm.kernels.views import RowIndices, aligned_copy, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
 from streamhmm.kernels.words import belief_size
+from streamhmm.model import pieces
+from streamhmm.model.sweep import Sweep
 
 IMPOSSIBLE = "it is impossible in every state that the model can reach"
 CANNOT_END = "the model cannot end after it"
 # Long input goes through in blocks that stay in the processor's cache and let Ctrl-C through.
 _BLOCK_WORDS = 1 << 15
 _BLOCK_WORK = 1 << 27
+# A sequence that may be cut into pieces goes in larger spans, since each piece needs a warm-up.
+_SPAN_WORDS, _SPAN_WORK, _LEAST_SPAN = 1 << 20, 1 << 33, 1024
+#: So many sequences fill the kernels' registers without being cut.
+_ENOUGH_SEQUENCES = 4
 _STEPS = np.arange(_BLOCK_WORDS, dtype=np.int32)
 
 
@@ -59,6 +66,10 @@ def with_past(emission: Emission, encoded: Encoded, bounds: Integers | None = No
     return rows.reshape(len(rows), (order + 1) * encoded.shape[1])
 
 
+def _legs(bounds: Integers) -> Integers:
+    return bounds.repeat(2)[1:-1].reshape(-1, 2)
+
+
 class Inference:
     """Holds no state between calls, so threads may share it.
 
@@ -88,6 +99,16 @@ class Inference:
         self.end = self.ones if end is None else pack_vector(self.layout, end)
         cached = _BLOCK_WORDS // self.padded if not emission.symbolic else 2 * _BLOCK_WORDS
         self.block = max(16, min(cached, _BLOCK_WORK // len(self.matrix)))
+        #: Whether several beliefs gain by going through the matrix together.
+        self.seated = self.layout is DENSE and not varying
+
+    @property
+    def span(self) -> int:
+        """How many rows the filter is given at a time."""
+        if not self.seated or self.padded < pieces.LEAST_STATES:
+            return self.block
+        held = 2 * _BLOCK_WORDS if self.emission.symbolic else _SPAN_WORDS // self.padded
+        return max(_LEAST_SPAN, min(held, _SPAN_WORK // len(self.matrix)))
 
     def refilled(
         self,
@@ -169,19 +190,18 @@ class Inference:
         is_short = len(encoded) <= len(_STEPS)
         return table, _STEPS[: len(encoded)] if is_short else np.arange(len(table), dtype=np.int32)
 
-    def _encoded_blocks(self, observations: Any) -> Iterator[Encoded]:
-        """Encodes a block at a time, so that no copy of the whole input is made."""
+    def _encoded_spans(self, observations: Any) -> Iterator[Encoded]:
+        """Encodes a span at a time, so that no copy of the whole input is made."""
         shape: tuple[int, ...] = getattr(observations, "shape", ())
         sliceable = bool(shape) or isinstance(observations, list | tuple | str | range)
-        if len(observations) <= self.block if sliceable else not isinstance(observations, Iterator):
+        span = self.span
+        if len(observations) <= span if sliceable else not isinstance(observations, Iterator):
             yield self.emission.encode(observations)
             return
         source = getattr(observations, "iloc", observations)
         offset = 0
         while len(
-            part := source[offset : offset + self.block]
-            if sliceable
-            else list(islice(source, self.block))
+            part := source[offset : offset + span] if sliceable else list(islice(source, span))
         ):
             try:
                 encoded = self.emission.encode(part)
@@ -197,55 +217,58 @@ class Inference:
             yield self.with_past(joined)[len(past) :]
             past = joined[-self.emission.order :]
 
-    def _blocks(self, encoded: Encoded) -> Iterator[tuple[int, Encoded]]:
+    def _blocks(self, encoded: Encoded, size: int) -> Iterator[tuple[int, Encoded]]:
         encoded = self.with_past(encoded)
-        for offset in range(0, len(encoded), self.block):
-            yield offset, encoded[offset : offset + self.block]
+        for offset in range(0, len(encoded), size):
+            yield offset, encoded[offset : offset + size]
 
-    def new_belief(self) -> tuple[Floats, Floats]:
-        """A fresh belief, and the scratch space that stepping it needs."""
-        return np.zeros(belief_size(self.padded)), np.empty(scratch_size(self.padded))
+    def new_seats(self) -> Floats | None:
+        return aligned_zeros(seats_size(self.padded)) if self.seated else None
+
+    def new_beliefs(self, count: int = 1) -> Floats:
+        return np.zeros((count, belief_size(self.padded)))
+
+    def _sweep(self, evidence: tuple[Floats, RowIndices], start: Floats, end: Floats) -> Sweep:
+        return Sweep(self.layout, *self._forwards(), self.new_seats(), start, end, *evidence)
 
     def advance(
         self,
         encoded: Encoded,
         belief: Floats,
-        scratch: Floats,
         posteriors: Floats | None = None,
         ended: bool = True,
     ) -> tuple[int, float]:
-        """Filters on from `belief`. Returns how many were possible, and the log-likelihood."""
-        end = self.end if ended else self.ones
-        table, rows = self.evidence(self.with_past(encoded))
-        return run_forward(
-            self.layout,
-            *self._forwards(),
-            self.start,
-            end,
-            table,
-            rows,
-            belief,
-            scratch,
-            posteriors,
-        )
+        """Filters on from one of `new_beliefs`. Returns how many were possible, and the
+        log-likelihood."""
+        evidence, leg = self.evidence(self.with_past(encoded)), np.array([[0, len(encoded)]])
+        sweep = self._sweep(evidence, self.start, self.end if ended else self.ones)
+        total = pieces.filter_legs(sweep, leg, belief, posteriors)
+        return leg.item(AT), total.item()
+
+    def filter_sequences(
+        self, encoded: Encoded, bounds: Integers, posteriors: Floats | None = None
+    ) -> Floats:
+        """The log-likelihood of each of the sequences that `bounds` marks out."""
+        sweep = self._sweep(self.evidence(self.with_past(encoded, bounds)), self.start, self.end)
+        beliefs = self.new_beliefs(len(bounds) - 1)
+        return pieces.filter_legs(sweep, _legs(bounds), beliefs, posteriors)
 
     def score(self, observations: Any) -> float:
-        blocks = self._encoded_blocks(observations)
+        spans = self._encoded_spans(observations)
         try:
-            return self._score(self._carrying_past(blocks) if self.emission.order else blocks)
+            return self._score(self._carrying_past(spans) if self.emission.order else spans)
         except ObservationError as error:
             if isinstance(error.reason, Unexplained):
                 return -np.inf
             raise
 
     def score_encoded(self, encoded: Encoded) -> float:
-        return self._score(part for _, part in self._blocks(encoded))
+        return self._score(part for _, part in self._blocks(encoded, self.span))
 
-    def _score(self, blocks: Iterator[Encoded]) -> float:
-        belief, scratch = self.new_belief()
-        log_likelihood = 0.0
-        for encoded in filter(len, blocks):
-            possible, log_likelihood = self.advance(encoded, belief, scratch)
+    def _score(self, spans: Iterator[Encoded]) -> float:
+        belief, log_likelihood = self.new_beliefs(), 0.0
+        for encoded in filter(len, spans):
+            possible, log_likelihood = self.advance(encoded, belief)
             if possible < len(encoded):
                 break
         return log_likelihood
@@ -254,10 +277,9 @@ class Inference:
         return self.filter_encoded(self.emission.encode(observations))
 
     def filter_encoded(self, encoded: Encoded) -> Floats:
-        posteriors = np.empty((len(encoded), self.padded))
-        belief, scratch = self.new_belief()
-        for offset, part in self._blocks(encoded):
-            possible, _ = self.advance(part, belief, scratch, posteriors[offset:])
+        posteriors, belief = np.empty((len(encoded), self.padded)), self.new_beliefs()
+        for offset, part in self._blocks(encoded, self.span):
+            possible, _ = self.advance(part, belief, posteriors[offset:])
             if possible < len(part):
                 raise ObservationError(IMPOSSIBLE, offset + possible)
         return posteriors[:, : self.n_states]
@@ -267,8 +289,8 @@ class Inference:
             (self._backwards(), self.end) if predicted else (self._forwards(), self.start)
         )
         logs = np.full((len(encoded), self.n_states), -np.inf)
-        belief, scratch = self.new_belief()
-        for offset, part in self._blocks(encoded):
+        belief, scratch = self.new_beliefs()[0], np.empty(scratch_size(self.padded))
+        for offset, part in self._blocks(encoded, self.block):
             table, rows = self.evidence(part)
             if not run_logs(
                 self.layout, *matrix, origin, table, rows, belief, scratch, logs[offset:], predicted
@@ -297,46 +319,36 @@ class Inference:
     def _smooth(
         self,
         evidence: tuple[Floats, RowIndices],
-        bounds: Integers,
+        legs: Integers,
         start: Floats,
         ended: bool,
         counts: Floats | None,
-    ) -> tuple[Floats, Floats, Floats, int]:
-        shape = len(evidence[1]), self.padded
-        weights, log_likelihoods = np.empty(shape), np.empty(len(bounds) - 1)
+    ) -> tuple[Floats, Floats, Floats, Integers]:
+        """The padded weights, the log-likelihoods, any varying moves, and how far each leg got."""
+        shape, end = (len(evidence[1]), self.padded), self.end if ended else self.ones
+        kept = Kept(np.empty(shape), np.empty(shape), np.empty(shape[0], np.bool_))
         moves = np.zeros((shape[0], 0 if counts is None else self.varying_edges))
-        forward, backward, places = self.both_ways()
-        assert backward is not None
-        impossible = smooth_sequences(
-            self.layout,
-            forward,
-            backward,
-            places,
-            start,
-            self.end if ended else self.ones,
-            *evidence,
-            bounds,
-            np.zeros(smoothing_work_size(self.padded)),
-            weights,
-            np.empty(shape),
-            np.empty(shape[0], np.bool_),
-            log_likelihoods,
-            counts,
-            moves,
-        )
-        return weights, log_likelihoods, moves, impossible
+        forward = self._sweep(evidence, start, end)
+        backward = Sweep(self.layout, *self._backwards(), forward.seats, end, start, *evidence)
+        is_whole = counts is not None and len(legs) >= _ENOUGH_SEQUENCES
+        warm_ups = {} if is_whole else pieces.find_warm_ups(forward, legs)
+        scores, reached = pieces.smooth_legs(forward, backward, legs, warm_ups, kept, counts, moves)
+        return kept.values, scores, moves, reached
+
+    def smooth_sequences(self, encoded: Encoded, bounds: Integers) -> tuple[Floats, Floats]:
+        """The padded weights, and each sequence's log-likelihood."""
+        evidence = self.evidence(self.with_past(encoded, bounds))
+        return self._smooth(evidence, _legs(bounds), self.start, True, None)[:2]
 
     def smooth(self, observations: Any) -> Floats:
         return self.smooth_encoded(self.emission.encode(observations))
 
     def smooth_encoded(self, encoded: Encoded, ended: bool = True) -> Floats:
-        bounds = np.array([0, len(encoded)])
-        weights, log_likelihoods, _, impossible = self._smooth(
-            self.evidence(self.with_past(encoded)), bounds, self.start, ended, None
-        )
-        if impossible >= 0:
-            raise ObservationError(IMPOSSIBLE, impossible)
-        if log_likelihoods[0] == -np.inf:
+        evidence, leg = self.evidence(self.with_past(encoded)), np.array([[0, len(encoded)]])
+        weights, score, _, reached = self._smooth(evidence, leg, self.start, ended, None)
+        if (possible := reached.item(AT)) < len(encoded):
+            raise ObservationError(IMPOSSIBLE, possible)
+        if score.item() == -np.inf:
             raise ObservationError(CANNOT_END, len(encoded) - 1)
         return weights[:, : self.n_states]
 
@@ -363,7 +375,8 @@ class Inference:
         evidence = self.evidence(self.with_past(encoded, bounds))
         if known is not None:
             evidence = self._clamped(*evidence, known)
-        padded, log_likelihoods, moves, _ = self._smooth(evidence, bounds, origin, ended, counts)
+        legs = _legs(bounds)
+        padded, log_likelihoods, moves, _ = self._smooth(evidence, legs, origin, ended, counts)
         firsts, lasts = np.zeros(self.n_states), np.zeros(self.n_states)
         add_end_weights(padded, bounds, firsts, lasts)
         if self.varying:
@@ -393,7 +406,7 @@ class Inference:
         back = np.empty((len(encoded), self.padded), np.uint16)
         scores, scratch = np.empty(self.padded), np.empty(self.padded)
         log_probability, matrix = 0.0, self._forwards()
-        for offset, part in self._blocks(encoded):
+        for offset, part in self._blocks(encoded, self.block):
             table, rows = self.evidence(part, linear=False)
             possible, taken = run_viterbi(
                 self.layout, *matrix, self.start, table, rows, offset, scores, back, scratch

@@ -16,12 +16,16 @@ Mapper = Callable[..., Iterator[Any]]
 _LEAST_WORK = 20_000
 
 
-@contextlib.contextmanager
-def workers(threads: int | None, tasks: int, work_each: int) -> Iterator[Mapper]:
+def thread_count(threads: int | None) -> int:
     """By default, as many threads as there are cores that this process may use."""
     wanted = numba.config.NUMBA_NUM_THREADS if threads is None else threads
-    threads = whole_number(wanted, "threads", 1, 1024)
-    if min(threads, tasks) == 1 or work_each < _LEAST_WORK:
+    return whole_number(wanted, "threads", 1, 1024)
+
+
+@contextlib.contextmanager
+def workers(threads: int | None, tasks: int, work_each: int) -> Iterator[Mapper]:
+    threads = thread_count(threads)
+    if min(threads, tasks) <= 1 or work_each < _LEAST_WORK:
         yield map
         return
     pool = ThreadPoolExecutor(min(threads, tasks))

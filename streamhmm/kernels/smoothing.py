@@ -1,0 +1,172 @@
+"""The backward recursion, which turns the filter's kept beliefs into smoothed probabilities."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhmm.base.arrays import Floats, Integers
+from streamhmm.kernels.belief import (
+    FRESH,
+    WIDE,
+    overlap,
+    restrict,
+    scratch_size,
+    step_held_wide,
+    step_narrow,
+)
+from streamhmm.kernels.counting import (
+    QUEUED_STEPS,
+    count_narrow,
+    count_wide,
+    queue_size,
+    queued_step,
+)
+from streamhmm.kernels.jit import inline, kernel, variable
+from streamhmm.kernels.lanes import Layout, fma, hold, load, splat, store, synchronise, total, width
+from streamhmm.kernels.matrix import open_matrix
+from streamhmm.kernels.sweeps import Kept
+from streamhmm.kernels.together import AT, STOP, collect, occupant, sum_legs
+from streamhmm.kernels.transitions import set_transitions
+from streamhmm.kernels.views import RowIndices, floats, row_of
+from streamhmm.kernels.words import FORM, VALUES, belief_size
+
+
+class _Work(NamedTuple):
+    #: The backward belief of the step after this one.
+    later: Floats
+    alpha: Floats
+    restricted: Floats
+    scratch: Floats
+    queue: Floats
+
+
+def work_size(padded: int, counting: bool) -> int:
+    return 3 * belief_size(padded) + scratch_size(padded) + counting * queue_size(padded)
+
+
+@inline
+def _open_work(work: Floats, padded: int) -> _Work:
+    size = VALUES + 2 * padded
+    queue = 4 * size + 3 * padded
+    return _Work(
+        floats(work, 0, size),
+        floats(work, size, 2 * padded),
+        floats(work, 2 * size, size),
+        floats(work, 3 * size, size + 3 * padded),
+        floats(work, queue, len(work) - queue),
+    )
+
+
+@inline
+def _smooth_step(
+    layout: Layout,
+    words: Floats,
+    places: Integers | None,
+    end: Floats,
+    table: Floats,
+    rows: RowIndices,
+    t: int,
+    held: Floats,
+    belief: Floats,
+    summed: bool,
+    work: _Work,
+    kept: Kept,
+    counts: Floats | None,
+    moves: Floats,
+    queued: int,
+) -> int:
+    """Returns how many steps are now `queued` for counting."""
+    matrix, (later, alpha, restricted, scratch, queue) = open_matrix(layout, words), work
+    lanes, padded, is_last = width(layout), matrix.padded, held[FORM] == FRESH
+    here, wide = floats(kept.values, t * padded, padded), kept.wide[np.uint64(t)]
+    if counts is not None:
+        later[FORM] = held[FORM]
+        for first in range(VALUES, VALUES + padded, lanes):
+            store(later, first, load(layout, held, first))
+            if held[FORM] == WIDE:
+                store(later, padded + first, load(layout, held, padded + first))
+    row = row_of(table, rows[np.uint64(t)])
+    if places is not None and not is_last:
+        set_transitions(layout, words, places, row_of(table, rows[t + 1]))
+    quick = step_narrow(layout, words, row, held, scratch, summed)
+    if wide or not quick or places is not None:
+        for first in range(0, padded, lanes):
+            store(alpha, first, load(layout, here, first))
+            if wide:
+                store(alpha, padded + first, load(layout, kept.exponents, t * padded + first))
+        if not quick:
+            restrict(layout, padded, row, not wide, alpha, restricted)
+            step_held_wide(layout, words, end, restricted, held, belief, scratch, summed)
+        overlap(layout, padded, not wide, alpha, quick, floats(scratch, VALUES, 2 * padded), here)
+        if counts is not None and not is_last:
+            count_wide(layout, words, later, quick, scratch, here, counts)
+            if places is not None:
+                for edge in range(len(places)):
+                    at = matrix.size + places[edge]
+                    moves[t + 1, edge], counts[at] = counts[at], 0.0
+        return queued
+    sums = splat(layout, 0.0)
+    for first in range(0, padded, lanes):
+        sums = fma(load(layout, here, first), load(layout, scratch, VALUES + first), sums)
+    mass = total(sums)
+    for first in range(0, padded, lanes):
+        filtered = load(layout, here, first)
+        store(here, first, filtered * load(layout, scratch, VALUES + first) / mass)
+        if counts is not None:
+            shares, betas = queued_step(queue, padded, queued)
+            store(shares, first, filtered / mass)
+            store(betas, first, load(layout, later, VALUES + first))
+    if counts is not None and (queued := queued + 1) == QUEUED_STEPS:
+        count_narrow(layout, words, queue, queued, counts)
+        return 0
+    return queued
+
+
+@kernel
+def run_backward(
+    layout: Layout,
+    words: Floats,
+    places: Integers | None,
+    seats: Floats | None,
+    end: Floats,
+    table: Floats,
+    rows: RowIndices,
+    legs: Integers,
+    beliefs: Floats,
+    space: Floats,
+    kept: Kept,
+    counts: Floats | None,
+    moves: Floats,
+) -> None:
+    """Takes each belief from the STOP of its leg back to its AT, on the transposed matrix.
+
+    Smoothed probabilities replace `kept.values`. Expected transitions are added to `counts` or,
+    where transitions vary, written to `moves` step by step.
+    """
+    padded = open_matrix(layout, words).padded
+    work, queued = _open_work(space, padded), variable(0)
+    if seats is None or len(legs) == 1:
+        for leg in range(len(legs)):
+            belief = floats(row_of(beliefs, leg), 0, VALUES + 2 * padded)
+            held = hold(layout, belief)
+            for t in range(legs[leg, STOP] - 1, legs[leg, AT] - 1, -1):
+                queued = _smooth_step(
+                    layout, words, places, end, table, rows, t, held, belief, False,
+                    work, kept, counts, moves, queued,
+                )  # fmt: skip
+            synchronise(layout, belief, held)
+    else:
+        count = 1
+        while count:
+            count = sum_legs(layout, words, legs, beliefs, seats)
+            for place in range(count):
+                leg = occupant(seats, place)
+                belief = row_of(beliefs, leg)
+                legs[leg, STOP] = t = legs[leg, STOP] - 1
+                collect(layout, padded, seats, place, work.scratch)
+                queued = _smooth_step(
+                    layout, words, places, end, table, rows, t, belief, belief, True,
+                    work, kept, counts, moves, queued,
+                )  # fmt: skip
+    if counts is not None:
+        count_narrow(layout, words, work.queue, queued, counts)
