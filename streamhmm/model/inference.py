@@ -190,16 +190,9 @@ class Inference:
         is_short = len(encoded) <= len(_STEPS)
         return table, _STEPS[: len(encoded)] if is_short else np.arange(len(table), dtype=np.int32)
 
-    def _encoded_spans(self, observations: Any) -> Iterator[Encoded]:
+    def _encoded_spans(self, observations: Any, sliceable: bool) -> Iterator[Encoded]:
         """Encodes a span at a time, so that no copy of the whole input is made."""
-        shape: tuple[int, ...] = getattr(observations, "shape", ())
-        sliceable = bool(shape) or isinstance(observations, list | tuple | str | range)
-        span = self.span
-        if len(observations) <= span if sliceable else not isinstance(observations, Iterator):
-            yield self.emission.encode(observations)
-            return
-        source = getattr(observations, "iloc", observations)
-        offset = 0
+        source, span, offset = getattr(observations, "iloc", observations), self.span, 0
         while len(
             part := source[offset : offset + span] if sliceable else list(islice(source, span))
         ):
@@ -254,8 +247,15 @@ class Inference:
         return pieces.filter_legs(sweep, _legs(bounds), beliefs, posteriors)
 
     def score(self, observations: Any) -> float:
-        spans = self._encoded_spans(observations)
+        shape: tuple[int, ...] = getattr(observations, "shape", ())
+        sliceable = bool(shape) or isinstance(observations, list | tuple | str | range)
+        is_whole = (
+            len(observations) <= self.span if sliceable else not isinstance(observations, Iterator)
+        )
         try:
+            if is_whole:
+                return self.advance(self.emission.encode(observations), self.new_beliefs())[1]
+            spans = self._encoded_spans(observations, sliceable)
             return self._score(self._carrying_past(spans) if self.emission.order else spans)
         except ObservationError as error:
             if isinstance(error.reason, Unexplained):

@@ -101,10 +101,10 @@ def _try_forgetting(sweep: Sweep, leg: Integers) -> int:
     apart, steps, more = math.log(sweep.padded), 0, _FIRST_TRIAL_STEPS
     while steps + more <= longest // 2:
         sweep.filter(np.array([[first + steps, first + steps + more]] * 2), beliefs)
-        steps = more = steps + more
         distance = max(compare(beliefs[0], beliefs[1], every)[0], CLOSE)
-        shrunk = math.log(distance / apart)
-        needed = _MARGIN * steps * math.log(CLOSE / apart) / shrunk if shrunk < 0 else math.inf
+        rate, steps, apart = math.log(apart / distance) / more, steps + more, distance
+        needed = _MARGIN * (steps + math.log(apart / CLOSE) / rate) if rate > 0 else math.inf
+        more = steps
         if distance < _TRIAL_DISTANCE:
             # A long leg can afford more, which makes a failed join rarer.
             return max(math.ceil(needed), longest // 32) if needed <= longest else 0
@@ -122,11 +122,13 @@ def _filter_in_pieces(
     posteriors: Floats | None,
     kept: Kept | None,
 ) -> None:
-    """Advances a leg and its belief to the end, or to an impossible row."""
-    pieces = _cut(leg, warm_up)
+    """Advances a leg and its belief to the end or, if a row is impossible, part of the way."""
+    pieces = _cut(leg.item(AT) + warm_up, leg.item(STOP), warm_up)
     beliefs, every = _guesses(sweep.padded, len(pieces)), np.ones(sweep.padded, np.bool_)
-    beliefs[0] = belief
-    sweep.filter(pieces[1:, :1] + np.array([-warm_up, 0]), beliefs[1:])
+    # The first warm-up is real work. What the others write, their neighbours later write over.
+    beliefs[0], heads = belief, pieces[:, :1] + np.array([-warm_up, 0])
+    if sweep.filter(heads, beliefs, posteriors, kept)[0] == -np.inf:
+        return
     entries, reached = beliefs.copy(), pieces.copy()
     sweep.filter(reached, beliefs, posteriors, kept)
     for index, piece in enumerate(pieces):
@@ -146,7 +148,7 @@ def _smooth_in_pieces(
     sweep: Sweep, leg: Integers, warm_up: int, kept: Kept, counts: Floats | None, moves: Floats
 ) -> bool:
     """Goes back along a whole leg. False if a join failed, which spoils `kept` and `counts`."""
-    pieces = _cut(leg, warm_up)
+    pieces = _cut(leg.item(AT), leg.item(STOP), warm_up)
     joins, beliefs = pieces[1:, AT].copy(), _guesses(sweep.padded, len(pieces))
     beliefs[-1] = 0.0
     backwards = sweep.rows[(joins[:, None] + np.arange(warm_up)[::-1]).ravel()]
@@ -162,9 +164,8 @@ def _smooth_in_pieces(
     return all(compare(*meeting)[0] <= CLOSE for meeting in meetings)
 
 
-def _cut(leg: Integers, warm_up: int) -> Integers:
+def _cut(first: int, stop: int, warm_up: int) -> Integers:
     """Four pieces use the registers well. More use the caches better, but each needs a warm-up."""
-    first, stop = leg.tolist()
     count = 8 if stop - first >= 128 * warm_up else 4
     return np.array([*pairwise(first + (stop - first) * k // count for k in range(count + 1))])
 
