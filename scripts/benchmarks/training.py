@@ -110,7 +110,9 @@ def rows(quick: bool) -> Iterator[Row]:
     lengths |= {128: 5_000, 512: 1_000}
     for n in (2, 8, 32) if quick else lengths:
         target = 3 if n in (2, 8, 32) else 2
-        yield from race_passes("EM pass", f"{n} states", *_sample(n, "categorical", lengths[n]), target)
+        yield from race_passes(
+            "EM pass", f"{n} states", *_sample(n, "categorical", lengths[n]), target
+        )
     group = "EM pass, other emissions"
     for family in ("gaussian 1", "gaussian 8", "mixture", "poisson"):
         for n in (2,) if quick else (2, 8, 32):
