@@ -45,7 +45,11 @@ class _HiddenScorer:
 
     def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
         """Returns the positions that were impossible."""
-        slots, impossible = self._pool.slots(streams), []
+        if _is_one(streams):
+            slots = np.full(len(streams), self._pool.slot(streams.item(0)))
+        else:
+            slots = self._pool.slots(streams)
+        impossible = []
         for start in range(0, len(slots), self._step):
             part = slice(start, start + self._step)
             updates = self._pool.advance(slots[part], encoded[part])
@@ -56,6 +60,9 @@ class _HiddenScorer:
                     self.alert_counts[stream] += 1
                     self.first_alerts.setdefault(stream, alert)
         return impossible
+
+    def reset(self, stream: int) -> None:
+        self._pool.reset_evidence(stream)
 
     def close(self, stream: int, ended: bool, forgotten: bool) -> float:
         """As in the engine, an alert's evidence outlasts the sequence."""
@@ -132,35 +139,47 @@ class Scoreboard:
             for _, reasons in encodings:
                 reasons[row] = rejection.reason
         malformed = _malformed(encodings)
-        unread = malformed.keys()
-        read = np.delete(np.arange(len(batch)), list(unread))
-        streams = np.empty(len(batch), np.int64)
-        streams[read] = numbers_of(batch.take(read.tolist()) if unread else batch, self._streams)
+        unread, every = malformed.keys(), np.arange(len(batch))
+        if unread:
+            read, streams = np.delete(every, list(unread)), np.empty_like(every)
+            streams[read] = numbers_of(batch.take(read.tolist()), self._streams)
+        else:
+            streams = numbers_of(batch, self._streams)
         # Rivals are compared on the same rows, so only a lone model passes over what it lacks.
         skipped = rejections.add_rows(batch, malformed if len(encodings) > 1 else encodings[0][1])
-        self.rejected.update(streams_in(batch.take(skipped)))
-        kept = np.delete(np.arange(len(batch)), skipped)
+        kept: Any = slice(None)
+        if skipped:
+            self.rejected.update(streams_in(batch.take(skipped)))
+            kept = np.delete(every, skipped)
         for scorer, (encoded, reasons), impossible in zip(
             self._scorers, encodings, self._impossible, strict=True
         ):
-            failed = kept[scorer.advance(streams[kept], encoded[kept])].tolist()
+            failed = every[kept][scorer.advance(streams[kept], encoded[kept])].tolist()
             for row in sorted((reasons.keys() - unread).union(failed)):
                 if (stream := int(streams[row])) not in impossible:
                     reason = reasons.get(row, f"no reachable state can emit {batch.content(row)}")
                     impossible[stream] = f"{place(*place_of(batch, row))}: {reason}"
-        numbers, counts = np.unique(streams[kept], return_counts=True)
-        self._counts.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+        streams = streams[kept]
+        counts = _counts(streams)
+        self._counts.update(counts)
         if self._strict and isinstance(emission := self.encoders[0], Emission):
-            streams, encoded = streams[kept], encodings[0][0][kept]
+            encoded = encodings[0][0][kept]
             self._strict.advance(streams, encoded)
-            if not self._with_evidence.issuperset(numbers.tolist()):
-                self._with_evidence.update(np.unique(streams[~emission.missing(encoded)]).tolist())
-        return len(kept)
+            if not self._with_evidence.issuperset(counts):
+                self._with_evidence.update(_counts(streams[~emission.missing(encoded)]))
+        return len(streams)
 
     def end_sequence(self, name: str | None, ended: bool, forgotten: bool) -> None:
         """Of one stream, or of all. A stream's next sequence adds to the same score."""
         for each in self._streams if name is None else self._streams.keys() & {name}:
             self._close(self._streams[each], ended, forgotten)
+
+    def reset(self, name: str | None) -> None:
+        """Drops the evidence of one stream, or of all. The alerts so far still count."""
+        for each in self._streams if name is None else self._streams.keys() & {name}:
+            for scorer in self._scorers[0], self._strict:
+                if isinstance(scorer, _HiddenScorer):
+                    scorer.reset(self._streams[each])
 
     @property
     def streams(self) -> list[str]:
@@ -202,6 +221,17 @@ class Scoreboard:
                 key: getattr(first, key) for key in ("t", "since", "evidence", "reason")
             },
         }
+
+
+def _is_one(streams: Integers) -> bool:
+    return bool(len(streams) and (streams == streams[0]).all())
+
+
+def _counts(streams: Integers) -> dict[int, int]:
+    if _is_one(streams):
+        return {streams.item(0): len(streams)}
+    numbers, counts = np.unique(streams, return_counts=True)
+    return dict(zip(numbers.tolist(), counts.tolist(), strict=True))
 
 
 def _common_timing(models: Sequence[tuple[str, HMM | MarkovChain]]) -> Timing:

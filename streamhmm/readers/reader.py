@@ -228,7 +228,8 @@ class Reader:
             self.notify(
                 f"{source.name}: reading columns {', '.join(chosen)}; --column chooses others"
             )
-        source.appetite = BLOCK_BYTES * min(layout.width, 8)
+        row_bytes = len(source.pending) // (source.pending.count("\n") + 1)
+        source.appetite = BLOCK_BYTES * min(1 + row_bytes // 4, 16)
         return TableParser(layout, columns, vocabulary, options)
 
     def _is_table(self, layout: TextLayout, source: Source) -> bool:

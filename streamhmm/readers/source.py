@@ -16,11 +16,13 @@ from typing import Any
 from streamhmm.engine import MAX_PAYLOAD_BYTES
 from streamhmm.readers.binary import as_csv
 from streamhmm.readers.options import InputError
+from streamhmm.readers.splitting import count_lines
 
 BLOCK_BYTES = 1 << 16
 #: In characters. A longer line is rejected; one past the second limit ends the run.
 MAX_LINE = MAX_PAYLOAD_BYTES
 ENDLESS_LINE = 32 * MAX_LINE
+_KEPT_BY_ALLOCATOR = 1 << 24
 
 # Real text holds no lone surrogates, so these can mark a fault in the line where it happened.
 UNDECODABLE, TOO_LONG, CUT_OFF = "\udcff", "\udcfe", "\udcfd"
@@ -64,6 +66,9 @@ class Source:
         self.position = 0
 
     def __enter__(self) -> "Source":
+        # Once it has freed a block this large, glibc keeps as much for reuse. Otherwise it may give
+        # each batch's memory back to the system, and touching it again costs as much as reading.
+        bytes(_KEPT_BY_ALLOCATOR)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -111,7 +116,7 @@ class Source:
         """Hands out the start of `pending`, with the number of its first line."""
         first, text = self.line, self.pending[:length]
         self.pending = self.pending[length:]
-        self.line += text.count("\n")
+        self.line += count_lines(text)
         return first, text
 
     def blank_out(self, lines: Container[int]) -> None:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
@@ -91,17 +92,18 @@ class TableParser:
         if not grid.is_regular or (delimiter == WHITESPACE and _PADDING.search(text)):
             return None
         cells, numbers = cache(grid.cells), grid.numbers
-        if self._may_have_summary and grid.is_lettered() and _SUMMARY.search("\n".join(cells(0))):
+        may_sum_up = self._may_have_summary and grid.may_hold(0, ascii_letters)
+        if may_sum_up and _SUMMARY.search("\n".join(cells(0))):
             return None
         if numbers is None:
-            if not all(self._telling_names.isdisjoint(cells(index)) for index in self._chosen):
+            names, initials = self._telling_names, {name[0] for name in self._telling_names}
+            named = (index for index in self._chosen if grid.may_hold(index, initials))
+            if not all(names.isdisjoint(cells(index)) for index in named):
                 return None
-            has_gap, count = "" in cells(observation[0]), len(cells(observation[0]))
-        else:
-            has_gap, count = bool(np.isnan(numbers[:, 0]).any()), len(numbers)
+        has_gap = "" in cells(observation[0]) if numbers is None else np.isnan(numbers[:, 0]).any()
         if has_gap and any(map(is_empty_row, text.split("\n")[:-1])):
             return None
-        return self._rows(cells, range(first, first + count), {}, numbers)
+        return self._rows(cells, range(first, first + grid.count), {}, numbers)
 
     def _line_by_line(self, first: int, text: str, more: bool) -> Batch:
         lines, self._unclosed = text.split("\n")[:-1], None
@@ -199,12 +201,13 @@ class TableParser:
             rows = Batch(_gathered(features), lines=lines)
         else:
             values = numbers[:, 0] if len(observation) == 1 else numbers
-            rows = Batch(values, lines=lines, contents=_Contents(cells, observation, len(lines)))
+            contents = _Deferred(lambda: _gathered(list(map(cells, observation))), len(lines))
+            rows = Batch(values, lines=lines, contents=contents)
         for role, index in self._columns.roles.items():
-            given = cells(index)
-            setattr(rows, f"{role}s", given if all(given) else [cell or None for cell in given])
+            column = partial(_with_none, cells, index)
+            setattr(rows, f"{role}s", _Deferred(column, len(lines)) if role == "time" else column())
         if kept := self._columns.kept:
-            columns = ([cell or None for cell in cells(index)] for index in kept.values())
+            columns = (_with_none(cells, index) for index in kept.values())
             rows.kept = [dict(zip(kept, row, strict=True)) for row in zip(*columns, strict=True)]
         for row, rejection in rejected.items():
             rows.reject(row, *rejection)
@@ -215,18 +218,28 @@ def _gathered(columns: list[list[str]]) -> list[Any]:
     return columns[0][:] if len(columns) == 1 else list(map(list, zip(*columns, strict=True)))
 
 
-class _Contents(Sequence[Any]):
-    """Each row's cells, cut from the text only if an error has to quote them."""
+def _with_none(cells: _Cells, index: int) -> list[Any]:
+    given = cells(index)
+    return given if all(given) else [cell or None for cell in given]
 
-    def __init__(self, cells: _Cells, indices: list[int], count: int) -> None:
-        self._cells, self._indices, self._count = cells, indices, count
+
+class _Deferred(Sequence[Any]):
+    """A column that is cut from the text only if it is used, as by an error that quotes it."""
+
+    def __init__(self, cut: Callable[[], list[Any]], count: int) -> None:
+        self._cut, self._count = cut, count
 
     @cached_property
-    def _rows(self) -> list[Any]:
-        return _gathered(list(map(self._cells, self._indices)))
+    def _cells(self) -> list[Any]:
+        return self._cut()
 
     def __len__(self) -> int:
         return self._count
 
-    def __getitem__(self, row: Any) -> Any:
-        return self._rows[row]
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._cells)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, slice):
+            return _Deferred(lambda: self._cells[rows], len(range(self._count)[rows]))
+        return self._cells[rows]

@@ -1,10 +1,12 @@
 """The compiled reading of cells gives what `float` and `split` give, or nothing."""
 
+import csv
 from decimal import Decimal
 
 import numpy as np
 import pytest
 
+from streamhmm.kernels.cells import read_numbers
 from streamhmm.readers.splitting import Grid
 
 
@@ -24,15 +26,60 @@ def test_numbers_are_the_nearest_floats():
     assert grid.numbers[:, 0].tolist() == list(map(float, cells))
 
 
+def test_any_digits_with_any_exponent_are_read_as_float_reads_them_or_not_at_all():
+    rng = np.random.default_rng(0)
+    cells = ["0", "-0.0", "0e+05", "21.50000000000000000", "9" * 19, "1e+22", "1e-60", "12345678"]
+    for length, point, exponent in rng.integers([1, 0, -40], [20, 20, 40], (20_000, 3)).tolist():
+        digits = str(rng.integers(10 ** (length - 1), 10**length, dtype=np.uint64))
+        plain = f"{digits[:point] or 0}.{digits[point:]}"
+        cells += plain, f"-{plain}E{exponent:+03}", f"{float(plain):.18e}", digits
+    for value in rng.uniform(0, 1e6, 3000).tolist():  # As near to a tie as 19 digits come.
+        cells.append(f"{(Decimal(value) + Decimal(np.nextafter(value, 0))) / 2:.19g}")
+    grid = Grid("".join(f"{cell}\n" for cell in cells), ",", 1, [], ".")
+    found = np.empty((len(cells), 1))
+    unread = read_numbers(grid._text, grid._bounds, 1, np.array([0]), ord("."), found)
+    read = np.isfinite(found[:, 0])
+    assert unread == (~read).sum() < len(cells) / 50
+    assert found[read].tobytes() == np.array(list(map(float, cells)))[read].tobytes()
+
+
+def test_any_text_is_split_as_the_csv_module_splits_it_or_not_at_all():
+    rng, regular = np.random.default_rng(0), 0
+    pieces = [
+        "a",
+        "1.5",
+        "",
+        '"b,c"',
+        '"' + "long, " * 9 + '"',
+        "x" * 31,
+        '""',
+        '"',
+        ",",
+        "\n",
+        'a"',
+    ]
+    for _ in range(2000):
+        rows = rng.choice(pieces, (4, 3), p=[0.13] * 7 + [0.0225] * 4)
+        text = "".join(",".join(row) + "\n" for row in rows)
+        grid = Grid(text, ",", 3, [], ".")
+        assert grid.is_regular or not set(rows.flat) <= set(pieces[:7])
+        if grid.is_regular:
+            regular += 1
+            expected = [[cell.strip() for cell in row] for row in csv.reader(text.splitlines())]
+            assert list(map(list, zip(*map(grid.cells, range(3)), strict=True))) == expected
+    assert regular > 500
+
+
 @pytest.mark.parametrize(
-    "cell", ["9007199254740993", "00", "-", ".", "1.2.3", "1 W", "1" * 30, "0." + "0" * 30]
+    "cell",
+    ["9007199254740993", "00", "-", ".", "1.2.3", "1 W", "1" * 40, "0." + "0" * 40, "1e+", "1e+1x"],
 )
 def test_ties_and_other_spellings_are_left_to_the_whole_grammar(cell):
     assert number(cell) is None
 
 
 def test_a_few_exponents_and_missing_cells_do_not_slow_the_rest():
-    numbers = Grid("1e-3\nNA\n" + '"2.5"\n' * 30, ",", 1, [0], ".").numbers
+    numbers = Grid("0.0001e1\nNA\n" + '"2.5"\n' * 30, ",", 1, [0], ".").numbers
     assert np.array_equal(numbers[:3, 0], [0.001, np.nan, 2.5], equal_nan=True)
 
 
