@@ -1,12 +1,15 @@
 """CSV straight from the engine's JSON Lines, for the lines that are plain enough."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from streamhmm.kernels import csv_rows
+from streamhmm.kernels.text import PADDING, SPAN, padded
+
+_LEFT_AT_ONCE = 4096
 
 
 class QuickRows:
@@ -29,30 +32,30 @@ class QuickRows:
             table[len(keys) :, csv_rows.COLUMN] = columns[keys.index("posterior")] + np.arange(
                 len(inner)
             )
-        self._keys = np.frombuffer(b"".join(spellings), np.uint8), table, len(keys)
-        self._cells = np.zeros((columns[-1], 2), np.int64)
+        self._n_columns = n_columns = int(columns[-1])
+        room = (
+            np.empty(n_columns + SPAN + 1, np.int64),
+            np.empty((n_columns + SPAN + 1, 3), np.int64),
+        )
+        self._fixed = padded(*spellings), table, len(keys), n_columns, *room
+        self._left = np.empty((_LEFT_AT_ONCE, 3), np.int64)
         # Kept between calls, since fresh pages cost as much as the copying.
-        self._out, self._left = np.empty(0, np.uint8), np.empty((0, 3), np.int64)
+        self._out = np.empty(0, np.uint8)
 
-    def text(self, jsonl: bytes, rows_of: Callable[[list[Any]], list[str]]) -> bytes | memoryview:
-        """`rows_of` makes the rows of the records that are not plain. The result lasts one call."""
-        text = np.frombuffer(jsonl, np.uint8)
-        n_lines = csv_rows.count_lines(text)
-        room = len(text) + n_lines * (len(self._cells) + 1)
-        if len(self._out) < room or len(self._left) < n_lines:
-            self._out, self._left = (
-                np.empty(2 * room, np.uint8),
-                np.empty((2 * n_lines, 3), np.int64),
-            )
+    def parts(
+        self, jsonl: Iterable[bytes | memoryview], rows_of: Callable[[list[Any]], list[str]]
+    ) -> Iterator[bytes | memoryview]:
+        """`rows_of` makes the rows of records that are not plain. A part lasts until the next."""
+        text, at = padded(*jsonl), 0
+        if len(self._out) < len(text) + self._n_columns:
+            self._out = np.empty(2 * (len(text) + self._n_columns), np.uint8)
         out, left = self._out, self._left
-        size, n_left = csv_rows.copy_rows(text, *self._keys, self._cells, out, left)
-        if not n_left:
-            return out.data[:size]
-        starts, stops, places = left[:n_left].T.tolist()
-        lines = map(jsonl.__getitem__, map(slice, starts, stops))
-        parts: list[bytes | memoryview] = []
-        done = 0
-        for place, row in zip(places, rows_of(list(map(msgspec.json.decode, lines))), strict=True):
-            parts += out.data[done:place], row.encode()
-            done = place
-        return b"".join([*parts, out.data[done:size]])
+        while at < len(text) - len(PADDING):
+            at, size, n_left = csv_rows.copy_rows(text, at, *self._fixed, out, left)
+            starts, stops, places = left[:n_left].T.tolist()
+            lines = map(text.data.__getitem__, map(slice, starts, stops))
+            rows, done = rows_of(list(map(msgspec.json.decode, lines))) if n_left else [], 0
+            for place, row in zip(places, rows, strict=True):
+                yield from (out.data[done:place], row.encode())
+                done = place
+            yield out.data[done:size]

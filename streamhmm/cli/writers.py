@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
@@ -55,11 +55,10 @@ class _StreamWriter:
     def __init__(self, out: BinaryIO) -> None:
         self._out = out
 
-    def _put(self, data: bytes | memoryview) -> None:
-        # A pipe may take only part of a write that a signal interrupts.
-        view = memoryview(data)
-        while view:
-            view = view[self._out.write(view) :]
+    def _put(self, parts: Iterable[bytes | memoryview]) -> None:
+        for view in map(memoryview, parts):
+            while view:  # A pipe may take only part of a write that a signal interrupts.
+                view = view[self._out.write(view) :]
         self._out.flush()
 
     def close(self) -> None:
@@ -68,7 +67,7 @@ class _StreamWriter:
 
 class JsonLinesWriter(_StreamWriter):
     def write(self, records: Records) -> None:
-        self._put(records.jsonl())
+        self._put(records.jsonl_parts())
 
 
 class CsvWriter(_StreamWriter):
@@ -116,9 +115,9 @@ class CsvWriter(_StreamWriter):
                 self._own_features |= dict.fromkeys(block.streams, layout.features)
         self._put_header()
         if self._features_differ:
-            self._put("".join(self._rows(records.dicts())).encode())
+            self._put(["".join(self._rows(records.dicts())).encode()])
         else:
-            self._put(self._quick.text(records.jsonl(), self._rows))
+            self._put(self._quick.parts(records.jsonl_parts(), self._rows))
 
     def _rows(self, dicts: list[Record]) -> list[str]:
         columns = []
@@ -142,7 +141,7 @@ class CsvWriter(_StreamWriter):
         return dict(zip(names, seen if len(names) > 1 else [seen], strict=True))
 
     def _put_header(self) -> None:
-        self._put(csv_text([[name] for name in self._header]))
+        self._put([csv_text([[name] for name in self._header])])
         self._header = []
 
     close = _put_header
@@ -166,7 +165,7 @@ class TableWriter(_StreamWriter):
         if rows and not self._headed:
             rows.insert(0, {name: name for name in rows[0]})
             self._headed = True
-        self._put("".join(map(self._line, rows)).encode())
+        self._put(["".join(map(self._line, rows)).encode()])
 
     def _line(self, row: dict[str, str]) -> str:
         cells = [

@@ -47,6 +47,19 @@ def carry_stamps(
 
 
 @brief_kernel
+def list_touched(slots: Integers, known: Integers, touched: Integers, lines: Integers) -> int:
+    """Lists each slot once, and gives each row its line there. `known` needs no clearing."""
+    count = 0
+    for row in range(slots.size):
+        slot = slots[row]
+        if known[slot] >= count or touched[known[slot]] != slot:
+            known[slot], touched[count] = count, slot
+            count += 1
+        lines[row] = known[slot]
+    return count
+
+
+@brief_kernel
 def keep_onsets(
     slots: Integers,
     ts: Integers,
@@ -60,7 +73,7 @@ def keep_onsets(
         line, t = onsets[lines[row]], ts[row]
         found = 0
         for lane in range(line.size):
-            found += line[lane] == t
+            found |= line[lane] == t
         for lane in range(line.size if found and t >= 0 else 0):
             if line[lane] == t:
                 stamp = kept[slots[row], lane]

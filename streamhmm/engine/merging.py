@@ -8,7 +8,7 @@ latest record can leave. So only a bounded amount waits, however much the input 
 import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import itemgetter
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +16,8 @@ import numpy as np
 from streamhmm.base.arrays import Integers
 from streamhmm.engine.block import Block, Record
 from streamhmm.engine.record_types import N_TYPES, RECORD_TYPES, STATE
-from streamhmm.engine.records import Answer, Records
+from streamhmm.engine.records import Answer, Records, reordered
+from streamhmm.engine.renderer import Parts
 
 #: About how many probabilities and decisions are gathered before some leave.
 _GATHERED = 1 << 18
@@ -54,12 +55,15 @@ class MergedRecords(Records):
 
         return self._in_order(events_of)
 
-    def jsonl(self) -> bytes:
-        def lines_of(records: Records, block: Block) -> tuple[Integers, Iterable[bytes]]:
-            text, tags = records.renderer.render(block, records.wanted & ~(1 << STATE))
-            return tags, text.split(b"\n")
+    def jsonl_parts(self) -> Iterator[bytes | memoryview]:
+        texts: Parts = []
 
-        return b"\n".join([*self._in_order(lines_of), b""])
+        def tags_of(records: Records, block: Block) -> Integers:
+            parts, tags = records.renderer.parts(block, records.wanted & ~(1 << STATE))
+            texts.extend(parts)
+            return tags
+
+        yield reordered(texts, self._order(tags_of), "\n")[0]
 
     def messages(self) -> list[Answer]:
         def messages_of(records: Records, block: Block) -> tuple[Integers, Iterable[Answer]]:
@@ -71,17 +75,27 @@ class MergedRecords(Records):
         return self._in_order(messages_of)
 
     def _in_order(self, tagged: Callable[[Records, Block], tuple[Any, Iterable[_T]]]) -> list[_T]:
-        caused: list[tuple[int, _T]] = []
+        found: list[_T] = []
+
+        def tags_of(records: Records, block: Block) -> Any:
+            tags, items = tagged(records, block)
+            found.extend(islice(items, len(tags)))
+            return tags
+
+        return list(map(found.__getitem__, self._order(tags_of).tolist()))
+
+    def _order(self, tags_of: Callable[[Records, Block], Any]) -> Integers:
+        """Of the items that all the blocks give, those that belong here, by their causes."""
+        causes, unsent = [np.empty(0, np.int64)], [np.empty(0, np.bool_)]
         for records, places, sent in self.shares:
             for block in records.blocks:
-                tags, items = tagged(records, block)
-                if len(tags):
+                if len(tags := tags_of(records, block)):
                     assert block.causes is not None
-                    causes = places[block.causes[np.asarray(tags) // N_TYPES]].tolist()
-                    pairs = zip(causes, items, strict=False)
-                    caused += [pair for pair in pairs if sent < pair[0] <= self.through]
-        caused.sort(key=itemgetter(0))
-        return list(map(itemgetter(1), caused))
+                    causes.append(places[block.causes[np.asarray(tags) // N_TYPES]])
+                    unsent.append(causes[-1] > sent)
+        every = np.concatenate(causes)
+        due = np.flatnonzero(np.concatenate(unsent) & (every <= self.through))
+        return due[np.argsort(every[due], kind="stable")]
 
 
 def parts_of(records: Records) -> list[Records]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Integers
 from streamhmm.decoding import DecoderPool
-from streamhmm.engine.carrying import carry_stamps, keep_onsets
+from streamhmm.engine.carrying import carry_stamps, keep_onsets, list_touched
 from streamhmm.engine.saved import SavedStream
 from streamhmm.engine.stamps import Stamps, unpack, widened
 
@@ -23,6 +23,8 @@ class PastStamps:
         self._onsets: Stamps = np.zeros(
             (0, self._candidates(np.zeros(0, np.int64)).shape[1], 0), np.int64
         )
+        #: Room for `list_touched`.
+        self._lines = np.zeros(0, np.int64)
 
     @property
     def bytes_per_stream(self) -> int:
@@ -31,6 +33,7 @@ class PastStamps:
     def grow(self, more: int) -> None:
         rows = [(0, more), (0, 0), (0, 0)]
         self._rings, self._onsets = np.pad(self._rings, rows), np.pad(self._onsets, rows)
+        self._lines = np.zeros(len(self._rings), np.int64)
 
     def follow(
         self, slots: Integers, ts: Integers, stamps: Stamps, decisions: NDArray[Any]
@@ -45,9 +48,9 @@ class PastStamps:
     def follow_onsets(self, slots: Integers, ts: Integers, stamps: Stamps) -> None:
         """After the rows are decoded, and their alerts have asked for `onset_time`."""
         if self._onsets.size:
-            touched = np.unique(slots)
-            onsets = self._candidates(touched)
-            keep_onsets(slots, ts, stamps, touched.searchsorted(slots), onsets, self._onsets)
+            touched, lines = np.empty_like(slots), np.empty_like(slots)
+            count = list_touched(slots, self._lines, touched, lines)
+            keep_onsets(slots, ts, stamps, lines, self._candidates(touched[:count]), self._onsets)
 
     def onset_time(self, slot: int, t: int) -> Any:
         """The time of an observation from before the latest rows, if it is known."""

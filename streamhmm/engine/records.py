@@ -8,10 +8,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Integers
 from streamhmm.engine.block import Block, Record
 from streamhmm.engine.record_types import N_TYPES, RECORD_TYPES, STATE
-from streamhmm.engine.renderer import Renderer
+from streamhmm.engine.renderer import Parts, Renderer
 from streamhmm.engine.splicing import reorder_lines
+from streamhmm.kernels.text import padded
 
 #: A stream, the last level of the topic, and the payload.
 Answer = tuple[str, str, bytes]
@@ -54,8 +56,12 @@ class Records(msgspec.Struct, eq=False):
         return [event for block in self.blocks for _, event in block.events]
 
     def jsonl(self) -> bytes:
-        wanted = self.wanted & ~(1 << STATE)
-        return b"".join([self.renderer.render(block, wanted)[0] for block in self.blocks])
+        return b"".join(self.jsonl_parts())
+
+    def jsonl_parts(self) -> Iterator[bytes | memoryview]:
+        """Whole lines, for a writer that need not copy them."""
+        for block in self.blocks:
+            yield from self.renderer.parts(block, self.wanted & ~(1 << STATE))[0]
 
     def dicts(self) -> list[Record]:
         return _decoder.decode_lines(self.jsonl())
@@ -75,11 +81,12 @@ class Records(msgspec.Struct, eq=False):
         return messages
 
     def _answers(self) -> list[Answer]:
-        texts, keys, rows = [], [], []
+        texts: Parts = []
+        keys, rows = [], []
         offset = 0
         for block in self.blocks:
-            text, tags = self.renderer.render(block, self.wanted)
-            texts.append(text)
+            parts, tags = self.renderer.parts(block, self.wanted)
+            texts += parts
             row = tags // N_TYPES
             lists = np.full(len(row), -1) if block.lists is None else block.lists[row]
             keys.append((lists << 32 | block.slots[row]) * N_TYPES + tags % N_TYPES)
@@ -89,7 +96,7 @@ class Records(msgspec.Struct, eq=False):
         key, row = np.concatenate(keys), np.concatenate(rows)
 
         order = np.argsort(key, kind="stable")
-        lines, starts = _reordered(texts, order)
+        lines, starts = reordered(texts, order, ",")
         messages = []
         for start, stop, first in _groups(key[order], order):
             record_type = key.item(first) % N_TYPES
@@ -102,12 +109,12 @@ class Records(msgspec.Struct, eq=False):
         return messages
 
 
-def _reordered(texts: list[bytes], order: NDArray[np.intp]) -> tuple[memoryview, NDArray[np.int64]]:
-    """The lines in this order, each followed by a comma, and where each starts."""
-    text = np.frombuffer(bytearray().join(texts), np.uint8)
+def reordered(texts: Parts, order: NDArray[np.intp], ending: str) -> tuple[memoryview, Integers]:
+    """Some of the lines, in this order and each followed by `ending`, and where each starts."""
+    text = padded(*texts)
     out, starts = np.empty_like(text), np.empty(len(order) + 1, np.int64)
-    reorder_lines(text, np.flatnonzero(text == ord("\n")), order, out, starts)
-    return out.data, starts
+    reorder_lines(text, np.flatnonzero(text == ord("\n")), order, ord(ending), out, starts)
+    return out.data[: starts[-1]], starts
 
 
 def _groups(keys: NDArray[np.int64], order: NDArray[np.intp]) -> Iterator[tuple[int, int, int]]:

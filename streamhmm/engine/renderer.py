@@ -9,14 +9,18 @@ from numpy.typing import NDArray
 from streamhmm.engine import splicing
 from streamhmm.engine.block import Block
 from streamhmm.engine.checked import is_one_stream
-from streamhmm.engine.record_types import N_TYPES, POSTERIOR
+from streamhmm.engine.record_types import N_TYPES, POSTERIOR, STATE
+from streamhmm.kernels.text import padded
 from streamhmm.model import HMM
 
 _encoder = msgspec.json.Encoder()
 
 
-#: Text, and a tag for each of its lines: see `record_types`.
-Lines = tuple[bytes, NDArray[np.int64]]
+#: For each line: see `record_types`.
+Tags = NDArray[np.int64]
+Parts = list[bytes | memoryview]
+#: Up to so many bytes, all of a block's names stand in for the longest.
+_SHORT_NAMES = 300
 
 
 class Renderer:
@@ -32,32 +36,40 @@ class Renderer:
             for index, name in enumerate(names)
         ]
         words = [*splicing.WORDS, *keys, *labels]
-        self._words = np.frombuffer(bytearray().join(words), np.uint8)
+        self._words = padded(*words)
         self._bounds = np.array([0, *accumulate(map(len, words))], np.int64)
-        # First guesses, which spare most blocks a second pass.
-        self._posterior_bytes = 160 + sum(map(len, keys))
-        self._decision_bytes = 160 + max(map(len, labels))
+        # The most that a line takes beside its pieces: the fixed words and three whole numbers.
+        fixed = sum(map(len, splicing.WORDS)) + 3 * 20
+        self._posterior_bytes = fixed + sum(map(len, keys))
+        self._decision_bytes = fixed + max(map(len, labels))
 
-    def render(self, block: Block, wanted: int) -> Lines:
+    def render(self, block: Block, wanted: int) -> tuple[bytes, Tags]:
         """`wanted` is from `type_bits`."""
+        parts, tags = self.parts(block, wanted)
+        return b"".join(parts), tags
+
+    def parts(self, block: Block, wanted: int) -> tuple[Parts, Tags]:
+        """As `render`, with the text in parts of whole lines."""
         sections = self._sections(block, wanted)
-        pieces = np.frombuffer(bytearray().join(sections), np.uint8)
         ends = np.array(list(accumulate(map(len, sections))), np.int64)
-        lines = np.empty((2, block.observations + 2 * len(block.decisions)), np.int64)
-        size = len(pieces) + block.observations * self._posterior_bytes
-        size += (len(block.decisions) + 1) * self._decision_bytes
-        rows = block.epochs, block.t, block.stamps.view(np.uint8)
-        decisions = block.decisions, block.decision_stamps.view(np.uint8), block.changes
-        while True:
-            out = np.empty(size, np.uint8)
-            size, count = splicing.render(
-                out, lines, self._words, self._bounds, pieces, ends, *rows, *decisions, wanted
-            )
-            if size <= len(out):
-                break
+        n_decisions = len(block.decisions) * (1 + (wanted >> STATE & 1))
+        lines = np.empty((2, block.observations + n_decisions), np.int64)
+        pieces, name = padded(*sections), len(sections[0])
+        if name > _SHORT_NAMES:
+            name = np.diff(np.flatnonzero(pieces[:name] == ord("\n")), prepend=-1).max()
+        room = (
+            len(pieces) + len(sections[-1]) + block.stamps.nbytes + 2 * block.decision_stamps.nbytes
+        )
+        room += block.observations * (self._posterior_bytes + name)
+        out = np.empty(room + n_decisions * (self._decision_bytes + name), np.uint8)
+        rows = block.epochs, block.t, block.stamps
+        decisions = block.decisions, block.decision_stamps, block.changes
+        size, count = splicing.render(
+            out, lines, self._words, self._bounds, pieces, ends, *rows, *decisions, wanted
+        )
         if block.events:
-            return _with_events(block, wanted, out[:size].data, lines[:, :count])
-        return out[:size].tobytes(), lines[0, :count]
+            return _with_events(block, wanted, out.data[:size], lines[:, :count])
+        return [out.data[:size]], lines[0, :count]
 
     def _sections(self, block: Block, wanted: int) -> list[bytes]:
         names = block.streams[:1] if is_one_stream(block.streams) else block.streams
@@ -82,14 +94,16 @@ class Renderer:
         return b"\n".join(lines)
 
 
-def _with_events(block: Block, wanted: int, out: memoryview, lines: NDArray[np.int64]) -> Lines:
+def _with_events(
+    block: Block, wanted: int, out: memoryview, lines: NDArray[np.int64]
+) -> tuple[Parts, Tags]:
     events = [(tag, event) for tag, event in block.events if wanted >> tag % N_TYPES & 1]
     tags = [tag for tag, _ in events]
     places = np.searchsorted(lines[0], tags)
-    parts: list[bytes | memoryview] = []
+    parts: Parts = []
     start = 0
     for place, (_, event) in zip(places.tolist(), events, strict=True):
         stop = lines.item(1, place - 1) if place else 0
-        parts += out[start:stop], _encoder.encode(event), b"\n"
+        parts += out[start:stop], _encoder.encode(event) + b"\n"
         start = stop
-    return b"".join([*parts, out[start:]]), np.insert(lines[0], places, tags)
+    return [*parts, out[start:]], np.insert(lines[0], places, tags)

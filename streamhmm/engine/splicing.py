@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 from streamhmm.base.arrays import Integers
 from streamhmm.engine.record_types import DECISION, N_TYPES, POSTERIOR, STATE
 from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine
-from streamhmm.kernels.memory import memcpy
-
-Text = NDArray[np.uint8]
+from streamhmm.kernels.text import Text, copy, high_zeros, line_end, low_zeros, put_word, word_at
 
 #: The fixed words. After them come each state's key in a posterior, then its label in a decision.
 WORDS: list[bytes] = []
@@ -37,71 +35,73 @@ _KEYS = len(WORDS)
 
 #: A stamp is `seq` + 1 in this many little-endian bytes, then text: see `stamps`.
 SEQ_BYTES = 8
-
-
-@inline
-def _put(out: Text, at: int, text: Text, start: int, stop: int) -> int:
-    """Like every writer here, it returns the next position and never passes the end of `out`."""
-    end = at + stop - start
-    if end <= out.size:
-        memcpy(np.intp(out.ctypes.data) + at, np.intp(text.ctypes.data) + start, stop - start)
-    return end
+_U = np.uint64
+_GROUP = _U(10**8)
 
 
 @inline
 def _put_word(out: Text, at: int, words: Text, bounds: Integers, word: int) -> int:
-    return _put(out, at, words, bounds[np.uint64(word)], bounds[np.uint64(word + 1)])
-
-
-@inline
-def _find(text: Text, start: int, stop: int, byte: int) -> int:
-    while start < stop and text[np.uint64(start)] != byte:
-        start += 1
-    return start
+    """Like every writer here, it returns the next position."""
+    return copy(out, at, words, bounds[np.uint64(word)], bounds[np.uint64(word + 1)])
 
 
 @inline
 def _put_line(out: Text, at: int, text: Text, start: int) -> tuple[int, int]:
-    stop = _find(text, start, text.size, 10)
-    return _put(out, at, text, start, stop), stop + 1
+    stop = line_end(text, start)
+    return copy(out, at, text, start, stop), stop + 1
 
 
 @inline
 def _put_integer(out: Text, at: int, number: int) -> int:
-    ten = np.uint64(10)
-    end = at + 1
-    rest = np.uint64(number)
-    while rest >= ten:
-        rest //= ten
-        end += 1
-    if end <= out.size:
-        rest = np.uint64(number)
-        for back in range(end - at):
-            out[np.uint64(end - 1 - back)] = np.uint64(48) + rest % ten
-            rest //= ten
-    return end
+    """Eight digits at a time: each group is split into fours, pairs and digits within one word."""
+    rest, unit = _U(number), _U(1)
+    while rest >= unit * _GROUP and unit < _GROUP * _GROUP:
+        unit *= _GROUP
+    is_first = True
+    while unit:
+        group = rest // unit if unit > 1 else rest
+        rest, unit = rest - group * unit, unit // _GROUP
+        word = group // _U(10_000) | group % _U(10_000) << 32
+        upper = word * _U(5243) >> 19 & _U(0x0000007F0000007F)
+        word = upper | word - upper * _U(100) << 16
+        upper = word * _U(103) >> 10 & _U(0x000F000F000F000F)
+        word = upper | word - upper * _U(10) << 8
+        zeros = low_zeros(word | _U(1 << 56)) >> 3 if is_first else 0
+        put_word(out, at, (word | _U(0x3030303030303030)) >> 8 * zeros)
+        at, is_first = at + 8 - zeros, False
+    return at
+
+
+@inline
+def _put_stamp(
+    out: Text, at: int, words: Text, bounds: Integers, stamps: Integers, row: int
+) -> int:
+    seq = stamps[row, 0]
+    if seq:
+        at = _put_integer(out, _put_word(out, at, words, bounds, _SEQ), seq - 1)
+    for index in range(1, stamps.shape[1]):
+        word = stamps[row, index]
+        if index == 1 and word and word & 0xFF != ord(","):
+            at = _put_word(out, at, words, bounds, _TIME)
+        put_word(out, at, word)
+        at += 8 - (high_zeros(word) >> 3)
+    return at
 
 
 @routine
 def _put_position(
-    out: Text, at: int, words: Text, bounds: Integers, epoch: int, t: int, stamps: Text, row: int
+    out: Text,
+    at: int,
+    words: Text,
+    bounds: Integers,
+    epoch: int,
+    t: int,
+    stamps: Integers,
+    row: int,
 ) -> int:
     at = _put_integer(out, _put_word(out, at, words, bounds, _EPOCH), epoch)
     at = _put_integer(out, _put_word(out, at, words, bounds, _T), t)
-    width = stamps.shape[1]
-    if width:
-        stamp = stamps[row]
-        seq = np.int64(0)
-        for index in range(SEQ_BYTES):
-            seq |= np.int64(stamp[index]) << 8 * index
-        if seq:
-            at = _put_integer(out, _put_word(out, at, words, bounds, _SEQ), int(seq) - 1)
-        stop = _find(stamp, SEQ_BYTES, width, 0)
-        if stop > SEQ_BYTES:
-            if stamp[SEQ_BYTES] != ord(","):
-                at = _put_word(out, at, words, bounds, _TIME)
-            at = _put(out, at, stamp, SEQ_BYTES, stop)
-    return at
+    return _put_stamp(out, at, words, bounds, stamps, row) if stamps.shape[1] else at
 
 
 @kernel
@@ -114,17 +114,17 @@ def render(
     sections: Integers,
     epochs: Integers,
     ts: Integers,
-    stamps: Text,
+    stamps: Integers,
     decisions: NDArray[Any],
-    decision_stamps: Text,
+    decision_stamps: Integers,
     changes: NDArray[np.bool_],
     wanted: int,
 ) -> tuple[int, int]:
-    """Writes each row's posterior and then its decisions; returns the bytes and lines needed.
+    """Writes each row's posterior and then its decisions; returns how many bytes and lines.
 
     `text` holds five sections of lines, which end at `sections`: stream names (the last serves all
     later rows), observations, probabilities, log-likelihoods and confidences. `wanted` has a bit
-    for each type. `lines` receives each line's tag and end.
+    for each type. `lines` receives each line's tag and end. `out` must have room for all.
     """
     n_states = (bounds.size - 1 - _KEYS) // 2
     name, name_end = 0, -1
@@ -133,10 +133,10 @@ def render(
     for row in range(ts.size):
         if name_end + 1 < sections[0]:
             name = name_end + 1
-            name_end = _find(text, name, text.size, 10)
+            name_end = line_end(text, name)
 
         if wanted >> POSTERIOR & 1 and ts[row] >= 0:
-            at = _put(out, _put_word(out, at, words, bounds, _POSTERIOR), text, name, name_end)
+            at = copy(out, _put_word(out, at, words, bounds, _POSTERIOR), text, name, name_end)
             at = _put_position(out, at, words, bounds, epochs[row], ts[row], stamps, row)
             at, obs = _put_line(out, _put_word(out, at, words, bounds, _OBS), text, obs)
             for state in range(n_states):
@@ -150,11 +150,11 @@ def render(
 
         while index < decisions.size and decisions[index]["position"] == row:
             decision = decisions[index]
-            confidence_end = _find(text, confidence, text.size, 10)
+            confidence_end = line_end(text, confidence) if confidence < sections[4] else confidence
             for record_type in range(DECISION, STATE + changes[index]):
                 if not wanted >> record_type & 1:
                     continue
-                at = _put(out, _put_word(out, at, words, bounds, _DECISION), text, name, name_end)
+                at = copy(out, _put_word(out, at, words, bounds, _DECISION), text, name, name_end)
                 at = _put_position(
                     out, at, words, bounds, epochs[row], decision["t"], decision_stamps, index
                 )
@@ -164,7 +164,7 @@ def render(
                     at = _put_word(out, at, words, bounds, _REVISES)
                 if confidence < confidence_end:
                     at = _put_word(out, at, words, bounds, _CONFIDENCE)
-                    at = _put(out, at, text, confidence, confidence_end)
+                    at = copy(out, at, text, confidence, confidence_end)
                 at = _put_word(out, at, words, bounds, _END)
                 lines[0, count], lines[1, count] = N_TYPES * row + record_type, at
                 count += 1
@@ -174,25 +174,30 @@ def render(
 
 
 @brief_kernel
-def stamp_times(text: Text, stamps: Text) -> int:
+def stamp_times(text: Text, stamps: Integers) -> int:
     """Copies each line but `null` and `""` into its stamp if it fits. Returns the longest."""
     start = longest = 0
     for row in range(stamps.shape[0]):
-        stop = _find(text, start, text.size, 10)
+        stop = line_end(text, start)
         if text[start] != ord("n") and not (text[start] == ord('"') and stop == start + 2):
-            _put(stamps[row], SEQ_BYTES, text, start, stop)
+            for index in range(1, min(stamps.shape[1], (stop - start + 15) >> 3)):
+                at = start + 8 * (index - 1)
+                beyond = 8 * max(at + 8 - stop, 0)
+                stamps[row, index] = word_at(text, at) << beyond >> beyond
             longest = max(longest, stop - start)
         start = stop + 1
     return longest
 
 
 @brief_kernel
-def reorder_lines(text: Text, ends: Integers, order: Integers, out: Text, starts: Integers) -> None:
-    """Copies the lines in this order, each followed by a comma. `ends` are their line feeds."""
+def reorder_lines(
+    text: Text, ends: Integers, order: Integers, ending: int, out: Text, starts: Integers
+) -> None:
+    """Copies the lines in this order, each followed by `ending`. `ends` are their line feeds."""
     at = 0
     for index in range(order.size):
         line = order[index]
         starts[index] = at
-        at = _put(out, at, text, ends[line - 1] + 1 if line else 0, ends[line] + 1)
-        out[at - 1] = ord(",")
+        at = copy(out, at, text, ends[line - 1] + 1 if line else 0, ends[line] + 1)
+        out[at - 1] = ending
     starts[order.size] = at

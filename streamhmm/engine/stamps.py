@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamhmm.engine.limits import MAX_KEPT_LENGTH, MAX_TIME_LENGTH
 from streamhmm.engine.splicing import SEQ_BYTES, stamp_times
+from streamhmm.kernels.text import padded
 
 Stamps = NDArray[np.int64]
 
@@ -24,14 +25,14 @@ def pack(count: int, seqs: list[int | None] | None, times: bytes | None) -> Stam
     if times is None:
         stamps = np.zeros((count, int(seqs is not None)), np.int64)
     else:
-        text = np.frombuffer(bytearray(times), np.uint8)
+        text = padded(times)
         room, longest = -1, len(times) // count - 1  # The mean is right for most logs.
         while longest > room:
             if longest > MAX_TIME_LENGTH:
                 raise ValueError("a time is too long")
             room = -(-longest // 8) * 8
             stamps = np.zeros((count, 1 + room // 8), np.int64)
-            longest = stamp_times(text, stamps.view(np.uint8))
+            longest = stamp_times(text, stamps)
     if seqs is not None:
         stamps[:, 0] = [0 if seq is None else seq + 1 for seq in seqs]
     return stamps
