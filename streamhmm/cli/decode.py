@@ -46,7 +46,7 @@ def command(
 
     chosen = options.engine_options(decoding, reading, only, offline=offline)
     fleet = Fleet(Configuration.of(options.load_models(model, overrides), chosen))
-    reader = open_reader(files, reading, fleet.configuration.observed)
+    reader = open_reader(files, reading, fleet.configuration)
     batches = ordinary_logs(reader)
     if not any(each.timing.every for each in fleet.configuration.models):
         batches = noticing_uneven_times(batches, reader.options, TERMINAL.notice)

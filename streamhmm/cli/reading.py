@@ -18,8 +18,8 @@ from streamhmm.cli.options import Group, capture_topics
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from streamhmm.engine.configuration import Configuration
     from streamhmm.learning.baum_welch import EMProgress
-    from streamhmm.model import Emission
     from streamhmm.readers import Reader
 
 _SECONDS_BEFORE_PROGRESS = 0.5
@@ -29,8 +29,10 @@ def logs_from(files: tuple[str, ...], reading: Group, topics: Group) -> jobs.Log
     return jobs.Logs(files, readers.ReadOptions(**reading), capture_topics(**topics))
 
 
-def open_reader(files: Iterable[str], reading: Group, emission: Emission) -> Reader:
-    return readers.Reader(files, readers.ReadOptions(**reading), emission, notify=TERMINAL.notice)
+def open_reader(files: Iterable[str], reading: Group, chosen: Configuration) -> Reader:
+    timed = any(model.timing.every or model.timing.hold for model in chosen.models)
+    options = readers.ReadOptions(**reading, timed=timed)
+    return readers.Reader(files, options, chosen.observed, notify=TERMINAL.notice)
 
 
 def warn_of_rejected(count: int) -> None:

@@ -43,7 +43,7 @@ def open_replay(
     # These serve any log but a recording, which brings its own.
     chosen = chosen.with_options(**asdict(Options(**USUAL_OPTIONS | given)))
     chosen = chosen.with_models(jobs.Overrides(**groups["overrides"]).applied_to)
-    reader = open_reader(logs, groups["reading"], chosen.observed)
+    reader = open_reader(logs, groups["reading"], chosen)
     topics = capture_topics(**groups["topics"])
     return Fleet(chosen), Replay(reader, chosen, given, topics, TERMINAL.warning, afresh), reader
 

@@ -38,6 +38,7 @@ class Corpora:
     ) -> None:
         """`most` limits the rows that are read."""
         self._route, self._listener = Route(models, Options(**logs.options.for_engine)), listener
+        logs = logs.under(model.timing for model in models.values())
         self._read = Observations(logs, listener, [self._route.observed], separate_files=True)
         self._items = self._read if most is None else _first_rows(self._read, most)
         self.rejections = self._read.rejections

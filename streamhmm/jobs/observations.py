@@ -6,23 +6,25 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from streamhmm.base.arrays import Integers
+from streamhmm.base.names import plain_name
 from streamhmm.base.wording import listing
 from streamhmm.engine import Batch, Options, Parser
 from streamhmm.engine.configuration import Configuration
-from streamhmm.engine.events import Change, Flush, Forget, SetAside, State
+from streamhmm.engine.events import Change, Flush, Forget, Reset, SetAside, State
 from streamhmm.engine.options import USUAL_REORDER
 from streamhmm.engine.route import streams_in
 from streamhmm.jobs.listener import Listener
 from streamhmm.jobs.rejections import Rejections
 from streamhmm.model import Alphabet, Emission
 from streamhmm.model.folder import no_model
+from streamhmm.model.timing import Timing
 from streamhmm.readers import InputError, Reader, ReadOptions, Source
 from streamhmm.readers.layout import name_key
 from streamhmm.readers.reader import common_width
@@ -40,6 +42,11 @@ class Logs:
     #: Needed only for a capture.
     topics: CaptureTopics | None = None
 
+    def under(self, timings: Iterable[Timing]) -> "Logs":
+        """As they are read for models with these timings."""
+        timed = any(timing.every or timing.hold for timing in timings)
+        return replace(self, options=replace(self.options, timed=timed))
+
 
 class Ending(NamedTuple):
     """One stream's sequence, or every stream's, has `ended` or else was interrupted."""
@@ -55,9 +62,9 @@ Key = TypeVar("Key")
 
 
 def divided(batch: Batch, key_of: Callable[[str], Key]) -> Iterator[tuple[Key, Batch]]:
-    """The rows by a key of their stream. It leaves out `breaks`."""
+    """The rows by a key of their stream's plain name. It leaves out `breaks`."""
     names = streams_in(batch)
-    keys = {name: key_of(name) for name in dict.fromkeys(names)}
+    keys = {name: key_of(plain_name(name)) for name in dict.fromkeys(names)}
     if len(set(keys.values())) == 1:
         yield keys[names[0]], batch.take(range(len(batch)))
         return
@@ -95,6 +102,7 @@ class Observations:
 
     `encoders` will read the values. Without any, `numeric` says whether those are numbers. With
     `separate_files`, the end of a file ends its sequences, unless it is a part of a recording.
+    `reset` is called, between items, where `replay` drops the evidence of a stream or of all.
     """
 
     def __init__(
@@ -104,6 +112,7 @@ class Observations:
         encoders: Sequence[Emission | Alphabet],
         numeric: bool = False,
         separate_files: bool = False,
+        reset: Callable[[str | None], None] = lambda stream: None,
     ) -> None:
         first, *rivals = encoders or [None]  # type: ignore[list-item]
         self.reader = Reader(
@@ -113,7 +122,7 @@ class Observations:
         self._logs, self._listener, self._separate_files = logs, listener, separate_files
         given = logs.options.for_engine
         self._replay = Replay(self.reader, None, given, logs.topics, listener.warning)
-        self._modelless = not encoders
+        self._modelless, self._reset = not encoders, reset
         #: The engine's options for the input being read. A recording brings its own.
         self.options = self._own_options = Options(reorder=USUAL_REORDER, pass_over=True, **given)
         #: By the route of a recording, or None for a capture.
@@ -156,9 +165,13 @@ class Observations:
             elif isinstance(item, SetAside):
                 self.rejections.add(source.file, None, "", item.reason)
             elif isinstance(item, Flush):
-                yield Ending(item.stream, item.ended)
+                yield (ending := Ending(item.stream and plain_name(item.stream), item.ended))
+                if item.final or not self.options.keep_evidence:
+                    self._reset(ending.stream)
+            elif isinstance(item, Reset):
+                self._reset(plain_name(item.stream))
             elif isinstance(item, Forget | State):  # Another state may take the stream's place.
-                yield Ending(item.stream, ended=False, forgotten=True)
+                yield Ending(plain_name(item.stream), ended=False, forgotten=True)
 
     def _parsed(self, payloads: Payloads, recorded: Configuration | None) -> Iterator[Batch]:
         if recorded is None:  # A capture, which says nothing of its model.

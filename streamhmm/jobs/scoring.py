@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from streamhmm.base.errors import ModelError
+from streamhmm.base.names import plain_name
 from streamhmm.engine import DEFAULT_STREAM, Batch, Options, Record
 from streamhmm.engine.route import Route, streams_in
 from streamhmm.jobs.listener import Listener
@@ -44,22 +45,28 @@ def score(
     return Scoring(job.results(ended), rejected, not ended)
 
 
+def _by_plain_name(models: Models) -> Mapping[str, HMM | MarkovChain]:
+    folder = models if isinstance(models, Mapping) else {DEFAULT_STREAM: models}
+    return {plain_name(stream): model for stream, model in folder.items()}
+
+
 class _Job:
     def __init__(
         self, models: Sequence[tuple[str, Models]], logs: Logs, listener: Listener
     ) -> None:
-        self._folders = [
-            (name, each if isinstance(each, Mapping) else {DEFAULT_STREAM: each})
-            for name, each in models
-        ]
+        self._folders = [(name, _by_plain_name(each)) for name, each in models]
         self._own_models = {stream for _, folder in self._folders for stream in folder}
         given = Options(**logs.options.for_engine)
         self._route = Route(first, given) if isinstance(first := models[0][1], Mapping) else None
-        encoders = [encoder_of(model) for _, folder in self._folders for model in folder.values()]
+        every = [model for _, folder in self._folders for model in folder.values()]
+        encoders = list(map(encoder_of, every))
         if self._route and self._route.shared_columns and len(models) > 1:
             raise ModelError("the folder's models read different features, so give no --against")
         self.read = Observations(
-            logs, listener, [self._route.observed, *encoders] if self._route else encoders
+            logs.under(model.timing for model in every if isinstance(model, HMM)),
+            listener,
+            [self._route.observed, *encoders] if self._route else encoders,
+            reset=self._reset,
         )
         self._boards: dict[str, tuple[Steps, Scoreboard]] = {}
         for key in self._own_models:
@@ -77,7 +84,7 @@ class _Job:
                 self._feed_board(key, item)
             return
         if len(self._boards) > 1:
-            self._order.update(dict.fromkeys(streams_in(item)))
+            self._order.update(dict.fromkeys(map(plain_name, dict.fromkeys(streams_in(item)))))
         several = self._own_models != {DEFAULT_STREAM}
         for key, rows in divided(item, self._key) if several else [(DEFAULT_STREAM, item)]:
             if key in self._boards:
@@ -98,6 +105,10 @@ class _Job:
             if name in owners:
                 yield owners[name].result(name, ended, all_read)
 
+    def _reset(self, stream: str | None) -> None:
+        for _, board in self._boards.values():
+            board.reset(stream)
+
     def _key(self, stream: str) -> str:
         return stream if stream in self._own_models else DEFAULT_STREAM
 
@@ -106,9 +117,7 @@ class _Job:
             return
         steps, board = self._boards[key]
         if self._route and isinstance(item, Batch):
-            item = self._route.share(
-                item, self._route.models.get(key) or self._route.models[DEFAULT_STREAM]
-            )
+            item = self._route.share(item, self._route.models[str(self._route.model_name(key))])
         for each in steps.feed(item):
             if isinstance(each, Batch):
                 self.read.rejections.accepted += board.feed(each, self.read.rejections)

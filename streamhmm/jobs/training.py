@@ -91,7 +91,11 @@ class _Job:
         self._timing = trainer.initial.timing if trainer.initial else Timing.checked(**given)
         encoders = [] if self._encoder is None else [self._encoder]
         self.read = Observations(
-            logs, listener, encoders, options.reads_numbers, separate_files=True
+            logs.under([self._timing]),
+            listener,
+            encoders,
+            options.reads_numbers,
+            separate_files=True,
         )
         self.items: Iterator[Item] = iter(self.read)
         if self._timing.every is None and not options.chain:

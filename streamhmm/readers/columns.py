@@ -41,7 +41,8 @@ def choose_columns(layout: TextLayout, vocabulary: Vocabulary, options: ReadOpti
         wanted = own
     observation = [_find(layout, column) for column in wanted]
     # A table that names its columns as a message names its fields means the same by them.
-    for role in ("stream", "time", "seq", "run") if own else ("stream",):
+    unasked = ("stream", "time") if options.timed else ("stream",)
+    for role in ("stream", "time", "seq", "run") if own else unasked:
         if role in keys and keys.index(role) not in [*observation, *roles.values()]:
             roles.setdefault(role, keys.index(role))
 

@@ -44,6 +44,8 @@ class ReadOptions:
     timezone: str | None = None
     sheet: str | None = None
     keep_field: tuple[str, ...] = ()
+    #: Whether a model goes by time, so that a column named `time` needs no flag.
+    timed: bool = False
     #: For each of `columns` the name that it was given, or "". Empty if none was.
     names: tuple[str, ...] = ()
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from streamhmm import HMM, Gaussian, fit, load
+from streamhmm.model.folder import file_name
 from tests.support.cli import run
 from tests.support.learning import STICKY
 
@@ -72,6 +73,25 @@ def test_a_stream_that_gives_no_model_costs_only_its_own():
         log.write(f"short,1,off\n{'é' * 200},1,off\n{'é' * 200},50,on\n")
     assert run(*TRAIN, "models", status=1).stderr.count("no model was written") == 2
     assert len(os.listdir("models")) == 2
+
+
+@pytest.mark.parametrize("file", ["caf\u00e9", "cafe\u0301"])
+def test_a_stream_finds_its_model_in_any_spelling(file):
+    own = HMM([1], [[1]], Gaussian([5], [1]))
+    Path("models").mkdir()
+    own.save(Path("models", file_name(file)))
+    own.replace(emission=Gaussian([0], [1])).save("models/default.toml")
+    Path("log.csv").write_text("stream,obs\ncafe\u0301,5\nother,0\ncaf\u00e9,6\n", "utf-8")
+    first, second = results("score", "models", "log.csv")
+    assert (first["stream"], second["stream"]) == ("caf\u00e9", "other")
+    assert first["log_likelihood"] == pytest.approx(own.score([5, 6]))
+
+
+def test_one_model_is_trained_for_names_that_look_alike():
+    Path("log.csv").write_text("stream,obs\n" + "cafe\u0301,5\ncaf\u00e9,6\n" * 9, "utf-8")
+    call = "--per-stream", "--states", 1, "--emission", "gaussian", "-o", "models"
+    (result,) = results("train", "log.csv", *call)
+    assert (result["stream"], result["observations"]) == ("caf\u00e9", 18)
 
 
 def test_a_streams_name_cannot_leave_the_folder():

@@ -66,6 +66,26 @@ def test_decode_score_evaluate_and_check_see_the_held_readings():
     assert (result["observations"], result["accuracy"], result["lag"]) == (len(steps), 1, 4)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        *((command, "plug.toml") for command in ("decode", "replay", "score", "check")),
+        ("evaluate", "plug.toml", "--label-column", "state"),
+        ("train", *FORM, "-o", "new.toml"),
+    ],
+)
+def test_steps_in_time_find_a_column_named_time(call):
+    call = *call, write("log.csv", "Time,power,state", on_change()), "--every", "10s"
+    found = summaries(*call)
+    assert found == summaries(*call, *TIMED)
+    assert found[0].get("observations", len(held(on_change()))) == len(held(on_change()))
+
+
+def test_without_steps_in_time_that_column_is_left_alone():
+    records = run("decode", "plug.toml", write("log.csv", "time,power", [(START, 80)])).records()
+    assert [record.get("time") for record in records] == [None, None]
+
+
 def test_train_learns_from_the_steps_and_saves_their_timing():
     rows = on_change()
     log = write("log.csv", "time,power,state", rows)

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from streamhmm import HMM, Gaussian, fit, jobs, load
-from streamhmm.engine.events import Flush, Forget, Message
+from streamhmm.engine.events import Flush, Forget, Message, Reset
 from tests.support.cli import run
 from tests.support.recordings import messages, parts_of, record
 
@@ -57,6 +57,30 @@ def test_score_and_train_see_the_sequences_that_replay_does(seed, tmp_path):
     expected = fit(list(sequences.values()), casino, iterations=1)
     assert trained.facts["sequences"] == len(sequences)
     assert trained.facts["log_likelihood"] == pytest.approx(expected.log_likelihood)
+
+
+@pytest.mark.parametrize(
+    ("request_", "alerts"),
+    [
+        (Reset(0.0, "a"), 0),
+        (Reset(0.0, "a "), 0),
+        (Flush(0.0, None, final=True), 0),
+        (Reset(0.0, "b"), 1),
+        (Flush(0.0, "a"), 1),
+    ],
+)
+def test_score_drops_evidence_where_replay_does(request_, alerts, tmp_path):
+    record(log := tmp_path / "log.jsonl", ([Message(0.0, "a", b"6")] * 5 + [request_]) * 4)
+    assert len(run("replay", "casino", log).records("alert")) == alerts
+    (result,) = run("score", "casino", log).records()
+    assert (result["alerts"], result["observations"]) == (alerts, 20)
+
+
+def test_a_flush_reaches_its_stream_in_any_spelling(tmp_path):
+    six = Message(0.0, "caf\u00e9", b"6")
+    record(log := tmp_path / "log.jsonl", [six, Flush(0.0, "cafe\u0301"), six])
+    (result,) = run("score", "casino", log).records()
+    assert result["log_likelihood"] == pytest.approx(2 * load("casino").score([6]))
 
 
 @pytest.mark.parametrize("ended", [True, False])
