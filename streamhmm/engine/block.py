@@ -23,12 +23,6 @@ def alert_record(stream: str, epoch: int, stamp: Record, alert: Alert, kind: str
     return head | {"kind": kind, "since": alert.since, "evidence": evidence, "reason": alert.reason}
 
 
-def identified(alert: Record, key: str) -> Record:
-    """An `alert` record with its `kind` and `id`, even if it is from before those existed."""
-    kind = key.partition("-")[0]
-    return alert | {"kind": kind, "id": f"{alert['stream']}:{alert['epoch']}:{alert['t']}:{key}"}
-
-
 @dataclass(slots=True)
 class Block:
     """A row is an observation, a rejected input, or something that happened between two."""
