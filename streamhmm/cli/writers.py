@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from streamhmm.model import HMM
 
 _STAMP = ("epoch", "t", "seq", "time")
-_ALERT_DETAILS = ("kind", "id", "since_time", "until", "until_time", "summary", "state")
+_ALERT_DETAILS = (
+    *("kind", "id", "since_time", "until", "until_time", "summary", "state", "peak_evidence"),
+)
 #: For each type of record that a file can hold.
 CSV_COLUMNS = {
     "posterior": (*_STAMP, "obs", "posterior", "log_likelihood", "wild"),
@@ -56,7 +58,8 @@ class _StreamWriter:
         self._out = out
 
     def _put(self, parts: Iterable[bytes | memoryview]) -> None:
-        for view in map(memoryview, parts):
+        for part in parts:
+            view = memoryview(part)
             while view:  # A pipe may take only part of a write that a signal interrupts.
                 view = view[self._out.write(view) :]
         self._out.flush()

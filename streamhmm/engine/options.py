@@ -17,7 +17,7 @@ _RECORD_KEYS = {
     *("type", "stream", "epoch", "t", "seq", "time", "obs", "wild", "posterior", "log_likelihood"),
     *("state", "state_index", "certain", "revises", "confidence", "n", "file", "line", "input"),
     *("reason", "kind", "id", "since", "since_time", "evidence", "until", "until_time", "summary"),
-    "acknowledged",
+    *("acknowledged", "peak_evidence"),
 }
 
 

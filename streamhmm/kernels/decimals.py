@@ -34,19 +34,17 @@ _EXACT_TENS = _TENS.astype(np.float64)
 _HALVINGS = 0.5 ** np.arange(64)
 
 
-def _leading_bits(exponent: int) -> tuple[int, int, int]:
-    """Of a power of ten: two words, and the power of two that the first bit stands for."""
-    first, (above, below) = (
-        floor(exponent * log2(10)),
-        (10 ** max(e, 0) for e in (exponent, -exponent)),
-    )
-    return *divmod((above << 512 - first) // (below << 512 - 127), 1 << 64), first
+def _power_of_ten(exponent: int) -> tuple[list[int], float]:
+    """Its leading two words, and what turns `_rounded` of a product with them into a number."""
+    first_bit = floor(exponent * log2(10))
+    above, below = 10 ** max(exponent, 0), 10 ** max(-exponent, 0)
+    leading = (above << 512 - first_bit) // (below << 512 - 127)
+    return list(divmod(leading, 1 << 64)), 2.0 ** (first_bit + 2)
 
 
-_UPPER, _LOWER, _FIRST = zip(
-    *map(_leading_bits, range(-_MOST_EXPONENT, _MOST_EXPONENT + 1)), strict=True
-)
-_POWERS, _SCALES = np.array([_UPPER, _LOWER], _U), np.ldexp(4.0, _FIRST)
+_TABLE = [_power_of_ten(exponent) for exponent in range(-_MOST_EXPONENT, _MOST_EXPONENT + 1)]
+_POWERS = np.array([words for words, _ in _TABLE], _U)
+_SCALES = np.array([scale for _, scale in _TABLE])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -71,9 +69,9 @@ def _scaled(digits: Any, exponent: int) -> float:
     power, shift = _U(exponent + _MOST_EXPONENT), high_zeros(digits)
     digits <<= shift
     # The true product exceeds these two words by less than 2 in the lower one.
-    carried = _upper_product(digits, _POWERS[1, power])
-    lower = digits * _POWERS[0, power] + carried
-    upper = _upper_product(digits, _POWERS[0, power]) + _U(lower < carried)
+    carried = _upper_product(digits, _POWERS[power, 1])
+    lower = digits * _POWERS[power, 0] + carried
+    upper = _upper_product(digits, _POWERS[power, 0]) + _U(lower < carried)
     if lower + _U(2) <= _U(2) and _rounded(upper - _U(1)) != _rounded(upper + _U(1)):
         return np.inf
     return float(_rounded(upper) * (_SCALES[power] * _HALVINGS[_U(shift)]))
