@@ -260,7 +260,7 @@ def test_csv_and_the_table_hold_every_field_of_stretches_and_alerts(only):
     rows = list(csv.DictReader(io.StringIO(run(*call, "csv", stdin=log).stdout)))
     assert len(records) > 1
     for record, row in zip(records, rows, strict=True):
-        assert {key: row[key] for key in record} == {key: str(x) for key, x in record.items()}
+        assert {key: type(x)(row[key]) for key, x in record.items()} == record
     table = run(*call, "table", stdin=log).stdout
     assert ("loaded for " if only == "stretch" else records[1]["summary"]) in table
 

@@ -42,6 +42,19 @@ def test_records_have_their_documented_bytes():
     )
 
 
+def test_numbers_names_and_times_of_every_length_are_written_whole():
+    seqs = [2**63 - 2, *(10**power + step for power in range(19) for step in (-1, 0, 7))]
+    seqs += np.random.default_rng(0).integers(0, 10**17, 100).tolist()
+    given = [
+        {"stream": f"{index}:" + "\x01" * index, "seq": seq, "time": "x" * (1 + index % 62)}
+        for index, seq in enumerate(seqs)
+    ]
+    engine = Engine(CASINO, Options(lag=0, confidence=True, only=("posterior", "decision")))
+    records = send(engine, *(each | {"obs": 6} for each in given))
+    written = [{key: record[key] for key in given[0]} for record in records]
+    assert written[::2] == written[1::2] == given
+
+
 @pytest.mark.parametrize(
     "options",
     [{"lag": 0}, {"lag": 7, "confidence": True}, {"early": True}, {"lag": 2, "legal_path": True}],
