@@ -8,21 +8,18 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamhmm.base.arrays import Floats, Integers
+from streamhmm.base.arrays import Floats
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import place
-from streamhmm.decoding import Alert, DecoderPool
 from streamhmm.engine import Batch, Record
 from streamhmm.engine.route import streams_in
 from streamhmm.jobs.observations import numbers_of
 from streamhmm.jobs.rejections import Rejections, place_of
-from streamhmm.learning.collector import by_sequence
+from streamhmm.jobs.scorers import DecodingScorer, counts_of, scorer_of
 from streamhmm.model import HMM, AlertRule, Alphabet, Emission, MarkovChain, Unexplained
 from streamhmm.model.timing import Timing
 
-_POSTERIORS_AT_ONCE = 1 << 20
 #: Of n honest observations, the chance that any raises an alert is at most n over the budget. An
 #: alert settles the verdict if that is this small, under the model's budget or the strict one.
 _SIGNIFICANCE = 0.05
@@ -33,71 +30,12 @@ def encoder_of(model: HMM | MarkovChain) -> Emission | Alphabet:
     return model.observed if isinstance(model, HMM) else model.alphabet
 
 
-class _HiddenScorer:
-    """Streams are known by number."""
-
-    def __init__(self, model: HMM, alerts: bool) -> None:
-        self.alert_counts: Counter[int] = Counter()
-        self.first_alerts: dict[int, Alert] = {}
-        self._alerts = alerts and model.alert is not None
-        self._pool = DecoderPool(model, lag=0, alerts=alerts)
-        self._step = max(1, _POSTERIORS_AT_ONCE // model.n_states)
-
-    def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
-        """Returns the positions that were impossible."""
-        if _is_one(streams):
-            slots = np.full(len(streams), self._pool.slot(streams.item(0)))
-        else:
-            slots = self._pool.slots(streams)
-        impossible = []
-        for start in range(0, len(slots), self._step):
-            part = slice(start, start + self._step)
-            updates = self._pool.advance(slots[part], encoded[part])
-            impossible += (start + np.flatnonzero(updates.t < 0)).tolist()
-            for alert in updates.alerts:
-                if alert.type == "alert":
-                    stream = int(streams[start + alert.position])
-                    self.alert_counts[stream] += 1
-                    self.first_alerts.setdefault(stream, alert)
-        return impossible
-
-    def reset(self, stream: int) -> None:
-        self._pool.reset_evidence(stream)
-
-    def close(self, stream: int, ended: bool, forgotten: bool) -> float:
-        """As in the engine, an alert's evidence outlasts the sequence."""
-        score = self._pool.log_likelihood(stream, ended) if self._pool.count(stream) else 0.0
-        if forgotten or not self._alerts:
-            self._pool.forget(stream)
-        elif self._pool.count(stream):
-            self._pool.flush(stream, ended=False, keep_evidence=True)
-        return score
-
-
-class _ChainScorer:
-    def __init__(self, chain: MarkovChain) -> None:
-        self._scorers = defaultdict[int, Any](chain.scorer)
-
-    def advance(self, streams: Integers, encoded: NDArray[Any]) -> list[int]:
-        for stream, symbols in by_sequence(streams, encoded):
-            self._scorers[stream].advance(symbols)
-        return []
-
-    def close(self, stream: int, ended: bool, forgotten: bool) -> float:
-        return self._scorers.pop(stream).log_likelihood if stream in self._scorers else 0.0
-
-
 class Scoreboard:
     """The first model is the one that is scored and watched; the others are its rivals."""
 
     def __init__(self, models: Sequence[tuple[str, HMM | MarkovChain]]) -> None:
         self._names = [name for name, _ in models]
-        self._scorers = [
-            _HiddenScorer(model, alerts=not index)
-            if isinstance(model, HMM)
-            else _ChainScorer(model)
-            for index, (_, model) in enumerate(models)
-        ]
+        self._scorers = [scorer_of(model, not index) for index, (_, model) in enumerate(models)]
         self.encoders = [encoder_of(model) for _, model in models]
         widths = [max(getattr(encoder, "width", 0), 1) for encoder in self.encoders]
         for name, width in zip(self._names, widths, strict=True):
@@ -115,10 +53,10 @@ class Scoreboard:
         self.symbols = own.symbol_columns if isinstance(own, Emission) else []
         rule = getattr(models[0][1], "alert", None)
         self._rule: AlertRule | None = rule if rule and rule.baseline else None
-        self._strict: _HiddenScorer | None = None
+        self._strict: DecodingScorer | None = None
         if self._rule is not None and isinstance(first := models[0][1], HMM):
             strict = replace(self._rule, false_alarm_every=_STRICT_BUDGET)
-            self._strict = _HiddenScorer(first.replace(alert=strict), alerts=True)
+            self._strict = DecodingScorer(first.replace(alert=strict), alerts=True)
         self._streams = defaultdict[str, int](count().__next__)
         self._counts: Counter[int] = Counter()
         self._with_evidence: set[int] = set()
@@ -160,13 +98,13 @@ class Scoreboard:
                     reason = reasons.get(row, f"no reachable state can emit {batch.content(row)}")
                     impossible[stream] = f"{place(*place_of(batch, row))}: {reason}"
         streams = streams[kept]
-        counts = _counts(streams)
+        counts = counts_of(streams)
         self._counts.update(counts)
         if self._strict and isinstance(emission := self.encoders[0], Emission):
             encoded = encodings[0][0][kept]
             self._strict.advance(streams, encoded)
             if not self._with_evidence.issuperset(counts):
-                self._with_evidence.update(_counts(streams[~emission.missing(encoded)]))
+                self._with_evidence.update(counts_of(streams[~emission.missing(encoded)]))
         return len(streams)
 
     def end_sequence(self, name: str | None, ended: bool, forgotten: bool) -> None:
@@ -178,7 +116,7 @@ class Scoreboard:
         """Drops the evidence of one stream, or of all. The alerts so far still count."""
         for each in self._streams if name is None else self._streams.keys() & {name}:
             for scorer in self._scorers[0], self._strict:
-                if isinstance(scorer, _HiddenScorer):
+                if isinstance(scorer, DecodingScorer):
                     scorer.reset(self._streams[each])
 
     @property
@@ -207,7 +145,7 @@ class Scoreboard:
 
     def _verdict(self, stream: int, can_clear: bool) -> Record:
         scorer = self._scorers[0]
-        if not (self._rule and self._strict) or not isinstance(scorer, _HiddenScorer):
+        if not (self._rule and self._strict) or not isinstance(scorer, DecodingScorer):
             return {}
         if (first := scorer.first_alerts.get(stream)) is None:
             return {"verdict": "clear" if can_clear else "inconclusive", "alerts": 0}
@@ -221,17 +159,6 @@ class Scoreboard:
                 key: getattr(first, key) for key in ("t", "since", "evidence", "reason")
             },
         }
-
-
-def _is_one(streams: Integers) -> bool:
-    return bool(len(streams) and (streams == streams[0]).all())
-
-
-def _counts(streams: Integers) -> dict[int, int]:
-    if _is_one(streams):
-        return {streams.item(0): len(streams)}
-    numbers, counts = np.unique(streams, return_counts=True)
-    return dict(zip(numbers.tolist(), counts.tolist(), strict=True))
 
 
 def _common_timing(models: Sequence[tuple[str, HMM | MarkovChain]]) -> Timing:
