@@ -11,7 +11,6 @@ from streamhmm.decoding import Alert, DecoderPool
 from streamhmm.kernels.together import AT
 from streamhmm.learning.collector import by_sequence
 from streamhmm.model import HMM, MarkovChain
-from streamhmm.model.pieces import filter_legs
 
 _POSTERIORS_AT_ONCE = 1 << 20
 
@@ -66,9 +65,9 @@ class FilteringScorer:
         if len(streams) and (more := streams.max() + 1 - len(self._beliefs)) > 0:
             added = self._inference.new_beliefs(max(more, len(self._beliefs)))
             self._beliefs = np.vstack([self._beliefs, added])
-        span, impossible = self._inference.span, []
-        for start in range(0, len(streams), span):
-            part = slice(start, start + span)
+        size, impossible = self._inference.block, []
+        for start in range(0, len(streams), size):
+            part = slice(start, start + size)
             impossible += (start + self._filter(streams[part], encoded[part])).tolist()
         return impossible
 
@@ -82,7 +81,7 @@ class FilteringScorer:
         while len(starts):  # A leg stops at an impossible row, and goes on after it.
             numbers, legs = streams[starts], np.column_stack([starts, stops])
             beliefs = self._beliefs[numbers]
-            filter_legs(sweep, legs, beliefs)
+            sweep.filter(legs, beliefs)
             self._beliefs[numbers], reached = beliefs, legs[:, AT]
             impossible.append(reached[reached < stops])
             goes_on = reached + 1 < stops

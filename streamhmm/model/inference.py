@@ -224,6 +224,10 @@ class Inference:
     def _sweep(self, evidence: tuple[Floats, RowIndices], start: Floats, end: Floats) -> Sweep:
         return Sweep(self.layout, *self._forwards(), self.new_seats(), start, end, *evidence)
 
+    def sweep_over(self, encoded: Encoded) -> Sweep:
+        """For drivers that keep beliefs of their own."""
+        return self._sweep(self.evidence(encoded), self.start, self.ones)
+
     def advance(
         self,
         encoded: Encoded,

@@ -32,3 +32,13 @@ def test_the_scores_and_the_impossible_rows_are_the_same(model, n_streams):
         for stream in range(0, n_streams + 1, 3):
             ours, theirs = (scorer.close(stream, stream % 2 == 0, False) for scorer in scorers)
             assert ours == pytest.approx(theirs, rel=1e-12, abs=1e-12)
+
+
+def test_a_score_does_not_depend_on_the_batches_or_on_other_streams():
+    model, rng = dense(70), np.random.default_rng(0)
+    streams, encoded = rng.integers(5, size=9000), model.observed.encode(rng.normal(4, 2, 9000))
+    together, alone = FilteringScorer(model), FilteringScorer(model)
+    together.advance(streams, encoded)
+    for part in np.array_split(np.flatnonzero(streams == 3), 7):
+        alone.advance(streams[part], encoded[part])
+    assert together.close(3, True, True) == alone.close(3, True, True)
