@@ -7,18 +7,21 @@ the daemon is offline, behind, or on a connection that has died unnoticed, its c
 
 import time
 
+from streamhmm.daemon.journal import JournalledEngine
 from streamhmm.daemon.transport import Peer, Source
 from streamhmm.engine.events import Resumed, Tick
-from streamhmm.engine.fleet import Fleet
 
 # Deadlines that lie closer together than this share a tick, and so a write to the disk.
 _LEAST_SECONDS_APART = 0.05
 
 
 class Clock:
-    def __init__(self, peer: Peer, source: Source, engine: Fleet) -> None:
+    def __init__(self, peer: Peer, source: Source, journal: JournalledEngine) -> None:
         self._peer, self._source = peer, source
-        self._engine = engine
+        self._journal, self._engine = journal, journal.engine
+        #: The engine's next deadline, which only an event moves, and its position then.
+        self._deadline: float | None = None
+        self._position = -1
         self._connections = 0
         self._last_tick = 0.0
         #: The tick that waits for the other side's word, and the monotonic time at which it fell.
@@ -52,7 +55,9 @@ class Clock:
             return None
         if self._noted is not None:
             return _LEAST_SECONDS_APART  # Some brokers show it only by falling silent.
-        if (deadline := self._engine.next_deadline()) is None:
+        if self._position != self._journal.position:
+            self._deadline, self._position = self._engine.next_deadline(), self._journal.position
+        if (deadline := self._deadline) is None:
             return None
         now = time.time()
         # An earlier deadline is work that the last tick left over, which goes on at once.

@@ -77,7 +77,7 @@ class CommitLoop:
         self._requests = requests
         self._eviction = eviction
         self._probation = probation
-        self._clock = Clock(self._peer, self._source, journal.engine)
+        self._clock = Clock(self._peer, self._source, journal)
         self._observers = observers
         self._reload_wanted = False
         self._gathered = 0
@@ -157,6 +157,9 @@ class CommitLoop:
         await self._checkpoint_if_due()
 
     async def _rest(self, seconds: float | None) -> None:
+        if seconds is None:
+            await self._peer.changed.wait()
+            return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._peer.changed.wait()

@@ -14,13 +14,16 @@ class Eviction:
         self._memory_bytes = memory_bytes
         self._idle_seconds = idle_seconds
         self._swept, self._swept_clock = time.monotonic(), streams.clock
+        self._stream_bytes = streams.bytes_per_stream
 
     def due(self) -> bool:
+        """Is asked after each commit, so the streams are weighed while no input waits on it."""
+        self._stream_bytes = self._streams.bytes_per_stream
         return self._sweep_due() or len(self._streams) > self._room()
 
     def most_messages(self) -> int:
         """For one batch."""
-        return max(_BATCH_BYTES // self._streams.bytes_per_stream, 1)
+        return max(_BATCH_BYTES // self._stream_bytes, 1)
 
     def evict(self) -> None:
         """Only straight after a checkpoint, when the store has every stream as it is."""
@@ -37,4 +40,4 @@ class Eviction:
         return time.monotonic() - self._swept > self._idle_seconds
 
     def _room(self) -> int:
-        return max(self._memory_bytes // self._streams.bytes_per_stream, 1)
+        return max(self._memory_bytes // self._stream_bytes, 1)

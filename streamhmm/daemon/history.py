@@ -73,8 +73,8 @@ class JournalledHistory:
             self._within_entry = self._changed = True
             at = writer.facts.time = events[-1].at
             for records in outputs:
-                writer.write(records, at)
                 yield records
+                writer.write(records, at)  # Afterwards, so that no posterior waits for it.
             if forgotten := [event.stream for event in events if type(event) is Forget]:
                 writer.forget(forgotten)
             writer.facts.position = position + len(events)

@@ -145,7 +145,7 @@ class Store:
             if not self.path.exists():
                 self._create()
             self._keep_private()
-            self._database = sqlite3.connect(self.path)
+            self._database = sqlite3.connect(self.path, isolation_level=None)
             resources.callback(self._database.close)
             self._prepare()
             self._resources = resources.pop_all()
@@ -191,8 +191,8 @@ class Store:
     def append(self, entry: Entry) -> int:
         """Returns its size. It now survives a crash, and after `sync` a power cut too."""
         row = _sealed(entry)
-        with self.transaction() as database:
-            database.execute("INSERT INTO journal VALUES (?, ?)", row)
+        with self.reporting():
+            self._database.execute("INSERT INTO journal VALUES (?, ?)", row)
         return len(row[0])
 
     def rewrite_journal(self, entries: list[Entry]) -> None:
@@ -300,6 +300,7 @@ class Store:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self.reporting(), self._database as database:
+            database.execute("BEGIN")
             yield database
 
     def rows(self, query: str, *arguments: str | float) -> list[Any]:
@@ -312,20 +313,32 @@ class Store:
             raise self.damaged(f"a wrong checksum on its {what}")
         return msgspec.msgpack.decode(value, type=kind)
 
-    @contextlib.contextmanager
-    def reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except BlockingIOError as error:
+    def reporting(self) -> "_Reporting":
+        return _Reporting(self)
+
+
+class _Reporting:
+    """Explains failures. It is no generator, since every message passes it three times."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if error is None:
+            return
+        if isinstance(error, BlockingIOError):
             raise StoreError(
-                f"another streamhmm is using {self.folder}: stop it, or give this one its own "
-                "--state"
+                f"another streamhmm is using {self._store.folder}: stop it, or give this one its "
+                "own --state"
             ) from error
-        except (OSError, sqlite3.OperationalError) as error:
+        if isinstance(error, OSError | sqlite3.OperationalError):
             raise StoreError(
-                f"cannot use the store {self.path}: {error}. Nothing more is acknowledged, so "
-                "the broker keeps new input. Check the disk's free space and permissions, and "
+                f"cannot use the store {self._store.path}: {error}. Nothing more is acknowledged, "
+                "so the broker keeps new input. Check the disk's free space and permissions, and "
                 "start again"
             ) from error
-        except (sqlite3.Error, SnapshotError) as error:
-            raise self.damaged(error) from error
+        if isinstance(error, sqlite3.Error | SnapshotError):
+            raise self._store.damaged(error) from error

@@ -70,7 +70,8 @@ class Deadlines:
         return [*self._parked, *(name for _, name in self._archived())]
 
     def earliest(self) -> float:
-        return min(float(self._by_slot.min(initial=math.inf)), self._earliest_without_slot())
+        with_slot = self._by_slot.min().item() if len(self._by_slot) else math.inf
+        return min(with_slot, self._earliest_without_slot())
 
     def due(self, at: float, most: int) -> list[str]:
         slots = np.flatnonzero(self._by_slot <= at)

@@ -157,6 +157,8 @@ class FleetStreams:
 
     @property
     def bytes_per_stream(self) -> int:
+        if self.sole:
+            return self.sole.streams.bytes_per_stream
         weighed = [(table.bytes_per_stream, len(table) or 1) for table in self._tables] or [(1, 1)]
         return sum(size * count for size, count in weighed) // sum(count for _, count in weighed)
 

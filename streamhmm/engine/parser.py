@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from streamhmm.engine.options import Fields, Options
 from streamhmm.engine.paths import ABSENT, column_at, feature_paths, value_at
 
 _NO_FIELDS: dict[str, Any] = {}
+_AT, _STREAM, _PAYLOAD, _FEATURE = map(attrgetter, ("at", "stream", "payload", "feature"))
 
 
 class Parser:
@@ -51,16 +52,14 @@ class Parser:
         self, messages: Sequence[Message], lines: Column | None = None, file: str | None = None
     ) -> Batch:
         """With their times of arrival, and the streams and features that their topics name."""
-        features = [message.feature for message in messages]
-        batch, origins = self._rows(
-            [message.payload for message in messages], features if any(features) else None, lines
-        )
+        features = list(map(_FEATURE, messages)) if any(map(_FEATURE, messages)) else None
+        batch, origins = self._rows(list(map(_PAYLOAD, messages)), features, lines)
         if origins is not None:
             messages = list(map(messages.__getitem__, origins))
         batch.file = file
-        batch.arrivals = np.array([message.at for message in messages], np.float64)
+        batch.arrivals = np.fromiter(map(_AT, messages), np.float64, len(messages))
         if batch.streams is None:
-            batch.streams = [message.stream for message in messages]
+            batch.streams = list(map(_STREAM, messages))
         else:
             pairs = zip(messages, batch.streams, strict=True)
             batch.streams = [self._named(each.stream, own, each.weak) for each, own in pairs]

@@ -68,8 +68,9 @@ class Records(msgspec.Struct, eq=False):
 
     def messages(self) -> list[Answer]:
         """One for each record, but lists on each topic for a payload that was a list."""
-        if any(block.lists is not None for block in self.blocks):
-            return self._answers()
+        for block in self.blocks:
+            if block.lists is not None:
+                return self._answers()
         messages: list[Answer] = []
         for block in self.blocks:
             text, tags = self.renderer.render(block, self.wanted)

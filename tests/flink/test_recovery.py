@@ -77,7 +77,7 @@ def flink_log(tmp_path_factory, monkeypatch):
 def staged(tmp_path):
     log = write_lines(tmp_path / "log", unreliable_messages(60_000))
     job = FolderJob(tmp_path / "records")
-    batches = list(open_reader([str(log)], {}, CASINO.emission))
+    batches = list(open_reader([str(log)], {}, Configuration.of(CASINO)))
     job.stage(batches, Configuration.of(CASINO), round_size=10_000)
     parcels = len((job.work / "input.txt").read_bytes().splitlines())
     engine = Engine(CASINO)
