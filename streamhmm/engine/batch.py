@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +16,7 @@ Column = Sequence[Any] | NDArray[Any]
 _COLUMNS = "values streams times seqs runs lines contents lists labels features arrivals files kept"
 _ABSENT = {"lines": 0, "lists": -1, "arrivals": np.nan}
 _as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+_encode = msgspec.json.Encoder().encode
 
 
 class Rejection(NamedTuple):
@@ -42,7 +44,7 @@ class Batch:
 
     values: Column
     streams: list[Any] | str | None = None
-    times: list[Any] | None = None
+    times: Sequence[Any] | None = None
     seqs: list[Any] | None = None
     runs: list[Any] | None = None
     lines: Column | None = None
@@ -135,9 +137,20 @@ def quote(value: object, limit: int = MAX_QUOTE) -> str:
     elif isinstance(value, str):
         text = value
     else:
-        text = _as_json(value)
+        text = quick_json(value) or _as_json(value)
+    if len(text) <= limit and text.isascii():
+        return str(text)
     text = text[: limit + 1].encode(errors="backslashreplace").decode()
     return text[:limit] + "..." * (len(text) > limit)
+
+
+def quick_json(value: object) -> str | None:
+    """None where msgspec would lose something: it refuses broken Unicode, and makes NaN null."""
+    try:
+        text = _encode(value).decode()
+    except (TypeError, ValueError):
+        return None
+    return None if "null" in text else text
 
 
 def mask_missing(values: Column, codes: Sequence[str]) -> Column:

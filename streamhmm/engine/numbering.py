@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from streamhmm.engine.batch import Batch, NoReading
+from streamhmm.engine.batch import Batch, NoReading, quick_json
 from streamhmm.engine.checked import Rows
 from streamhmm.engine.limits import GAPS_KEPT, MAX_GAP, NEAR
 from streamhmm.engine.stamps import unpack
@@ -32,8 +32,8 @@ class Held(msgspec.Struct, omit_defaults=True, gc=False):
     place: int = 0
     #: Its row in the batch at hand. When that batch is done, `keep` fills in the next five.
     row: int | None = None
-    #: Its observation, time, feature, label and kept fields, as a JSON list.
-    message: str = "[null]"
+    #: Its observation, time, feature, label and kept fields, as a JSON list that may stop short.
+    message: str = "[]"
     content: str = ""
     file: str | None = None
     line: int = 0
@@ -58,7 +58,9 @@ class Held(msgspec.Struct, omit_defaults=True, gc=False):
             stamp = unpack(rows.stamps[row])
             del stamp["seq"]
             parts = [None, stamp.pop("time", None), None, None, stamp]
-        self.message = _as_json(parts)
+        while parts and parts[-1] is None:
+            parts.pop()
+        self.message = quick_json(parts) or _as_json(parts)
         self.content, self.file = batch.content(row), batch.file
         self.line = 0 if batch.lines is None else int(batch.lines[row])
         self.no_reading = row in batch.rejected and type(batch.rejected[row].reason) is NoReading
@@ -75,8 +77,9 @@ _as_json = json.JSONEncoder(default=_plain, check_circular=False).encode
 def batch_of(messages: list[Held], streams: list[str]) -> Batch:
     """Messages that were kept, as they once came."""
     stored = json.loads(f"[{','.join(each.message for each in messages)}]")
-    parts = [[*each, None, None, None][:5] for each in stored]
-    values, times, features, labels, kept = map(list, zip(*parts, strict=True))
+    values, times, features, labels, kept = (
+        [each[place] if place < len(each) else None for each in stored] for place in range(5)
+    )
     batch = Batch(values, streams, times, [each.seq for each in messages])
     batch.features = features if any(features) else None
     batch.labels = labels if any(label is not None for label in labels) else None

@@ -76,7 +76,8 @@ class Review:
             elif (
                 seq is not None or not same_run or numbering.waiting or (run and numbering.ignored)
             ):
-                self.released.add_rows(done, row)
+                if done < row:
+                    self.released.add_rows(done, row)
                 done = row + 1
                 looked_at.append(row)
                 fresh.append((numbering, self._look_closer(rows, row, numbering, digests[row])))
@@ -105,10 +106,11 @@ class Review:
     def _look_closer(self, rows: Rows, row: int, numbering: Numbering, digest: bytes) -> Held:
         batch = rows.batch
         seq, run = rows.seqs and rows.seqs[row], rows.runs and rows.runs[row]
-        message = Held(seq or 0, digest, row=row, reason=rows.reason(row))
-        message.timed = has_time(rows.stamps[row])
-        if batch.arrivals is not None and not math.isnan(batch.arrivals[row]):
-            message.arrival = batch.arrivals.item(row)
+        message = Held(seq or 0, digest, 0, row)
+        message.reason = rows.reason(row) if rows.reasons else None
+        message.timed = batch.times is not None and has_time(rows.stamps[row])
+        if batch.arrivals is not None and not math.isnan(arrival := batch.arrivals.item(row)):
+            message.arrival = arrival
         self._stream, self._numbering, self._row = rows.streams[row], numbering, row
         self._payload = -1 if batch.lists is None else batch.lists.item(row)
         self._patient = message.arrival is not None and message.arrival < self._patient_until

@@ -1,6 +1,6 @@
 """What `ordering` passes on: rows of the batch at hand, messages that were kept, and markers."""
 
-from typing import NamedTuple
+import msgspec
 
 from streamhmm.engine.batch import Batch, Rejection
 from streamhmm.engine.checked import Rows
@@ -8,7 +8,7 @@ from streamhmm.engine.moves import Marker
 from streamhmm.engine.numbering import Held, batch_of
 
 
-class _Other(NamedTuple):
+class _Other(msgspec.Struct, gc=False):
     """A message that is no row of the batch, or that has a `verdict` to report."""
 
     message: Held
@@ -46,14 +46,15 @@ class Released:
         table = Batch([]) if rows is None else rows.as_batch()
         order = self._order
         if kept := [place for place in self._others if order[place] < 0]:
-            messages, streams, _ = zip(*map(self._others.__getitem__, kept), strict=True)
-            table = table.joined(batch_of(list(messages), list(streams)))
+            others = [self._others[place] for place in kept]
+            messages, streams = [each.message for each in others], [each.stream for each in others]
+            table = table.joined(batch_of(messages, streams))
             for row, place in enumerate(kept, count):
                 order[place] = row
         batch = table.take(order)
-        for place, (_, _, verdict) in self._others.items():
-            if verdict is not None:
-                batch.rejected[place] = Rejection(batch.content(place), verdict)
+        for place, other in self._others.items():
+            if other.verdict is not None:
+                batch.rejected[place] = Rejection(batch.content(place), other.verdict)
         if rows is not None and rows.batch.lists is not None:
             batch.lists = rows.batch.lists[self.causes]
         return batch
