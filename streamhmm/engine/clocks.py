@@ -29,6 +29,14 @@ _FRESH_CLOCK["latest"], _FRESH_CLOCK["source"] = NEVER, NO_SOURCE
 _FRESH_FEATURE = np.array((np.nan, NEVER, 0.0, 0), FEATURE)
 
 
+class Heard(msgspec.Struct, frozen=True, gc=False):
+    """A stream's last reading before its time was forgotten, from which a silence still counts."""
+
+    #: The reading's time, and how far the device was ahead of the clock less its allowance.
+    time: int
+    lead: int
+
+
 class SavedClock(msgspec.Struct, omit_defaults=True):
     """The fields of `stepping.CLOCK`. Times are microseconds since 1970."""
 
@@ -48,6 +56,12 @@ class SavedClock(msgspec.Struct, omit_defaults=True):
     undecided: list[int] = []
     #: The latest fields that were kept, as a stamp has them.
     kept: Annotated[bytes, msgspec.Meta(max_length=MAX_KEPT_LENGTH)] = b""
+    heard: Heard | None = None
+
+    @property
+    def awaited(self) -> Heard | None:
+        """`heard`, if no reading has come since."""
+        return self.heard if self.latest == NEVER else None
 
 
 def microseconds(seconds: float | None) -> int:
@@ -68,6 +82,8 @@ class Clocks:
         self.undecided: dict[int, deque[int]] = {}
         #: The label and the kept fields of each clock's source, where that is EARLIER.
         self.sources: dict[int, tuple[Any, bytes]] = {}
+        #: It counts only until the clock has a `latest` again.
+        self._heard: dict[int, Heard] = {}
 
     @property
     def timed(self) -> bool:
@@ -100,25 +116,57 @@ class Clocks:
             due = np.minimum(due, np.array(oldest, np.float64) + self.max_delay)
         # A little after, so that no rounding leaves a tick at the deadline with nothing to do.
         due = (due - clocks["offset"] + 2) / SECOND
-        return np.where(clocks["running"] & clocks["clocked"], due, math.inf)
+        due = np.where(clocks["running"] & clocks["clocked"], due, math.inf)
+        if self._heard:
+            for row in np.flatnonzero(clocks["latest"] == NEVER).tolist():
+                due[row] = self.silence_due(self._heard.get(slots.item(row)))
+        return due
+
+    def silence_due(self, heard: Heard | None) -> float:
+        if heard is None or not self.hold:
+            return math.inf
+        return (self._lapse(heard) - heard.lead + 2) / SECOND
+
+    def note_stop(self, slots: Integers) -> None:
+        """Comes before these streams' time is forgotten."""
+        for slot in slots[slots < len(self.clocks)].tolist():
+            if (clock := self.clocks[slot])["latest"] != NEVER:
+                self._heard.pop(slot, None)
+                if clock["running"] and clock["clocked"]:
+                    lead = int(clock["offset"] - clock["allowance"])
+                    self._heard[slot] = Heard(int(clock["latest"]), lead)
+
+    def fall_silent(self, slot: int) -> tuple[float, float] | None:
+        """For a stream that is due. If it had stopped: its last reading's time, and the lapse's."""
+        if slot not in self._heard or self.clocks["latest"][slot] != NEVER:
+            return None
+        heard, self.clocks["silent"][slot] = self._heard.pop(slot), 1
+        return heard.time / SECOND, self._lapse(heard) / SECOND
+
+    def _lapse(self, heard: Heard) -> int:
+        """As in `stepping`: under `every`, the end of the first step in which nothing stands."""
+        end = heard.time + self.hold
+        return (end // self.every + 1) * self.every if self.every else end
 
     def save(self, slot: int) -> SavedClock | None:
         if slot >= len(self.clocks):
             return None
         clock = self.clocks[slot]
         saved = SavedClock(**{name: int(clock[name]) for name in _SAVED})  # type: ignore[arg-type]
+        saved.heard = self._heard.get(slot)
         if saved.running:
             saved.every, saved.features = self.every, self.features[slot].tolist()
             saved.kept = self.sources[slot][1] if clock["source"] == EARLIER else b""
             saved.undecided = list(self.undecided.get(slot, ()))
             return saved
         if saved.latest == NEVER:
-            return None
+            return SavedClock(heard=saved.heard) if saved.heard else None
         return SavedClock(
             latest=saved.latest,
             offset=saved.offset,
             doubts=saved.doubts,
             doubted=saved.doubted * bool(saved.doubts),
+            heard=saved.heard,
         )
 
     def check(self, saved: SavedClock | None) -> None:
@@ -129,6 +177,7 @@ class Clocks:
     def open(self, slot: int, saved: SavedClock | None, silent: bool) -> None:
         self.undecided.pop(slot, None)
         self.sources.pop(slot, None)
+        self._heard.pop(slot, None)
         if saved or silent:
             self.reach(slot, self.features.shape[1])
         if slot >= len(self.clocks):
@@ -143,5 +192,7 @@ class Clocks:
                 self.features[slot] = saved.features
             if saved.kept:
                 self.clocks["source"][slot], self.sources[slot] = EARLIER, (None, saved.kept)
+            if saved.heard:
+                self._heard[slot] = saved.heard
             if saved.undecided:
                 self.undecided[slot] = deque(saved.undecided)

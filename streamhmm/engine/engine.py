@@ -166,6 +166,8 @@ class Engine:
             pool = make_pool(model, options)
             yield from self.flush(ended=False)
             self.streams.use_pool(pool, options)
+            if model.timing.hold or self.model.timing.hold:
+                self.streams.retime()
             self._stepper = Stepper(model, options, self.streams)
         self.streams.adopt(options, at)
         self._adopt(model, options, parser)

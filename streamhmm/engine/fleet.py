@@ -71,9 +71,12 @@ class Fleet:
         self, messages: list[Message], lines: Column | None = None, file: str | None = None
     ) -> Iterator[Records]:
         if sole := self.streams.sole:
-            yield from sole.feed(sole.parser.messages(messages, lines, file))
-            return
+            return sole.feed(sole.parser.messages(messages, lines, file))
+        return self._deal_messages(messages, lines, file)
 
+    def _deal_messages(
+        self, messages: list[Message], lines: Column | None, file: str | None
+    ) -> Iterator[Records]:
         def take(start: int, engine: Engine | None, rows: list[int]) -> Batch:
             chosen = [messages[start + row] for row in rows]
             numbers = None if lines is None else [lines[start + row] for row in rows]
@@ -125,6 +128,8 @@ class Fleet:
             yield from engine.tick(at)
 
     def next_deadline(self) -> float | None:
+        if sole := self.streams.sole:
+            return sole.next_deadline()
         deadlines = (engine.next_deadline() for engine in self.streams.in_order())
         return min((each for each in deadlines if each is not None), default=None)
 
@@ -193,7 +198,9 @@ class Fleet:
         yield from self.flush(interrupted, ended=False, final=True)
         self._retime(configuration, at)
         unserved = streams.engines[None].streams if None in streams.engines else ()
-        if all(route.options.expire is None for route in configuration.routes):
+        models = (each for route in configuration.routes for each in route.models.values())
+        holds = any(model.timing.hold for model in models)
+        if not holds and all(route.options.expire is None for route in configuration.routes):
             # Those in the archive have no deadline that could change, so they can stay there.
             interrupted = list(filter(streams.__contains__, interrupted))
         names = [*interrupted, *unserved]

@@ -16,7 +16,7 @@ from streamhmm.base.times import iso_text
 from streamhmm.engine.batch import Batch, NoReading, mask_missing
 from streamhmm.engine.checked import Rows, Slots, check
 from streamhmm.engine.coders import Coder, Read
-from streamhmm.engine.moves import Gap, Marker, Move, Run
+from streamhmm.engine.moves import Gap, Marker, Move, Run, Silence
 from streamhmm.engine.options import Options
 from streamhmm.engine.ordering import Review
 from streamhmm.engine.pacing import Pacer
@@ -46,7 +46,7 @@ class Intake:
         if batch.rejected or batch.features is not None:
             batch, causes, counts = self._sifted(batch)
             yield counts
-        if not len(batch):
+        if not len(batch.values):
             return
         rows = check(batch, self._table, self.read, causes)
         if batch.arrivals is not None:
@@ -55,7 +55,12 @@ class Intake:
             yield {"no_room": rows.no_room}
         # A message without a number also ends its stream's wait.
         if rows.seqs is None and rows.runs is None and not self._senders.waits:
-            yield from self._paced(rows, [])
+            if self._dated or self._pacer.is_needed(batch):
+                yield from self._paced(rows, [])
+            else:
+                count = len(rows.streams)
+                yield {"readings": count - len(rows.reasons)}
+                yield Run(rows, 0, count)
             return
         review = Review(self._options.reorder > 0, patient_until)
         slots = rows.slots.tolist()
@@ -77,11 +82,18 @@ class Intake:
                 rows = Rows.naming([names[row] for row in np.flatnonzero(due)], self._table)
             if len(rows):
                 yield from self._pacer.tick(rows, at)
+            for name, slot in zip(rows.streams, rows.slots.tolist(), strict=True):
+                if times := self._senders.clocks.fall_silent(slot):
+                    yield Silence(name, *times)
 
     def finish(self, names: list[str]) -> Iterator[Move]:
         """All that admitted streams still hold, before their sequences end."""
         yield from self._give_up(names, np.inf)
-        yield from self._pacer.finish(Rows.naming(names, self._table))
+        yield from self._stop(Rows.naming(names, self._table))
+
+    def _stop(self, rows: Rows) -> Iterator[Move]:
+        self._senders.clocks.note_stop(rows.slots)
+        return self._pacer.finish(rows)
 
     def read(self, batch: Batch) -> Read:
         return self._coder.read(mask_missing(batch.values, self._options.missing))
@@ -202,7 +214,7 @@ class Intake:
     def _marked(self, marker: Marker) -> Iterator[Move]:
         """A marker of the numbering, with the steps before it or the observations after it."""
         if not (isinstance(marker, Gap) and marker.filled):
-            yield from self._pacer.finish(Rows.naming([marker.stream], self._table, marker))
+            yield from self._stop(Rows.naming([marker.stream], self._table, marker))
             yield marker
             return
         yield marker

@@ -66,6 +66,12 @@ class StreamTable:
         self._alerts: dict[int, dict[str, Record]] = {}
         self.past, self.stretches = PastStamps(pool), Stretches(pool.model)
 
+    def retime(self) -> None:
+        """After `use_pool`, if silences come due at other times under the new model."""
+        for name in self.names():
+            if (saved := self._saved(name)).clock is not None and saved.clock.awaited:
+                self._keep(name, saved)
+
     def adopt(self, options: Options, at: float | None) -> None:
         """Takes the options that leave decoding alone. A stream never `seen` was seen `at`."""
         old, self._options, self.limit = self._options, options, options.max_streams
@@ -267,6 +273,8 @@ class StreamTable:
     def _deadline_of(self, saved: SavedStream) -> float:
         since = math.inf if saved.numbering is None else saved.numbering.waiting_since
         due, seen = (math.inf if time is None else time for time in (saved.due, saved.seen))
+        if saved.clock is not None and not saved.clock.running:  # The model may be a new one.
+            due = self.senders.clocks.silence_due(saved.clock.awaited)
         return float(self._soonest(since, due, seen))
 
     @property

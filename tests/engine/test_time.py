@@ -6,10 +6,12 @@ import random
 import pytest
 
 from streamhmm import HMM, Categorical, Gaussian, ModelError, Poisson, SnapshotError, load
+from streamhmm.base.times import iso_text
 from streamhmm.emissions.composite import Composite
-from streamhmm.engine import Batch, Engine, Fields, Options
+from streamhmm.engine import Batch, Configuration, Engine, Fields, Fleet, Options
 from streamhmm.engine.counts import dropped
 from streamhmm.engine.events import Message, Tick
+from streamhmm.engine.playback import play
 from tests.support.engine import (
     Shelf,
     counted,
@@ -102,6 +104,53 @@ def test_a_silence_outlasts_a_change_of_model_but_not_a_forget(how):
     records = send(engine, [1, 2]) if how == "change" else parse(engine.forget("default"))
     assert pick(records, "alert_end", "kind") == ["silence"]
     assert engine.streams.open_alerts("default") == []
+
+
+@pytest.mark.parametrize("fleet", [False, True])
+@pytest.mark.parametrize("evicted", [False, True])
+@pytest.mark.parametrize(
+    ("before", "after", "lapse"),
+    [
+        (STEPPED, None, 70),
+        (PLUG.replace(hold="1m"), None, 63),
+        (STEPPED, STEPPED.replace(hold="20s"), 30),
+        (STEPPED, PLUG.replace(hold="5m"), 303),
+        (PLUG.replace(every="10s"), STEPPED, 70),
+        (STEPPED, PLUG, None),
+    ],
+)
+def test_a_silence_is_found_after_a_flush_or_a_change_of_model(
+    before, after, lapse, evicted, fleet
+):
+    def served(model):
+        return Configuration.of({"plug": model, "room": ROOM} if fleet else model, Options())
+
+    shelf, ahead = Shelf(), 3600
+    engine = Fleet(served(before), shelf)
+    parse(play(engine, [Message(NOON + 3 - ahead, "plug", payload(timed((3, 80))[0]))]))
+    parse(engine.flush("plug", final=after is not None))
+    if evicted:
+        shelf.evict(engine)
+    if after:
+        parse(engine.reconfigure(served(after)))
+    if evicted:
+        shelf.evict(engine)
+    records = until(engine, NOON + 10**6)
+    assert pick(records, "alert", "kind", "epoch", "t", "since_time", "time") == (
+        [("silence", 1, 0, iso_text(NOON + 3), iso_text(NOON + lapse))] if lapse else []
+    )
+    assert all(0 < each["came"] + ahead - NOON - lapse <= 1.25 for each in records)
+    assert engine.next_deadline() is None
+    woken = parse(play(engine, [Message(NOON + 999, "plug", b"80")]))
+    assert pick(woken, "alert_end", "id") == pick(records, "alert", "id")
+
+
+def test_a_reading_after_a_flush_puts_the_silence_off():
+    engine = Engine(STEPPED)
+    deliver(engine, NOON + 3, 80)
+    parse(engine.flush("default"))
+    assert until(engine, NOON + 55) + deliver(engine, NOON + 55, 80) == []
+    assert pick(until(engine, NOON + 999), "alert", "time") == [iso_text(NOON + 120)]
 
 
 def test_without_every_hold_only_marks_silence():
