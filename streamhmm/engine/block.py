@@ -57,6 +57,8 @@ class Block:
     #: As in `Batch`.
     arrivals: NDArray[np.float64] | None = None
     lists: NDArray[np.int64] | None = None
+    #: As in `Rows`.
+    seconds: NDArray[np.float64] | None = None
 
     def part(self, start: int, stop: int) -> "Block":
         """Some rows, with their decisions and events. The counts go with the first part."""
@@ -74,7 +76,7 @@ class Block:
 
 _BY_ROW = (
     "streams slots epochs t encoded posteriors log_likelihoods stamps causes labels lists wild "
-    "arrivals"
+    "arrivals seconds"
 )
 _BY_DECISION = ("decisions", "decision_stamps", "changes")
 

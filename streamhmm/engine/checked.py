@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.base.arrays import Integers
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.missing import is_missing
 from streamhmm.base.numbers import number_in
 from streamhmm.engine.batch import Batch, NoRoom, Refusal, Rejection, quote
@@ -71,6 +71,8 @@ class Rows:
     no_room: int = 0
     #: Whether `encoded` was put together from readings, and so is not the batch's `values`.
     from_cells: bool = False
+    #: Each observation's time in seconds since 1970, or NaN, if the pacer has read or made them.
+    seconds: Floats | None = None
 
     @staticmethod
     def naming(names: list[str], table: Slots, like: Placed | None = None) -> "Rows":
@@ -123,6 +125,7 @@ class Rows:
             {row - start: self.reasons[row] for row in self.rejected(start, stop)},
             self.causes[span],
             from_cells=self.from_cells,
+            seconds=None if self.seconds is None else self.seconds[span],
         )
 
     def rejected(self, start: int, stop: int) -> list[int]:
@@ -142,50 +145,44 @@ class Rows:
 
 def check(batch: Batch, table: Slots, read: Reading, causes: list[int] | None = None) -> Rows:
     """Gives each row's stream a slot in `table`, and reads its columns."""
+    count = len(batch.values)
     for column in batch.times, batch.seqs, batch.runs, batch.arrivals, batch.labels, batch.kept:
-        if column is not None and len(column) != len(batch):  # Kernels check no bounds.
+        if column is not None and len(column) != count:  # Kernels check no bounds.
             raise ValueError("a batch's columns differ in length")
-    checks = _Checks(batch)
-    seqs = None if batch.seqs is None else checks.seqs(batch.seqs)
-    runs = None if batch.runs is None else checks.checked(batch.runs, _run_name, memo=True)
-    stamped = checks.stamps(seqs, batch.times)
-    kept = (
-        None if batch.kept is None else [each or b"" for each in checks.checked(batch.kept, _kept)]
-    )
-    stamped = stamped if kept is None else with_kept(stamped, kept)
-
     given = batch.streams or DEFAULT_STREAM
-    streams: list[Any] = given if type(given) is list else [given] * len(batch)
+    streams: list[Any] = given if type(given) is list else [given] * count
     refusals: dict[int, Refusal] = {}
     if (slots := table.touch(streams)) is None:
-        streams, refusals = _admitted(
-            streams if given is streams else streams[:1], len(batch), table
-        )
+        streams, refusals = _admitted(streams if given is streams else streams[:1], count, table)
         slots = table.touch(streams)
         assert slots is not None
-    for row, refusal in refusals.items():
-        checks.reasons[row], stamped[row] = str(refusal), 0
-        for numbers in filter(None, (seqs, runs)):
-            numbers[row] = None
-    no_room = list(map(type, refusals.values())).count(NoRoom)
 
-    encoded, unreadable = read(batch)
-    origins = np.arange(len(batch)) if causes is None else np.array(causes, np.int64)
-    reasons = unreadable | checks.reasons
-    return Rows(
-        batch,
-        streams,
-        slots,
-        stamped,
-        encoded,
-        reasons,
-        origins,
-        seqs,
-        runs,
-        kept,
-        list(refusals),
-        no_room,
-    )
+    encoded, reasons = read(batch)
+    origins = np.arange(count) if causes is None else np.array(causes, np.int64)
+    rows = Rows(batch, streams, slots, np.empty((count, 0), np.int64), encoded, reasons, origins)
+    is_bare = batch.times is batch.seqs is batch.runs is batch.kept is None
+    if not is_bare or batch.rejected or refusals:
+        _check_fields(rows, refusals)
+    return rows
+
+
+def _check_fields(rows: Rows, refusals: dict[int, Refusal]) -> None:
+    """Fills in what new rows have beside their streams and observations."""
+    batch, checks = rows.batch, _Checks(rows.batch)
+    rows.seqs = None if batch.seqs is None else checks.seqs(batch.seqs)
+    rows.runs = None if batch.runs is None else checks.checked(batch.runs, _run_name, memo=True)
+    rows.stamps = checks.stamps(rows.seqs, batch.times)
+    if batch.kept is not None:
+        rows.kept = [each or b"" for each in checks.checked(batch.kept, _kept)]
+        rows.stamps = with_kept(rows.stamps, rows.kept)
+    for row, refusal in refusals.items():
+        checks.reasons[row], rows.stamps[row] = str(refusal), 0
+        rows.no_room += type(refusal) is NoRoom
+        if rows.seqs:
+            rows.seqs[row] = None
+        if rows.runs:
+            rows.runs[row] = None
+    rows.reasons, rows.disowned = rows.reasons | checks.reasons, list(refusals)
 
 
 def _admitted(given: list[Any], count: int, table: Slots) -> tuple[list[Any], dict[int, Refusal]]:
@@ -226,7 +223,7 @@ class _Checks:
             return list(seqs)
         return self.checked(seqs, _seq)
 
-    def stamps(self, seqs: list[int | None] | None, times: list[Any] | None) -> Stamps:
+    def stamps(self, seqs: list[int | None] | None, times: Sequence[Any] | None) -> Stamps:
         if times is None:
             return pack(self._count, seqs, None)
         if set(map(type, times)) <= _TIME_TYPES:
@@ -237,7 +234,7 @@ class _Checks:
         return pack(self._count, seqs, _encoder.encode_lines(self.checked(times, _time)))
 
     def checked(
-        self, column: list[Any], check: Callable[[Any], Any], memo: bool = False
+        self, column: Sequence[Any], check: Callable[[Any], Any], memo: bool = False
     ) -> list[Any]:
         """The column through `check`, with None in the rows that it rejects."""
         if memo and set(map(type, column)) <= {str, int, _NONE}:

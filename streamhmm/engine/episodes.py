@@ -12,7 +12,7 @@ from streamhmm.engine.block import Block, Record, alert_record
 from streamhmm.engine.moves import Silence
 from streamhmm.engine.options import Options
 from streamhmm.engine.record_types import ALERT, N_TYPES, STRETCH
-from streamhmm.engine.stamps import times_of, unpack
+from streamhmm.engine.stamps import seconds_of, unpack
 from streamhmm.engine.streams import StreamTable
 from streamhmm.engine.stretches import ENDED, Stretch, rule_key
 from streamhmm.model import HMM
@@ -82,7 +82,7 @@ class Episodes:
             return []
         stretches, times = self._streams.stretches, np.full(len(block.decisions), np.nan)
         if self._rules and stretches.needs_times:
-            times, _ = self._grammar.column(times_of(block.decision_stamps))
+            times = seconds_of(block.decision_stamps, self._grammar)
         tagged: list[Tagged] = []
         for stretch in stretches.follow(block, times, bool(self._rules), self._writes_stretches):
             row, t, _, state, *_ = block.decisions[stretch.decision].item()

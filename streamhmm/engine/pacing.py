@@ -58,8 +58,10 @@ class Pacer:
                 reasons[row] = f"the time {iso_text(times[row])} is not between 1700 and 2200"
                 times[row] = np.nan
             inputs["time"] = _microseconds(times)
-            if self._clocks.every:  # Without it, an observation needs no time.
+            if self._clocks.every:
                 rows = replace(rows, reasons=reasons | rows.reasons)
+            else:  # An observation then needs no time.
+                rows = replace(rows, seconds=times)
         if self._local:
             inputs["role"] = stepping.LOCAL
         if not self._clocks.every and batch.features is not None:
@@ -147,7 +149,8 @@ class Pacer:
             _taken(source.batch.lists, origins),
         )
         is_step = kinds == stepping.STEP
-        stamped = stamps.of_texts(iso_texts(np.where(is_step, outcomes["time"], 0) / SECOND))
+        seconds = np.where(is_step, outcomes["time"], 0) / SECOND
+        stamped = stamps.of_texts(iso_texts(seconds))
         slots, causes = source.slots[origins], source.causes[origins]
         sources = np.where(is_step, outcomes["detail"], NO_SOURCE)
         if (sources != NO_SOURCE).any():
@@ -172,7 +175,17 @@ class Pacer:
                     time=time > NEVER and iso_text(time / SECOND), latest=iso_text(latest / SECOND)
                 )
                 batch.rejected[row] = Rejection(source.batch.content(origin), reasons[row])
-        return Rows(batch, streams, slots, stamped, encoded, reasons, causes, from_cells=True)
+        return Rows(
+            batch,
+            streams,
+            slots,
+            stamped,
+            encoded,
+            reasons,
+            causes,
+            from_cells=True,
+            seconds=seconds,
+        )
 
     # Without it
 

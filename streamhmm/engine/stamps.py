@@ -10,6 +10,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Floats
+from streamhmm.base.times import TimeGrammar, seconds
 from streamhmm.engine.limits import MAX_KEPT_LENGTH, MAX_TIME_LENGTH
 from streamhmm.engine.splicing import SEQ_BYTES, stamp_times
 from streamhmm.kernels.text import padded
@@ -88,6 +90,18 @@ def times_of(stamps: Stamps) -> list[Any]:
         parts[row] = b"null"
     listed = b'[{"time":%s}]' % b'},{"time":'.join(parts)
     return [each.time for each in msgspec.json.decode(listed, type=list[_Timed])]
+
+
+def made_seconds(time: Any) -> float | None:
+    """Of a time that the engine made, which is ISO in UTC whatever the input's format."""
+    return seconds(time) if str(time).endswith("Z") else None
+
+
+def seconds_of(stamps: Stamps, grammar: TimeGrammar) -> Floats:
+    """Each row's time, or NaN."""
+    read, unread = grammar.column(times := times_of(stamps))
+    read[list(unread)] = np.array([made_seconds(times[row]) for row in unread], float)
+    return read
 
 
 def unpack(stamp: Stamps) -> dict[str, Any]:

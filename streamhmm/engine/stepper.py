@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from streamhmm.decoding import Decision
+from streamhmm.base.arrays import Integers
+from streamhmm.decoding import Decision, Updates
 from streamhmm.engine.batch import quote
 from streamhmm.engine.block import Block, Record
 from streamhmm.engine.checked import Rows
@@ -34,7 +36,6 @@ class Stepper:
         size = model.n_states + model.observed.width + 2
         #: Enough to hide the cost of a call, while a block's text stays in the cache.
         self.block_rows = max(64, 16_384 // size)
-        self._every_row = np.arange(self.block_rows)
         #: The rows and decisions of one answer to a list: some tens of megabytes at most.
         self.list_rows = max(64, 2**20 // (size + 1))
 
@@ -52,9 +53,9 @@ class Stepper:
                     counts[key] += count
                 continue
             for block in self._run(move) if isinstance(move, Run) else self._marked(move):
-                block.counts, counts = counts, no_counts()
+                block.counts, counts = counts, block.counts
                 yield block
-        if any(counts.values()):
+        if counts and any(counts.values()):
             block = self.without_observations([])
             block.counts = counts
             yield block
@@ -147,55 +148,69 @@ class Stepper:
         block.events += self._episodes.of_decisions(block)
         return block
 
-    def _run(self, run: Run) -> Iterator[Block]:
-        for start in range(run.start, run.stop, self.block_rows):
-            yield self._advance(run.rows, start, min(start + self.block_rows, run.stop))
+    def _run(self, run: Run) -> Iterable[Block]:
+        rows, start, stop = run
+        if stop - start <= self.block_rows:
+            return [self._advance(rows, start, stop)]
+        starts = range(start, stop, self.block_rows)
+        return (self._advance(rows, each, min(each + self.block_rows, stop)) for each in starts)
 
     def _advance(self, rows: Rows, start: int, stop: int) -> Block:
-        streams, batch = self._streams, rows.batch
-        slots, encoded = rows.slots[start:stop], rows.encoded[start:stop]
-        stamps, kept = rows.stamps[start:stop], self._every_row[: stop - start]
-        if rejected := rows.rejected(start, stop):
-            kept = np.delete(kept, np.array(rejected) - start)
-            updates = streams.pool.advance(slots[kept], encoded[kept])
-            updates.decisions["position"] = kept[updates.decisions["position"]]
+        streams, batch, span = self._streams, rows.batch, slice(start, stop)
+        slots, encoded, stamps = rows.slots[span], rows.encoded[span], rows.stamps[span]
+        if rows.reasons and (rejected := rows.rejected(start, stop)):
+            updates = self._advance_others(slots, encoded, np.array(rejected) - start)
         else:
             updates = streams.pool.advance(slots, encoded)
         decisions = updates.decisions if self._offline is None else _NO_DECISIONS
-        t = _spread(updates.t, kept, len(slots), -1)
-        unused = (t < 0).nonzero()[0]
+        t = updates.t
+        unused = (t < 0).nonzero()[0].tolist() if t.item(t.argmin()) < 0 else []
         block = Block(
-            rows.streams[start:stop],
+            rows.streams[span],
             slots,
             streams.epochs[slots],
             t,
             encoded,
-            _spread(updates.posteriors, kept, len(slots), np.nan),
-            _spread(updates.log_likelihoods, kept, len(slots), np.nan),
+            updates.posteriors,
+            updates.log_likelihoods,
             stamps,
-            len(t) - len(unused),
+            stop - start - len(unused),
             decisions,
             streams.past.follow(slots, t, stamps, decisions),
             streams.changes(slots, decisions),
-            causes=rows.causes[start:stop],
-            wild=None if updates.wild is None else _spread(updates.wild, kept, len(slots), False),
-            labels=None if batch.labels is None else batch.labels[start:stop],
-            arrivals=None if batch.arrivals is None else batch.arrivals[start:stop],
-            lists=None if batch.lists is None else batch.lists[start:stop],
         )
-        block.events += self._episodes.of_decisions(block)
+        block.causes, block.wild = rows.causes[span], updates.wild
+        block.labels = None if batch.labels is None else batch.labels[span]
+        block.arrivals = None if batch.arrivals is None else batch.arrivals[span]
+        block.lists = None if batch.lists is None else batch.lists[span]
+        block.seconds = None if rows.seconds is None else rows.seconds[span]
+        events = block.events = self._episodes.of_decisions(block)
         for alert in updates.alerts:
-            row = kept.item(alert.position)
-            block.events.append(
-                (N_TYPES * row + ALERT, self._episodes.departure(block, row, alert))
-            )
+            row = alert.position
+            events.append((N_TYPES * row + ALERT, self._episodes.departure(block, row, alert)))
         streams.past.follow_onsets(slots, t, stamps)
-        for row in unused.tolist():
-            block.events.append((N_TYPES * row + ERROR, self._error(rows, start + row)))
-        block.events.sort(key=lambda event: event[0])
+        for row in unused:
+            events.append((N_TYPES * row + ERROR, self._error(rows, start + row)))
+        if events:
+            events.sort(key=lambda event: event[0])
         if self._offline is not None:
             self._offline.add(block)
         return block
+
+    def _advance_others(self, slots: Integers, encoded: NDArray[Any], skipped: Integers) -> Updates:
+        """As if the pool had found the skipped rows impossible."""
+        count = len(slots)
+        kept = np.delete(np.arange(count), skipped)
+        updates = self._streams.pool.advance(slots[kept], encoded[kept])
+        updates.decisions["position"] = kept[updates.decisions["position"]]
+        return Updates(
+            _spread(updates.t, kept, count, -1),
+            _spread(updates.posteriors, kept, count, np.nan),
+            _spread(updates.log_likelihoods, kept, count, np.nan),
+            updates.decisions,
+            [replace(alert, position=kept.item(alert.position)) for alert in updates.alerts],
+            None if updates.wild is None else _spread(updates.wild, kept, count, False),
+        )
 
     def _error(self, rows: Rows, row: int) -> Record:
         count = self._streams.count_error(rows.slots.item(row))
@@ -272,8 +287,6 @@ def _as_columns(decisions: list[Decision]) -> NDArray[Any]:
 
 
 def _spread(column: NDArray[Any], rows: NDArray[np.intp], count: int, rest: float) -> NDArray[Any]:
-    if len(rows) == count:
-        return column
     spread = np.full((count, *column.shape[1:]), rest, column.dtype)
     spread[rows] = column
     return spread

@@ -11,6 +11,7 @@ import msgspec
 
 from streamhmm.base.times import TimeError, TimeGrammar
 from streamhmm.engine import Record
+from streamhmm.engine.stamps import made_seconds
 from streamhmm.history.database import Facts
 from streamhmm.history.layout import Layout
 from streamhmm.history.sequences import Key, Timing
@@ -29,10 +30,12 @@ class Note(NamedTuple):
     grammar: TimeGrammar
 
     def own(self, field: str) -> float | None:
-        try:
-            return self.grammar.seconds(self.record.get(field))
-        except TimeError:
+        if (time := self.record.get(field)) is None:
             return None
+        try:
+            return self.grammar.seconds(time)
+        except TimeError:
+            return made_seconds(time)
 
     @property
     def arrival(self) -> float | None:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.times import TimeGrammar
 from streamhmm.engine import Block
-from streamhmm.engine.stamps import times_of, widened
+from streamhmm.engine.stamps import seconds_of, widened
 from streamhmm.history.layout import Layout, Rows
 from streamhmm.history.shelves import shelve
 
@@ -238,13 +238,17 @@ def _packed(
         every = (block.stamps for block in blocks)
         stamps = np.concatenate([s if s.shape[1] == words else widened(s, words) for s in every])
         stamps = stamps[kept]
-    arrivals = np.concatenate([_arrivals_in(block) for block in blocks])[kept]
+    arrivals = np.concatenate([_or_unknown(block, block.arrivals) for block in blocks])[kept]
     events = np.repeat([each.at for each in arrived], [len(block.t) for block in blocks])[kept]
     otherwise = np.where(np.isnan(arrivals), events, arrivals)
     rows = np.empty(len(kept), source.layout.row)
     rows["t"], rows["seq"], rows["time"] = t[kept], stamps[:, 0], otherwise
     if words > 1:
-        own, _ = source.grammar.column(times_of(stamps))
+        known = [block.seconds for block in blocks if block.observations]
+        if all(each is not None for each in known):
+            own = np.concatenate([_or_unknown(block, block.seconds) for block in blocks])[kept]
+        else:
+            own = seconds_of(stamps, source.grammar)
         rows["time"] = np.where(np.isnan(own), otherwise, own)
     encoded = np.concatenate([block.encoded for block in blocks])[kept]
     rows["values"] = encoded.reshape(rows["values"].shape)
@@ -255,8 +259,8 @@ def _packed(
     return rows, arrivals
 
 
-def _arrivals_in(block: Block) -> Floats:
-    return np.full(len(block.t), np.nan) if block.arrivals is None else block.arrivals
+def _or_unknown(block: Block, times: Floats | None) -> Floats:
+    return np.full(len(block.t), np.nan) if times is None else times
 
 
 def _runs(groups: Integers, decisions: Rows, count: int) -> list[list[tuple[int, int, int]]]:

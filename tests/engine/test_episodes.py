@@ -301,3 +301,9 @@ def test_three_casino_streams_with_open_alerts_fit_in_a_page_of_the_store():
     engine = Engine(CASINO)
     assert "alert" in [each["type"] for each in send(engine, *[1, 2, 3, 4, 5, 6] * 6, 6)]
     assert len(engine.streams.export("default")) < 1330
+
+
+def test_a_rule_goes_by_arrivals_whatever_the_format_of_times():
+    engine = Engine(ruled("1m"), Options(lag=0, time_format="%d.%m.%Y %H:%M"))
+    records = [each for second in (0, 50, 70) for each in deliver(engine, NOON + second, "o")]
+    assert pick(records, "alert", "t") == [2]

@@ -9,13 +9,14 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from streamhmm import HMM, Gaussian, load
+from streamhmm import HMM, AlertRule, Gaussian, load
 from streamhmm.base.times import iso_text
 from streamhmm.engine import Fields
 from streamhmm.engine.events import Acknowledge, Flush, Forget, Message, Reset, Tick
 from streamhmm.history.database import HistoryError
 from streamhmm.history.queries import History, QueryError
 from streamhmm.history.spreadsheet import csv_pieces
+from streamhmm.model.alert_rule import StayRule
 from tests.support.daemon import rolls
 from tests.support.history import every, everything, fill, fleet_of
 
@@ -270,3 +271,28 @@ def test_a_time_is_found_beside_kept_fields_and_one_that_is_none_is_the_arrival(
         times = [each["time"] for each in everything(history)["observations"][0]]
         assert history.timeline("a")["last"] == len(sent) - 1
     assert times[:8] == [iso_text(1_700_000_000)] + [iso_text(1_800_000_000)] * 7
+
+
+@pytest.mark.parametrize(
+    ("timing", "seconds"), [({"every": "10s"}, [10, 20, 30]), ({"hold": "1m"}, [3, 24])]
+)
+def test_times_are_those_that_the_engine_read_or_made(tmp_path, timing, seconds):
+    model = HMM([1], [[1]], Gaussian([0], [1])).replace(**timing)
+    fleet = fleet_of(model, time_format="%d.%m.%Y %H:%M:%S", timezone="+02:00")
+    sent = [b'{"obs":1,"time":"01.03.2026 14:00:%02d"}' % second for second in (3, 24)]
+    events = [*(Message(START, "a", each) for each in sent), Flush(START, "a")]
+    fill(tmp_path / "history", fleet, [events])
+    with History(tmp_path / "history") as history:
+        times = [each["time"] for each in every(history.observations, stream="a")]
+    assert times == [f"2026-03-01T12:00:{second:02}Z" for second in seconds]
+
+
+def test_alerts_have_the_times_of_steps_under_a_time_format(tmp_path):
+    rule = AlertRule(None, rules=[StayRule("on", "15s")])
+    model = HMM([1], [[1]], Gaussian([0], [1]), states=["on"], alert=rule)
+    fleet = fleet_of(model.replace(every="10s", hold="1m"), time_format="%d.%m.%Y %H:%M", lag=0)
+    sent = [b'{"obs":1,"time":"01.03.2026 12:%s"}' % minute for minute in (b"00", b"05")]
+    fill(tmp_path / "history", fleet, [[Message(START, "a", each) for each in sent]])
+    with History(tmp_path / "history") as history:
+        found = {a["kind"]: (a["since_time"][11:], a["time"][11:]) for a in every(history.alerts)}
+    assert found == {"rule": ("12:00:00Z", "12:00:10Z"), "silence": ("12:00:00Z", "12:01:10Z")}
