@@ -259,8 +259,9 @@ def seconds(time: object) -> float | None:
 def iso_text(time: float) -> str:
     """ISO 8601 in UTC, with no decimals, three or six: as few as the microsecond needs."""
     microseconds = round(time * 1e6)
-    unit: Any = "us" if microseconds % 1000 else "ms" if microseconds % 10**6 else "s"
-    return f"{np.datetime_as_string(np.datetime64(microseconds, 'us'), unit)}Z"
+    unneeded = 0 if microseconds % 1000 else 3 if microseconds % 10**6 else 7
+    text = str(np.datetime64(microseconds, "us"))
+    return f"{text[: len(text) - unneeded]}Z"
 
 
 def iso_texts(times: Floats) -> NDArray[np.bytes_]:

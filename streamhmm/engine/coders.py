@@ -122,10 +122,14 @@ class PlainCoder:
         return cells, unreadable | reasons
 
     def words(self, rows: Rows) -> Integers:
-        digests = [
-            zlib.crc32(ascii(_meaning(value)).encode()) for value in _listed(rows.batch.values)
-        ]
-        return np.array(digests, np.int64).reshape(-1, 1)
+        values = rows.batch.values
+        if self._counts or self._symbols or not self._numeric:
+            return _digests(_listed(values))[:, None]
+        self._width = self._width or _width_of(values)
+        numbers, unreadable = _numbers(values, self._width)
+        words = numbers.view(np.int64).copy()
+        words[list(unreadable), 0] = _digests([values[row] for row in unreadable])
+        return words
 
     def cells(self, encoded: NDArray[Any]) -> Floats:
         return encoded
@@ -192,9 +196,17 @@ def _width_of(values: Column) -> int:
     return max(len(first), 1) if isinstance(first, list | tuple | np.ndarray) else 1
 
 
+def _digests(values: Sequence[Any]) -> Integers:
+    def digest(value: Any) -> int:
+        return zlib.crc32(ascii(_meaning(value)).encode())
+
+    quick = functools.cache(digest) if set(map(type, values)) <= {str, int} else digest
+    return np.fromiter(map(quick, values), np.int64, len(values))
+
+
 def _meaning(value: Any) -> Any:
     """The same for 6, "6" and " 6.0 "."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | np.ndarray):
         return list(map(_meaning, value))
     if is_missing(value):
         return None

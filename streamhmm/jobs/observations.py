@@ -100,7 +100,7 @@ def by_key(items: Iterable[Item], key_of: Callable[[str], Key]) -> dict[Key, lis
 class Observations:
     """Iterate for batches and endings, and tell `rejections` what becomes of each batch.
 
-    `encoders` will read the values. Without any, `numeric` says whether those are numbers. With
+    `encoders` will read the values. Without any, `numeric` and `mixed` are the `Reader`'s. With
     `separate_files`, the end of a file ends its sequences, unless it is a part of a recording.
     `reset` is called, between items, where `replay` drops the evidence of a stream or of all.
     """
@@ -111,12 +111,19 @@ class Observations:
         listener: Listener,
         encoders: Sequence[Emission | Alphabet],
         numeric: bool = False,
+        mixed: bool = False,
         separate_files: bool = False,
         reset: Callable[[str | None], None] = lambda stream: None,
     ) -> None:
         first, *rivals = encoders or [None]  # type: ignore[list-item]
         self.reader = Reader(
-            logs.paths, logs.options, first, numeric=numeric, rivals=rivals, notify=listener.notice
+            logs.paths,
+            logs.options,
+            first,
+            numeric=numeric,
+            mixed=mixed,
+            rivals=rivals,
+            notify=listener.notice,
         )
         self.rejections = Rejections(self.reader, listener)
         self._logs, self._listener, self._separate_files = logs, listener, separate_files

@@ -95,6 +95,7 @@ class _Job:
             listener,
             encoders,
             options.reads_numbers,
+            options.by_column,
             separate_files=True,
         )
         self.items: Iterator[Item] = iter(self.read)

@@ -107,12 +107,17 @@ def _malformed(symbols: Any) -> dict[int, str]:
 def _table(rows: Any, width: int) -> NDArray[Any]:
     """A row that has another width is left missing."""
     table = np.empty((len(rows), width), object)
-    if width == 1:
-        rows = [row if is_listed(row) else [row] for row in rows]
-    whole = [row if is_listed(row) and len(row) == width else [None] * width for row in rows]
-    for column, cells in enumerate(zip(*whole, strict=True)):
+    if not _are_whole(rows, width):
+        rows = [row if width > 1 or is_listed(row) else [row] for row in rows]
+        rows = [row if is_listed(row) and len(row) == width else [None] * width for row in rows]
+    for column, cells in enumerate(zip(*rows, strict=True)):
         table[:, column] = objects(cells)
     return table
+
+
+def _are_whole(rows: Any, width: int) -> bool:
+    """A quick look for the commonest case."""
+    return set(map(type, rows)) == {list} and set(map(len, rows)) == {width}
 
 
 def _by_column(rows: Any, kinds: list[str]) -> Checked:
@@ -120,7 +125,7 @@ def _by_column(rows: Any, kinds: list[str]) -> Checked:
     table = _table(rows, width)
     reasons = {
         index: f"an observation is {width} values"
-        for index, row in enumerate(rows)
+        for index, row in enumerate(() if _are_whole(rows, width) else rows)
         if not is_missing(row) and (len(row) if is_listed(row) else 1) != width
     }
     families = list(map(family_named, kinds))

@@ -12,7 +12,7 @@ from streamhmm.kernels.decimals import unsigned_number
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.text import SPAN, Text, byte_at, copy, low_zeros, places_of
 
-_LINE_FEED, _MINUS, _QUOTE = b'\n-"'
+_LINE_FEED, _MINUS, _QUOTE, _SPACE = b'\n-" '
 _U = np.uint64
 
 
@@ -66,6 +66,8 @@ def read_numbers(
         column = columns[place]
         for row in range(len(numbers)):
             start, stop = _content(text, bounds, row * width + column)
+            while byte_at(text, start) == _SPACE and start < stop:
+                start += 1
             negative = byte_at(text, start) == _MINUS
             value = unsigned_number(text, start + negative, stop, mark) if start < stop else np.nan
             numbers[row, place] = -value if negative else value

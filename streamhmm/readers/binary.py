@@ -5,9 +5,10 @@ import io
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 
 from streamhmm.base.wording import listing
@@ -35,9 +36,7 @@ def as_csv(start: bytes, file: IO[bytes], name: str, sheet: str | None) -> Itera
 def _text(rows: _Rows, name: str, form: str) -> Iterator[bytes]:
     try:
         while some := list(islice(rows, _ROWS_AT_ONCE)):
-            text = io.StringIO()
-            csv.writer(text, delimiter=";", lineterminator="\n").writerows(some)
-            yield text.getvalue().encode()
+            yield _lines(some)
     except ImportError:
         raise InputError(
             f"{name} is {form}, which needs: pip install 'streamhmm[tables]'"
@@ -46,6 +45,17 @@ def _text(rows: _Rows, name: str, form: str) -> Iterator[bytes]:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # The libraries raise all sorts for a damaged file.
         raise InputError(f"{name} cannot be read as {form}: {error}") from None
+
+
+def _lines(rows: list[Sequence[Any]]) -> bytes:
+    if set(map(type, chain.from_iterable(rows))) <= {int, float}:
+        # Several times faster than the csv module, but JSON has no NaN or infinity.
+        lines = msgspec.json.Encoder().encode_lines(rows)
+        if b"null" not in lines:
+            return lines.translate(bytes.maketrans(b",", b";"), b"[]")
+    text = io.StringIO()
+    csv.writer(text, delimiter=";", lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
 
 
 def _array_rows(file: IO[bytes]) -> _Rows:
@@ -57,8 +67,12 @@ def _array_rows(file: IO[bytes]) -> _Rows:
     elif array.ndim == 1:
         array = array[:, None]
     for first in range(0, len(array), _ROWS_AT_ONCE):
-        for row in array[first : first + _ROWS_AT_ONCE].tolist():
-            yield [cell.decode() if type(cell) is bytes else cell for cell in row]
+        rows = array[first : first + _ROWS_AT_ONCE].tolist()
+        if array.dtype.kind not in "iuf":
+            rows = [
+                [cell.decode() if type(cell) is bytes else cell for cell in row] for row in rows
+            ]
+        yield from rows
 
 
 def _parquet_rows(file: IO[bytes]) -> _Rows:

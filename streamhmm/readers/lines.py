@@ -11,7 +11,7 @@ from streamhmm.engine import Batch, Parser
 from streamhmm.readers.layout import TextLayout
 from streamhmm.readers.numbers import NumberColumn, decimal_mark, is_number, is_quantity
 from streamhmm.readers.options import ReadOptions
-from streamhmm.readers.splitting import Grid, code_points, is_empty_row, unquote
+from streamhmm.readers.splitting import Deferred, Grid, code_points, is_empty_row, unquote
 from streamhmm.readers.vocabulary import Vocabulary
 
 _SPECIAL = '\t,;|#"{['
@@ -96,10 +96,11 @@ class LineParser:
         if any(mark in text for mark in _SPECIAL) or (self._header and self._header in text):
             return None
         if vocabulary.measured and self._mark != "," and text.endswith("\n"):
-            numbers = Grid(text, ",", 1, [0], ".").numbers
+            grid = Grid(text, ",", 1)
+            numbers = grid.numbers([0], ".") if grid.is_regular else None
             if numbers is not None and not np.isnan(numbers).any():
-                span = range(first, first + len(numbers))
-                return Batch(numbers[:, 0], lines=span, contents=text.split())
+                span, cells = range(first, first + grid.count), Deferred(text.split, grid.count)
+                return Batch(numbers[:, 0], lines=span, contents=cells)
         points = code_points(text)
         ends = points == ord("\n")
         if len(points) % 2 == 0 and ends[1::2].all() and not vocabulary.modelless:

@@ -70,18 +70,26 @@ class NumberColumn:
         if not (self._readings and _MAY_HAVE_UNIT.search("".join(cells))):
             return _standardise(cells, self._mark)
         usual = self._unit = _usual_unit(cells) if self._unit is None else self._unit
-        numbers, doubts = cells[:], {}
-        for row in [row for row, cell in enumerate(cells) if cell.strip("0123456789.,-")]:
-            numbers[row], unit = without_unit(cells[row])
-            if unit not in ("", usual):
-                expected = f"is in {usual}" if usual else "has no unit"
-                doubts[row] = f"{cells[row]} is in {unit}, but the column {expected}: use one unit"
-        spelt, ambiguous = _standardise(numbers, self._mark)
+        # A column of symbols or of rounded readings has few distinct cells.
+        parts = {cell: without_unit(cell) for cell in set(cells) if cell.strip("0123456789.,-")}
+        changed = {cell: number for cell, (number, _) in parts.items() if number != cell}
+        others = {cell: unit for cell, (_, unit) in parts.items() if unit not in ("", usual)}
+        expected = f"is in {usual}" if usual else "has no unit"
+        doubts = {
+            row: f"{cell} is in {others[cell]}, but the column {expected}: use one unit"
+            for row, cell in enumerate(cells if others else ())
+            if cell in others
+        }
+        spelt, ambiguous = _standardise(list(map(changed.get, cells, cells)), self._mark)
         return spelt, ambiguous | doubts
 
 
 def _usual_unit(cells: list[str]) -> str | None:
-    units = Counter(unit for number, unit in map(without_unit, cells) if is_number(number))
+    units: Counter[str] = Counter()
+    for cell, count in Counter(cells).items():
+        number, unit = without_unit(cell)
+        if is_number(number):
+            units[unit] += count
     return max(units, key=units.__getitem__, default=None)
 
 

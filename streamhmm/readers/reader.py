@@ -31,9 +31,9 @@ class Reader:
     """Yields `Batch` of bounded size from each path in turn, or from standard input.
 
     `emission`, and any `rivals` that the same values are for, settle what the input leaves open.
-    Without a model, `numeric` says whether observations are numbers or symbols. `notify` is told
-    of each guess that drops text. The codes of --missing are only known as data here: whoever
-    takes the values applies them, as the engine does.
+    Without a model, `numeric` and `mixed` do, as in `Vocabulary`. `notify` is told of each guess
+    that drops text. The codes of --missing are only known as data here: whoever takes the values
+    applies them, as the engine does.
     """
 
     def __init__(
@@ -43,6 +43,7 @@ class Reader:
         emission: Emission | Alphabet | None = None,
         *,
         numeric: bool = False,
+        mixed: bool = False,
         rivals: Sequence[Emission | Alphabet] = (),
         notify: Callable[[str], None] = lambda message: None,
     ) -> None:
@@ -50,7 +51,7 @@ class Reader:
         self.options = options or ReadOptions()
         self.notify = notify
         readers = [] if emission is None else [emission, *rivals]
-        self._models_vocabulary = Vocabulary(readers, numeric, self.options)
+        self._models_vocabulary = Vocabulary(readers, numeric, mixed, self.options)
         self._grammar = TimeGrammar(self.options.time_format, self.options.timezone)
         #: For the file being read, whose first lines may narrow it.
         self.vocabulary = self._models_vocabulary

@@ -2,13 +2,14 @@
 
 import csv
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats
-from streamhmm.base.missing import is_missing
 from streamhmm.base.numbers import number_in
 from streamhmm.kernels.cells import find_bounds, gather_column, note_initials, read_numbers
 from streamhmm.kernels.text import PADDING, SPAN, padded
@@ -28,47 +29,72 @@ def count_lines(text: str) -> int:
     return int(np.count_nonzero(codes == ord("\n")))
 
 
+class Deferred(Sequence[Any]):
+    """A column that is cut from the text only if it is used, as by an error that quotes it."""
+
+    def __init__(self, cut: Callable[[], list[Any]], count: int) -> None:
+        self._cut, self._count = cut, count
+
+    @cached_property
+    def _cells(self) -> list[Any]:
+        return self._cut()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._cells)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, slice):
+            return Deferred(lambda: self._cells[rows], len(range(self._count)[rows]))
+        return self._cells[rows]
+
+
 class Grid:
     """Whole lines of simple cells, whose columns are cut out only when asked for."""
 
-    def __init__(
-        self, text: str, delimiter: str, width: int, numeric: list[int], mark: str
-    ) -> None:
+    def __init__(self, text: str, delimiter: str, width: int) -> None:
         self._text, self._width = padded(text.encode()), width
         self.count = int(np.count_nonzero(self._text == ord("\n")))
-        bounds, size = (
-            np.empty(self.count * width + 1 + SPAN, np.int64),
+        size, bounds = (
             len(self._text) - len(PADDING),
+            np.empty(self.count * width + 1 + SPAN, np.int64),
         )
         #: Whether each line is one full row. Nothing else here means anything otherwise.
         self.is_regular = find_bounds(self._text, size, ord(delimiter), width, bounds)
         self._bounds = bounds[:-SPAN]
-        #: The `numeric` columns, unless a cell of them needs the whole grammar.
-        self.numbers = self._numbers(numeric, mark) if numeric and self.is_regular else None
+        self._cut: dict[int, list[str]] = {}
 
-    def _numbers(self, columns: list[int], mark: str) -> Floats | None:
+    def numbers(self, columns: list[int], mark: str, missing: Container[str] = ()) -> Floats | None:
+        """None if a cell needs the whole grammar. An empty or `missing` one is NaN."""
         numbers = np.empty((self.count, len(columns)))
         unread = read_numbers(
             self._text, self._bounds, self._width, np.array(columns), ord(mark), numbers
         )
-        if unread > numbers.size // 8:
-            return None
-        for row, place in np.argwhere(np.isinf(numbers)).tolist() if unread else ():
-            cell = row * self._width + columns[place]
-            given = self._text[self._bounds[cell] + 1 : self._bounds[cell + 1]].tobytes().decode()
-            number = number_in(given) if mark == "." and "e" in given.lower() else None
-            if number is None and not is_missing(given):
-                return None
-            numbers[row, place] = number
+        for found, index in zip(numbers.T, columns, strict=True) if unread else ():
+            rows = np.flatnonzero(np.isinf(found)).tolist()
+            given = list(map(self.cells(index).__getitem__, rows)) if rows else []
+            values: dict[str, float | None] = {}
+            for cell in set(given):
+                values[cell] = number_in(cell) if mark == "." and "e" in cell.lower() else None
+                if values[cell] is None and cell not in missing:
+                    return None
+            found[rows] = list(map(values.__getitem__, given))
         return numbers
 
     def cells(self, index: int) -> list[str]:
-        out = np.empty(len(self._text), np.uint8)
-        length = gather_column(self._text, self._bounds, self._width, index, out)
-        cells = str(out.data[: length - 1], "utf-8").split("\n")
-        # Spaces are the lowest bytes, and as signed ones those beyond ASCII are lower still.
-        is_tight = np.count_nonzero(out[:length].view(np.int8) <= ord(" ")) == len(cells)
-        return cells if is_tight else list(map(str.strip, cells))
+        if index not in self._cut:
+            out = np.empty(len(self._text), np.uint8)
+            length = gather_column(self._text, self._bounds, self._width, index, out)
+            cells = str(out.data[: length - 1], "utf-8").split("\n")
+            # Spaces are the lowest bytes, and as signed ones those beyond ASCII are lower still.
+            is_tight = np.count_nonzero(out[:length].view(np.int8) <= ord(" ")) == len(cells)
+            self._cut[index] = cells if is_tight else list(map(str.strip, cells))
+        return self._cut[index]
+
+    def has_empty_cell(self) -> bool:
+        return bool((np.diff(self._bounds) == 1).any())
 
     def may_hold(self, index: int, initials: Container[str]) -> bool:
         """False if no cell of the column begins with any of these, even after spaces."""

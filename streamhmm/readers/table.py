@@ -1,8 +1,8 @@
 """Reads the rows of CSV, TSV and their kin."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 from string import ascii_letters
 from typing import Any
 
@@ -14,7 +14,14 @@ from streamhmm.readers.columns import Columns
 from streamhmm.readers.layout import TextLayout, telling_names
 from streamhmm.readers.numbers import NumberColumn, decimal_mark, is_number
 from streamhmm.readers.options import InputError, ReadOptions
-from streamhmm.readers.splitting import WHITESPACE, Grid, is_empty_row, split_plainly, split_quoted
+from streamhmm.readers.splitting import (
+    WHITESPACE,
+    Deferred,
+    Grid,
+    is_empty_row,
+    split_plainly,
+    split_quoted,
+)
 from streamhmm.readers.vocabulary import Vocabulary
 
 #: Gives the cells of a column, by its index.
@@ -22,7 +29,6 @@ _Cells = Callable[[int], list[str]]
 
 MAX_LINES_IN_A_CELL = 20
 _MAY_HOLD_COMMENT = re.compile(r"^[ \t]*#", re.MULTILINE)
-_PADDING = re.compile(r"(?<![^ \n]) | $", re.MULTILINE)
 _SUMMARY = re.compile(r"^(?:(?:grand |sub)?totals?|sum|mean|average):?$", re.I | re.MULTILINE)
 
 
@@ -87,11 +93,12 @@ class TableParser:
         delimiter, observation = self._delimiter, self._columns.observation
         if delimiter not in "\t ,;|" or (delimiter in "\t " and '"' in text):
             return None
-        numeric = observation if self._vocabulary.measured else []
-        grid = Grid(text, delimiter, self._width, numeric, self._mark or ".")
-        if not grid.is_regular or (delimiter == WHITESPACE and _PADDING.search(text)):
+        grid, vocabulary = Grid(text, delimiter, self._width), self._vocabulary
+        if not grid.is_regular or (delimiter == WHITESPACE and grid.has_empty_cell()):
             return None
-        cells, numbers = cache(grid.cells), grid.numbers
+        cells, numbers = grid.cells, None
+        if vocabulary.measured:
+            numbers = grid.numbers(observation, self._mark or ".", vocabulary.missing_texts)
         may_sum_up = self._may_have_summary and grid.may_hold(0, ascii_letters)
         if may_sum_up and _SUMMARY.search("\n".join(cells(0))):
             return None
@@ -100,7 +107,10 @@ class TableParser:
             named = (index for index in self._chosen if grid.may_hold(index, initials))
             if not all(names.isdisjoint(cells(index)) for index in named):
                 return None
-        has_gap = "" in cells(observation[0]) if numbers is None else np.isnan(numbers[:, 0]).any()
+        if numbers is None:
+            has_gap = "" in cells(observation[0])
+        else:
+            has_gap = bool(np.isnan(numbers[np.isnan(numbers[:, 0])]).all(axis=1).any())
         if has_gap and any(map(is_empty_row, text.split("\n")[:-1])):
             return None
         return self._rows(cells, range(first, first + grid.count), {}, numbers)
@@ -201,11 +211,11 @@ class TableParser:
             rows = Batch(_gathered(features), lines=lines)
         else:
             values = numbers[:, 0] if len(observation) == 1 else numbers
-            contents = _Deferred(lambda: _gathered(list(map(cells, observation))), len(lines))
+            contents = Deferred(lambda: _gathered(list(map(cells, observation))), len(lines))
             rows = Batch(values, lines=lines, contents=contents)
         for role, index in self._columns.roles.items():
             column = partial(_with_none, cells, index)
-            setattr(rows, f"{role}s", _Deferred(column, len(lines)) if role == "time" else column())
+            setattr(rows, f"{role}s", Deferred(column, len(lines)) if role == "time" else column())
         if kept := self._columns.kept:
             columns = (_with_none(cells, index) for index in kept.values())
             rows.kept = [dict(zip(kept, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -221,25 +231,3 @@ def _gathered(columns: list[list[str]]) -> list[Any]:
 def _with_none(cells: _Cells, index: int) -> list[Any]:
     given = cells(index)
     return given if all(given) else [cell or None for cell in given]
-
-
-class _Deferred(Sequence[Any]):
-    """A column that is cut from the text only if it is used, as by an error that quotes it."""
-
-    def __init__(self, cut: Callable[[], list[Any]], count: int) -> None:
-        self._cut, self._count = cut, count
-
-    @cached_property
-    def _cells(self) -> list[Any]:
-        return self._cut()
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._cells)
-
-    def __getitem__(self, rows: Any) -> Any:
-        if isinstance(rows, slice):
-            return _Deferred(lambda: self._cells[rows], len(range(self._count)[rows]))
-        return self._cells[rows]

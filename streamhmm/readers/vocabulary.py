@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Sequence
 
-from streamhmm.base.missing import is_missing, is_no_reading
+from streamhmm.base.missing import NO_READING_TEXTS, is_missing, is_no_reading
 from streamhmm.model import Alphabet, Emission
 from streamhmm.readers.numbers import is_number, is_quantity
 from streamhmm.readers.options import ReadOptions
@@ -15,10 +15,15 @@ _NO_WORD = re.compile(r"\d+[-.]\d+(?:\t[^\t]*){5}\t_\t_\t")
 
 
 class Vocabulary:
-    """Built from the models that will read the values. With none, `numeric` says which kind."""
+    """Built from the models that will read the values. With none, `numeric` says which kind,
+    and `mixed` that there may be symbols among the numbers."""
 
     def __init__(
-        self, readers: Sequence[Emission | Alphabet], numeric: bool, options: ReadOptions
+        self,
+        readers: Sequence[Emission | Alphabet],
+        numeric: bool,
+        mixed: bool,
+        options: ReadOptions,
     ) -> None:
         emissions = [reader for reader in readers if isinstance(reader, Emission)]
         #: How many cells make an observation; None if the input decides.
@@ -43,8 +48,11 @@ class Vocabulary:
         self.numbered = self.numeric or (bool(spellings) and all(map(is_number, spellings)))
         self.lettered = bool(spellings) and all(len(t) == 1 and t.isalpha() for t in spellings)
         self.has_phrases = any(" " in text or "," in text[1:] for text in spellings)
-        #: A model will take the values as numbers, so their spelling no longer matters.
-        self.measured = self.numeric and not self.modelless
+        #: The values will be taken as numbers, so their spelling no longer matters.
+        self.measured = self.numeric and not (self.modelless and mixed)
+        #: What is surely missing among those. A feature of symbols may declare any word.
+        has_symbols = self.numeric and any(emission.symbol_columns for emission in emissions)
+        self.missing_texts = frozenset() if has_symbols else NO_READING_TEXTS
         self._missing = {code.strip() for code in options.missing}
 
     def given(self, lines: list[str]) -> "Vocabulary":

@@ -132,7 +132,7 @@ def _verbose_message(number: int, text: bytes) -> Captured | Damaged:
 def _depth(line: bytes) -> int:
     if b"{" not in line and b"[" not in line and b"}" not in line and b"]" not in line:
         return 0
-    bare = _JSON_TEXT.sub(b"", line)
+    bare = _JSON_TEXT.sub(b"", line) if b"\\" in line else b"".join(line.split(b'"')[::2])
     return bare.count(b"{") + bare.count(b"[") - bare.count(b"}") - bare.count(b"]")
 
 

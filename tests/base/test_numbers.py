@@ -22,7 +22,7 @@ def test_every_reader_of_numbers_agrees(text, number):
 )
 def test_what_is_nowhere_a_number(text):
     assert number_in(text) is float_in(text) is as_number(text) is None
-    assert Grid(f"{text}\n" + "1\n" * 8, ",", 1, [0], ".").numbers is None
+    assert Grid(f"{text}\n" + "1\n" * 8, ",", 1).numbers([0], ".") is None
     assert not is_number(text)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamhmm import HMM, Gaussian, fit, jobs, load
+from streamhmm import HMM, Categorical, Composite, Gaussian, fit, jobs, load
 from tests.support.cli import run
 from tests.support.learning import STICKY
 
@@ -179,3 +179,10 @@ def test_simulate_takes_a_log_of_inputs(table):
     assert np.polyfit(demand, power - level, 1)[0] == pytest.approx(2, abs=0.3)
     save(table | {"load": ["", *table["load"][1:]]})
     assert "line 2" in run("simulate", "m.toml", "--inputs", "log.csv", status=2).stderr
+
+
+def test_a_rare_symbol_that_reads_as_missing_elsewhere_stays_a_symbol(tmp_path):
+    parts = {"power": Gaussian([5], [1]), "fault": Categorical([[0.5, 0.5]], [1, "None"])}
+    HMM([1], [[1]], Composite(parts)).save(model := tmp_path / "model.toml")
+    log = "power,fault\n" + "5,1\n" * 300 + "5,None\n"
+    assert run("decode", model, stdin=log).records("posterior")[-1]["obs"] == [5, "None"]

@@ -115,8 +115,8 @@ class Rejected:
         ("thermometer", "temp\n3,5 °C\n4,25 °C\n", {}, [3.5, 4.25]),
         ("thermometer", "power\n3.8W\n4W\n", {}, [3.8, 4]),
         ("dice", "who,roll\nAl,six\nBo,3\nCy,4\n", {"columns": ("roll",)}, [Rejected(2), 3, 4]),
-        ("numbers", "room,v\n1A,2.5\n2B,3.5\n", {}, ["2.5", "3.5"]),
-        ("numbers", "TOA5,a,1,b,2\nat,v\nTS,W\n,Avg\n8:00,2.5\n8:01,3\n", {}, ["2.5", "3"]),
+        ("numbers", "room,v\n1A,2.5\n2B,3.5\n", {}, [2.5, 3.5]),
+        ("numbers", "TOA5,a,1,b,2\nat,v\nTS,W\n,Avg\n8:00,2.5\n8:01,3\n", {}, [2.5, 3]),
         ("dice", "6 pips\n1\n", {}, [6, Rejected(1), 1]),
         ("dice", "Log\nroll,\n6,\n5,\n", {}, [6, 5]),
         ("dna", '"x"\n"A"\n"C"\n', {}, ["A", "C"]),
@@ -181,7 +181,7 @@ def test_an_index_or_a_label_is_no_feature(read):
     text = "year,count,source,state\n" + "".join(
         f"{1900 + n},{n % 3},USGS,{n % 2}\n" for n in range(10)
     )
-    assert read("numbers", text) == [str(n % 3) for n in range(10)]
+    assert read("numbers", text) == [n % 3 for n in range(10)]
     assert read.reader.columns == ("count",)
     assert "count" in read.notices[0]
 
