@@ -166,11 +166,11 @@ class Alphabet(Immutable):
         if isinstance(column, np.ndarray) and column.shape[1:] == (self.throw,):
             column = column.tolist()
         if isinstance(column, np.ndarray):
-            codes, complete = self._quick.of_array(column)
+            codes, complete = self.quick.of_array(column)
         elif isinstance(column, list):
-            codes, complete = self._quick.of_list(column)
+            codes, complete = self.quick.of_list(column)
         else:
-            codes, complete = self._quick.of_text(column)
+            codes, complete = self.quick.of_text(column)
         return codes, {} if complete else self._resolve_others(column, codes)
 
     def present(self, codes: Codes) -> list[Any]:
@@ -229,7 +229,7 @@ class Alphabet(Immutable):
         return np.array([*self.symbols, None], dtype=object)
 
     @cached_property
-    def _quick(self) -> QuickCodes:
+    def quick(self) -> QuickCodes:
         return QuickCodes(self.codes, self.missing)
 
     def _resolve_others(self, column: Sequence[Any] | NDArray[Any], codes: Codes) -> dict[int, str]:

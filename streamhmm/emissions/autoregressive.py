@@ -4,9 +4,9 @@ The *regressors* of an observation are its inputs, and then the emitted features
 observation, the latest first.
 """
 
+import math
 import operator
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -31,9 +31,15 @@ from streamhmm.emissions.estimator import MOST_PASSES, Estimator, Outline
 from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, read_features
 from streamhmm.emissions.free import Free, between, joined
-from streamhmm.emissions.gaussian import GAUSSIAN, Gaussian, read_gaussians
+from streamhmm.emissions.gaussian import GAUSSIAN, LOG_ROOT_TWO_PI, Gaussian, read_gaussians
 from streamhmm.emissions.moments import Moments, bounded
-from streamhmm.emissions.parameters import distinct_names, float_array, read_only, require
+from streamhmm.emissions.parameters import (
+    distinct_names,
+    float_array,
+    read_only,
+    require,
+    unchecked_copy,
+)
 from streamhmm.emissions.regression import (
     best_slopes,
     joint_covariances,
@@ -46,10 +52,12 @@ from streamhmm.emissions.rules import Rules, Smoothing, whole_number
 from streamhmm.emissions.vectors import READINGS, Density, Marginals, too_large
 from streamhmm.kernels.calls import Calls, Run
 from streamhmm.kernels.densities import pack_by_state
+from streamhmm.kernels.estimates import is_within
 from streamhmm.kernels.regression import linear_gaussian, run_recursion, subtract_regressors
 
 MAX_ORDER = 256
 _MOST_REGRESSORS = 1024
+_LARGEST_SLOPE = 1e150
 
 
 class Autoregressive(ColumnEmission):
@@ -88,18 +96,29 @@ class Autoregressive(ColumnEmission):
             distinct_names(names, self.width, "features") if self.inputs else noise.features
         )
         self.column_kinds = (READINGS,) * emitted + (INPUTS,) * len(self.inputs)
-        self.ar = read_only(_checked_slopes(ar, "ar", n, emitted, matrices=True))
-        self.coefficients = read_only(_checked_slopes(coefficients, "coefficients", n, emitted))
-        self.order = self.ar.shape[1]
-        if self.coefficients.shape[1] != len(self.inputs):
+        lags = _checked_slopes(ar, "ar", n, emitted, matrices=True)
+        factors = _checked_slopes(coefficients, "coefficients", n, emitted)
+        self.order = lags.shape[1]
+        if factors.shape[1] != len(self.inputs):
             raise ModelError("give one of the coefficients for each of the inputs")
         if self.order > MAX_ORDER or not (self.order or self.inputs):
             raise ModelError(f"give `ar` for an order of up to {MAX_ORDER}, or inputs, or both")
-        lags = self.ar.swapaxes(1, 2).reshape(n, emitted, -1)
+        lags = lags.swapaxes(1, 2).reshape(n, emitted, -1)
         #: (states, emitted, regressors).
-        self.slopes = read_only(np.concatenate([self.coefficients.swapaxes(1, 2), lags], axis=2))
+        self.slopes = read_only(np.concatenate([factors.swapaxes(1, 2), lags], axis=2))
         earlier = np.arange(1, self.order + 1)[:, None] * self.width + np.arange(emitted)
         self._columns = np.append(np.arange(self.width), earlier)
+
+    @property
+    def ar(self) -> Floats:
+        """(states, order, emitted, emitted)."""
+        shape = self.n_states, self.emitted, self.order, self.emitted
+        return self.slopes[:, :, len(self.inputs) :].reshape(shape).swapaxes(1, 2)
+
+    @property
+    def coefficients(self) -> Floats:
+        """(states, inputs, emitted)."""
+        return self.slopes[:, :, : len(self.inputs)].swapaxes(1, 2)
 
     @classmethod
     def read(cls, top: Field, states: list[Field]) -> Self:
@@ -221,9 +240,14 @@ class Autoregressive(ColumnEmission):
 
     @cached_property
     def _density(self) -> Density | Marginals:
-        if self.emitted == 1:
-            return self._marginal(np.ones(len(self._columns), np.bool_))
-        return Marginals(self._marginal, len(self._columns))
+        if self.emitted > 1:
+            return Marginals(self._marginal, len(self._columns))
+        # What `_marginal` comes to for one feature, in a quarter of the time.
+        deviations, row = np.sqrt(self.variances), np.empty((self.n_states, len(self._columns) + 2))
+        row[:, :1], row[:, 1] = np.log(deviations) + LOG_ROOT_TWO_PI, -1.0
+        row[:, 2:-1], row[:, -1:] = self.slopes[:, 0], self.means
+        row[:, 1:] *= -math.sqrt(0.5) / deviations
+        return Density(linear_gaussian, pack_by_state(row), self.n_states)
 
     def _marginal(self, present: NDArray[np.bool_]) -> Density:
         own, n = present[: self.emitted], self.n_states
@@ -253,7 +277,11 @@ def _checked_slopes(given: Any, what: str, n: int, width: int, matrices: bool = 
     if len(slopes) != n or slopes.shape[2:] != each:
         shape = ", ".join(map(str, (n, "order" if matrices else "inputs", *each)))
         raise ModelError(f"{what} needs shape ({shape}), not {np.shape(given)}")
-    require(np.abs(slopes) <= 1e150, slopes, f"{what} holds {{}}; use a number within 1e150 of 0")
+    require(
+        np.abs(slopes) <= _LARGEST_SLOPE,
+        slopes,
+        f"{what} holds {{}}; use a number within 1e150 of 0",
+    )
     return slopes
 
 
@@ -318,8 +346,10 @@ class AutoregressiveEstimator(Estimator[Autoregressive]):
 
     def gather(self, emission: Autoregressive, encoded: Encoded, weights: Floats) -> Moments:
         values = emission.with_regressors(encoded)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return bounded(joint_moments(emission.noise, emission.slopes, values, weights))
+        return bounded(joint_moments(emission.noise, emission.slopes, values, weights))
+
+    def arrays_in(self, emission: Autoregressive, tally: Moments) -> Sequence[Floats]:
+        return tally.arrays()
 
     def estimate(self, emission: Autoregressive, tally: Moments, rules: Rules) -> Autoregressive:
         slopes = emission.slopes
@@ -384,7 +414,9 @@ class AutoregressiveEstimator(Estimator[Autoregressive]):
 def _own(emission: Autoregressive, rules: Rules) -> Rules:
     """Without any floors for the inputs."""
     floor = rules.variance_floor
-    return rules if floor is None else replace(rules, variance_floor=floor[: emission.emitted])
+    if floor is None or len(floor) == emission.emitted:
+        return rules
+    return rules._replace(variance_floor=floor[: emission.emitted])
 
 
 def _lacks_regressors(emission: Autoregressive, rows: Floats) -> NDArray[np.bool_]:
@@ -392,15 +424,10 @@ def _lacks_regressors(emission: Autoregressive, rows: Floats) -> NDArray[np.bool
 
 
 def _regression(like: Autoregressive, noise: Gaussian, slopes: Floats) -> Autoregressive:
-    n, emitted, inputs = like.n_states, like.emitted, len(like.inputs)
-    lags = slopes[:, :, inputs:].reshape(n, emitted, like.order, emitted).swapaxes(1, 2)
-    return Autoregressive(
-        **noise.parameters(),
-        ar=lags if like.order else None,
-        coefficients=slopes[:, :, :inputs].swapaxes(1, 2) if inputs else None,
-        inputs=like.inputs,
-        features=noise.features,
-    )
+    spreads = {"variances": noise.variances, "covariances": noise.covariances}
+    slopes = slopes + 0.0  # As the constructor has it, without -0.0.
+    twin = unchecked_copy(like, noise=noise, means=noise.means, slopes=read_only(slopes), **spreads)
+    return twin if is_within(slopes, _LARGEST_SLOPE) else twin.replace()
 
 
 Autoregressive.estimator = AutoregressiveEstimator()

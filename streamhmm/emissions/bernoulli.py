@@ -14,7 +14,6 @@ from streamhmm.emissions.compiled_family import (
 from streamhmm.emissions.distributions import with_odds_times
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import updated_rows, weighted_logs
-from streamhmm.emissions.moments import feature_totals
 from streamhmm.emissions.per_feature import PerFeatureEstimator
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Domain
@@ -38,7 +37,8 @@ class Bernoulli(CompiledEmission):
         super().__init__(p, features=features)
 
     def packed_terms(self) -> Sequence[Floats]:
-        return np.log1p(-self.p), np.log(self.p)
+        with np.errstate(divide="ignore"):
+            return np.log1p(-self.p), np.log(self.p)
 
     def draw(self, rng: Generator, p: Floats) -> ArrayLike:
         return rng.random(p.shape) < p
@@ -72,15 +72,19 @@ class BernoulliEstimator(PerFeatureEstimator[Bernoulli]):
         return 0
 
     def gather(self, emission: Bernoulli, encoded: Encoded, weights: Floats) -> Floats:
-        weight, yeses = feature_totals(encoded, weights, emission.n_states)
-        return np.stack([np.maximum(weight - yeses, 0.0), yeses], axis=2)
+        return emission.sums(encoded, weights, 2).transpose(1, 2, 0).copy()
+
+    def arrays_in(self, emission: Bernoulli, tally: Floats) -> Sequence[Floats]:
+        return (tally,)
 
     def estimate(self, emission: Bernoulli, tally: Floats, rules: Rules) -> Bernoulli:
         shares = updated_rows(self.smoothed(emission), tally, rules.smoothing.emission, rules)
-        return emission.replace(p=shares[:, :, 1])
+        return emission.with_stacked(shares[None, :, :, 1].copy())
 
     def smoothed(self, emission: Bernoulli) -> Floats:
-        return np.stack([1 - emission.p, emission.p], axis=2)
+        shares = np.empty((emission.n_states, emission.width, 2))
+        shares[:, :, 0], shares[:, :, 1] = 1.0 - emission.p, emission.p
+        return shares
 
     def pseudo_counts(self, emission: Bernoulli) -> Floats:
         return self.smoothed(emission)

@@ -82,10 +82,10 @@ class Categorical(TableEmission):
         return self.alphabet.present(encoded)
 
     def log_likelihoods(self, encoded: Encoded) -> Floats:
-        return self._logs_by_code.take(encoded, axis=0)
+        return self.logs_by_code.take(encoded, axis=0)
 
     def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
-        calls.add(take_row, self._logs_by_code, row[0], out)
+        calls.add(take_row, self.logs_by_code, row[0], out)
 
     def sample(self, path: Integers, rng: Generator) -> NDArray[Any]:
         return self.alphabet.array[draw_columns(self._cumulative, path, rng)]
@@ -111,7 +111,7 @@ class Categorical(TableEmission):
         return {"symbols": self.symbols, "never_emitted": [self.symbols[i] for i in never]}
 
     @cached_property
-    def _logs_by_code(self) -> Floats:
+    def logs_by_code(self) -> Floats:
         logs = np.zeros((len(self.symbols) + 1, self.n_states))
         logs[:-1] = log_of(self.table).T
         return logs

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.moments import ratio
+from streamhmm.kernels.estimates import describe_sorted
 
 _SAMPLED_RUNS, _RUN_LENGTH = 128, 128
 _SAMPLED_TO_LOCATE = 1024
@@ -32,28 +33,25 @@ def locate(values: Floats) -> tuple[Floats, Floats, Floats]:
     A few wild readings change none of them. The last two are 0 for a constant feature.
     """
     found = np.zeros((3, values.shape[1]))
-    sample = np.sort(values[:: len(values) // _SAMPLED_TO_LOCATE | 1].T, axis=1)
-    for feature, sampled in enumerate(sample):
-        column = sampled[: np.searchsorted(sampled, np.nan)]
-        if not len(column) or column[0] == column[-1]:
-            column = np.sort(values[~np.isnan(values[:, feature]), feature])
-        if len(column):
-            tail = max(len(column) // 50, len(column) > 10)
-            inner = column[tail : len(column) - tail]
-            inner = inner if inner[0] < inner[-1] else column
-            steps = np.diff(column)
-            step = steps[steps > 0].min(initial=inner[-1] - inner[0])
-            found[:, feature] = column[len(column) // 2], (inner[-1] - inner[0]) / 4, step
-    return found[0], np.minimum(found[1], 1e140), np.minimum(found[2], 1e140)
+    for feature in range(values.shape[1]):
+        for column in (
+            values[:: len(values) // _SAMPLED_TO_LOCATE | 1, feature],
+            values[:, feature],
+        ):
+            (ordered := column.copy()).sort()
+            if describe_sorted(ordered, found, feature):
+                break
+    return found[0], found[1], found[2]
 
 
 def default_floor(values: Floats) -> Floats:
     """A millionth of each feature's variance, or the variance of its rounding if that is more."""
-    medians, spreads, steps = locate(values)
-    scales = np.where(spreads > 0, spreads, np.where(medians != 0, np.abs(medians), 1.0))
-    rounding = np.minimum(steps**2 / 12, _MOST_FLOOR_OF_SPREAD * spreads**2)
-    floors = np.maximum(_FLOOR_OF_SPREAD * np.minimum(scales, 1e140) ** 2, rounding)
-    return np.asarray(np.maximum(floors, _LEAST_VARIANCE))
+    floors = []
+    for median, spread, step in zip(*map(np.ndarray.tolist, locate(values)), strict=True):
+        scale = min(spread or abs(median) or 1.0, 1e140)
+        rounding = min(step**2 / 12, _MOST_FLOOR_OF_SPREAD * spread**2)
+        floors.append(max(_FLOOR_OF_SPREAD * scale**2, rounding, _LEAST_VARIANCE))
+    return np.array(floors)
 
 
 def standardised(values: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """Observations whose columns are of several kinds: readings, counts, symbols and inputs."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +16,13 @@ from streamhmm.emissions.observations import Unexplained, columns_of
 from streamhmm.emissions.parameters import check_texts
 from streamhmm.emissions.vectors import READINGS, Domain, encode_numbers
 from streamhmm.kernels.calls import Calls
-from streamhmm.kernels.rows import take_cells
+from streamhmm.kernels.densities import count_unfit
+from streamhmm.kernels.rows import add_coded_rows, take_cells, take_codes, take_columns
 
 #: An input is often a flag, such as whether it is the weekend.
 INPUTS = READINGS._replace(flags=True)
+#: Fewer rows repay neither a kernel's compilation nor its call.
+_LONG = 256
 
 
 def encode_columns(
@@ -90,25 +94,49 @@ def bind_columns(calls: Calls, row: Floats, columns: Integers) -> Floats:
     return taken
 
 
-class Part(NamedTuple):
+class Part:
     """An emission that reads some of the `width` columns of another's rows."""
 
-    emission: Emission
-    columns: Integers
-    width: int
+    def __init__(self, emission: Emission, columns: Integers, width: int) -> None:
+        self.emission, self.columns, self.width = emission, columns, width
+        self.first = int(columns[0])
+        self._with_past = (np.arange(emission.order + 1)[:, None] * width + columns).ravel()
+
+    def of(self, emission: Emission) -> "Part":
+        """For another emission that reads the same columns."""
+        twin = object.__new__(Part)
+        twin.__dict__ = {**self.__dict__, "emission": emission}
+        return twin
 
     def rows(self, outer: Floats) -> Encoded:
         """In the part's own encoding, with as much of their past as it needs and they have."""
-        if self.emission.symbolic:
-            return codes_in(outer[:, self.columns[0]], self.emission.alphabet)
-        return outer.take(self._columns_in(outer), axis=1)
+        is_long = len(outer) > _LONG and outer.shape[1] >= self.width and outer.flags.carray
+        if not self.emission.symbolic:
+            columns = self._columns_in(outer)
+            if not is_long:
+                return outer.take(columns, axis=1)
+            take_columns(outer, columns, taken := np.empty((len(outer), len(columns))))
+            return taken
+        if not is_long:
+            return codes_in(outer[:, self.first], self.emission.alphabet)
+        codes = np.empty(len(outer), np.int32)
+        take_codes(outer, self.first, self.emission.alphabet.missing, codes)
+        return codes
 
     def bind_row(self, calls: Calls, outer: Floats) -> Floats:
         return bind_columns(calls, outer, self._columns_in(outer))
 
     def _columns_in(self, outer: Floats) -> Integers:
-        starts = np.arange(0, outer.shape[1], self.width)[: self.emission.order + 1]
-        return (starts[:, None] + self.columns).ravel()
+        return self._with_past[: outer.shape[1] // self.width * len(self.columns)]
+
+    def add_logs(self, outer: Floats, logs: Floats) -> None:
+        """Adds its log-likelihoods of the rows."""
+        table = getattr(self.emission, "logs_by_code", None)
+        if table is not None and len(outer) > _LONG and outer.flags.carray:
+            add_coded_rows(table, outer, self.first, logs)
+        else:
+            with np.errstate(over="ignore"):
+                logs += self.emission.log_likelihoods(self.rows(outer))
 
     def sample(
         self, path: Integers, rng: np.random.Generator, given: Floats, past: Floats | None
@@ -128,7 +156,36 @@ class ColumnEmission(Emission):
         if self.features is None:  # Only numbers of one kind go without names.
             kind: Any = self.column_kinds[0]
             return encode_numbers(values, self.width, None, kind)
+        if (rows := self._plain_rows(values)) is not None:
+            return rows, {}
         return encode_columns(values, self.column_kinds, self.features)
+
+    def _plain_rows(self, values: Any) -> Floats | None:
+        """A long array of floats is encoded whole, unless anything in it needs a closer look."""
+        is_table = type(values) is np.ndarray and values.shape[1:] == (self.width,)
+        if not (is_table and values.dtype == np.float64 and len(values) > _LONG):
+            return None
+        alphabets, domains = self._kinds_apart
+        rows: Floats = values if values.flags.carray and not alphabets else values.copy()
+        for column, alphabet in alphabets:
+            if not alphabet.quick.recode(rows, column):
+                return None
+        for domain, columns in domains.items():
+            # Codes lie within most domains, so a lone one is checked over all the columns.
+            if count_unfit(rows if len(domains) == 1 else rows.take(columns, axis=1), *domain):
+                return None
+        return rows
+
+    @cached_property
+    def _kinds_apart(self) -> tuple[list[tuple[int, Alphabet]], dict[Any, list[int]]]:
+        """Each column of symbols, and the columns of each domain."""
+        alphabets, domains = [], dict[Any, list[int]]()
+        for column, kind in enumerate(self.column_kinds):
+            if isinstance(kind, Alphabet):
+                alphabets.append((column, kind))
+            else:
+                domains.setdefault(kind[:3], []).append(column)
+        return alphabets, domains
 
     def present(self, encoded: Encoded) -> list[Any]:
         columns = [as_given(encoded[:, at], kind) for at, kind in enumerate(self.column_kinds)]

@@ -3,9 +3,8 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any, ClassVar, TypeVar
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,16 +13,22 @@ from streamhmm.base.arrays import Floats
 from streamhmm.emissions.clustering import default_floor
 from streamhmm.emissions.distorted_rivals import DistortedRivals
 from streamhmm.emissions.emission import Encoded
-from streamhmm.emissions.parameters import by_state, float_array
+from streamhmm.emissions.moments import layout_for as weights_layout
+from streamhmm.emissions.parameters import by_state, float_array, read_only, unchecked_copy
 from streamhmm.emissions.per_feature import PerFeatureEmission, PerFeatureEstimator
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
-from streamhmm.emissions.vectors import Density, too_large
-from streamhmm.kernels.densities import pack_by_state
-from streamhmm.kernels.feature_densities import TERMS, independent_features
+from streamhmm.emissions.vectors import spacious_table, too_large
+from streamhmm.kernels.calls import Calls
+from streamhmm.kernels.densities import layout_for, pack_terms
+from streamhmm.kernels.feature_densities import TERMS, independent_features, lone_feature
+from streamhmm.kernels.feature_statistics import sum_statistics, take_logs, work_size
+from streamhmm.kernels.steps import STEPS
 
 #: A smaller variance of a logarithm or of an angle would be lost in the rounding of a tally.
 _LEAST_UNITLESS_VARIANCE = 1e-12
+#: Fewer steps do not repay compiling the kernel that takes many at once.
+_LONG = 256
 
 #: SciPy's would slow the start of decoding.
 log_gamma: Callable[[Floats], Floats] = np.vectorize(math.lgamma, otypes=[np.float64])
@@ -51,8 +56,22 @@ class CompiledEmission(PerFeatureEmission):
         for name in names:
             setattr(self, name, self._arrays[name])
 
+    def with_stacked(self, values: Floats) -> Self:
+        shown = read_only(values)
+        arrays = {name: shown[index] for index, name in enumerate(self.bounds)}
+        twin = unchecked_copy(self, _arrays=arrays, **arrays)
+        vars(twin)["stacked"] = values
+        return twin
+
+    def sums(self, encoded: Encoded, weights: Floats, count: int) -> Floats:
+        """(count, N, D): the first weighted sums of `sum_statistics`."""
+        sums = np.empty((count, self.n_states, self.width))
+        work = np.zeros(work_size(self.width, weights.shape[1]))
+        sum_statistics(self.code, weights_layout(weights), encoded, weights, work, sums)
+        return sums
+
     @abstractmethod
-    def packed_terms(self) -> Sequence[Floats]:
+    def packed_terms(self) -> Sequence[Floats] | Floats:
         """What the kernel needs of each state's features."""
 
     @abstractmethod
@@ -87,15 +106,20 @@ class CompiledEmission(PerFeatureEmission):
     @cached_property
     def packed(self) -> Floats:
         """`packed_terms`, as the kernels take them."""
-        packed = np.zeros((self.n_states, self.width, TERMS))
-        with np.errstate(divide="ignore"):
-            for index, term in enumerate(self.packed_terms()):
-                packed[:, :, index] = term
-        return pack_by_state(packed.reshape(self.n_states, -1))
+        return pack_terms(np.asarray(self.packed_terms()), TERMS)
 
-    @cached_property
-    def _density(self) -> Density:
-        return Density(partial(independent_features, self.code), self.packed, self.n_states)
+    def _density(self, xs: Floats) -> Floats:
+        n, layout = self.n_states, layout_for(self.n_states)
+        cells, table = spacious_table(len(xs), n)
+        if self.width == 1 and n <= layout.width and len(xs) > _LONG:
+            lone_feature(self.code, layout.width, self.packed, n, xs, cells)
+        else:
+            independent_features(self.code, layout, self.packed, n, xs, cells)
+        return table
+
+    def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
+        fixed = self.code, layout_for(self.n_states), self.packed, self.n_states
+        calls.add(independent_features, *fixed, row, out)
 
 
 Family = TypeVar("Family", bound=CompiledEmission)
@@ -106,39 +130,19 @@ class UnitlessEstimator(PerFeatureEstimator[Family]):
 
     def unitless(self, encoded: Floats) -> Floats:
         """The logarithms, with zeros as missing."""
-        return np.log(np.where(encoded > 0, encoded, np.nan))
+        logs = np.empty(encoded.size + STEPS.width)
+        take_logs(encoded.reshape(-1, 1), logs)
+        return np.ndarray(encoded.shape, np.float64, logs)
 
     def scaled(self, rules: Rules, encoded: Encoded, emission: Any = None) -> Rules:
         if rules.unitless_floor is not None:
             return rules
-        return replace(rules, unitless_floor=default_floor(self.unitless(encoded)))
+        floor = np.maximum(default_floor(self.unitless(encoded)), _LEAST_UNITLESS_VARIANCE)
+        return rules._replace(unitless_floor=floor)
 
-    def floor(self, rules: Rules) -> Any:
+    def floor(self, emission: Family, rules: Rules) -> Floats:
         given = rules.unitless_floor
-        return np.maximum(0.0 if given is None else given, _LEAST_UNITLESS_VARIANCE)
+        return np.full(emission.width, _LEAST_UNITLESS_VARIANCE) if given is None else given
 
     def passes(self, emission: Family, encoded: Encoded) -> int:
         return 1
-
-
-def falling_root(
-    function: Callable[[Floats], Floats], start: Floats, low: Any, high: Any
-) -> Floats:
-    """Where each element of a function passes from above 0 to below; or else at a bound.
-
-    By secants in the logarithm, kept within what is known to hold the root.
-    """
-    low, high = np.log(low), np.log(high)
-    x = np.fmin(np.fmax(np.log(start), low), high)
-    before, above, below = x - 0.01, low - 1 + 0 * x, high + 1 + 0 * x
-    earlier, moving = function(np.exp(before)), np.ones(x.shape, np.bool_)
-    for _ in range(60):
-        value = function(np.exp(x))
-        above, below = np.where(value > 0, x, above), np.where(value > 0, below, x)
-        guess = x - value * (x - before) / (value - earlier)
-        guess = np.where((above <= guess) & (guess <= below), guess, (above + below) / 2)
-        before, earlier, x = x, value, np.where(moving, guess.clip(low, high), x)
-        moving &= np.abs(x - before) > 1e-7
-        if not moving.any():
-            break
-    return np.asarray(np.exp(x))

@@ -1,8 +1,8 @@
 """Emissions with a family for each feature. The features are independent given the state."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -17,7 +17,7 @@ from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.estimator import Estimator, Outline, estimator_of
 from streamhmm.emissions.file_keys import read_features
 from streamhmm.emissions.free import Free, joined
-from streamhmm.emissions.parameters import StateError, distinct_names
+from streamhmm.emissions.parameters import StateError, distinct_names, unchecked_copy
 from streamhmm.emissions.registry import family_named, require_registered
 from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source
 from streamhmm.emissions.rules import Rules
@@ -127,10 +127,10 @@ class Composite(ColumnEmission):
 
     def log_likelihoods(self, encoded: Encoded) -> Floats:
         self.require_rows(encoded)
-        logs = np.zeros((len(encoded), self.n_states))
-        with np.errstate(over="ignore"):
-            for part, rows in self.split(encoded):
-                logs += part.log_likelihoods(rows)
+        first, *others = self._parts
+        logs = np.ascontiguousarray(first.emission.log_likelihoods(first.rows(encoded)))
+        for part in others:
+            part.add_logs(encoded, logs)
         return logs
 
     def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
@@ -216,7 +216,7 @@ def _named(part: Emission, name: str) -> Emission:
     return part if part.features and part.features[0] == name else part.replace(features=[name])
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Tallies:
     """One for each feature."""
 
@@ -230,31 +230,29 @@ class Tallies:
 
 
 def _each(emission: Composite, hook: str, *arguments: Any) -> list[Any]:
-    """Calls each feature's estimator, with that feature's share of any rules or tallies."""
-
-    def share(argument: Any, at: int, part: Part) -> Any:
-        if isinstance(argument, Rules):
-            return argument.of_feature(at)
-        if isinstance(argument, _Rows):
-            return part.rows(argument.encoded)
-        return argument.each[at] if isinstance(argument, Tallies) else argument
-
-    return [
-        getattr(estimator_of(part.emission), hook)(
-            part.emission, *(share(argument, at, part) for argument in arguments)
-        )
-        for at, part in enumerate(emission._parts)
-    ]
+    """Calls each feature's estimator, with that feature's share of any rules, rows or tallies."""
+    results = []
+    for at, part in enumerate(emission._parts):
+        shares = list(arguments)
+        for place, argument in enumerate(arguments):
+            if (kind := type(argument)) is Rules:
+                shares[place] = argument.of_feature(at)
+            elif kind is _Rows:
+                shares[place] = part.rows(argument.encoded)
+            elif kind is Tallies:
+                shares[place] = argument.each[at]
+        results.append(getattr(estimator_of(part.emission), hook)(part.emission, *shares))
+    return results
 
 
 def _changed(emission: Composite, hook: str, *arguments: Any) -> Composite:
     """For the hooks that give an emission: the same one, if no feature's has changed."""
-    parts = dict(zip(emission.parts, _each(emission, hook, *arguments), strict=True))
-    return emission if parts == emission.parts else Composite(parts)
+    found = _each(emission, hook, *arguments)
+    is_same = found == [part.emission for part in emission._parts]
+    return emission if is_same else Composite(dict(zip(emission.parts, found, strict=True)))
 
 
-@dataclass(frozen=True)
-class _Rows:
+class _Rows(NamedTuple):
     encoded: Floats
 
 
@@ -295,13 +293,22 @@ class CompositeEstimator(Estimator[Composite]):
             estimator_of(part).scaled(rules.of_feature(at), rows, part)
             for at, (part, rows) in enumerate(emission.split(encoded))
         ]
-        return replace(rules, by_feature=tuple(each))
+        return rules._replace(by_feature=tuple(each))
 
     def gather(self, emission: Composite, encoded: Encoded, weights: Floats) -> Tallies:
         return Tallies(_each(emission, "gather", _Rows(encoded), weights))
 
     def estimate(self, emission: Composite, tally: Tallies, rules: Rules) -> Composite:
-        return _changed(emission, "estimate", tally, rules)
+        found = _each(emission, "estimate", tally, rules)
+        return unchecked_copy(emission, _parts=list(map(Part.of, emission._parts, found)))
+
+    def arrays_in(self, emission: Composite, tally: Tallies) -> Sequence[Floats] | None:
+        arrays: list[Floats] = []
+        for part, own in zip(emission._parts, tally.each, strict=True):
+            if (more := part.emission.estimator.arrays_in(part.emission, own)) is None:
+                return None
+            arrays += more
+        return arrays
 
     def pseudo_counts(self, emission: Composite) -> Tallies:
         return Tallies(_each(emission, "pseudo_counts"))

@@ -18,11 +18,11 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.clustering import cluster_windows, standardised, window_means, window_size
-from streamhmm.emissions.distributions import probabilities_from_counts
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.free import Free
 from streamhmm.emissions.moments import zero_weights
 from streamhmm.emissions.rules import Rules
+from streamhmm.kernels.estimates import estimate_rows
 
 Family = TypeVar("Family", bound=Emission)
 #: A family's sufficient statistics. They can be added together, and multiplied by a number.
@@ -34,6 +34,7 @@ UNLABELLED = -1
 MOST_PASSES = 200
 _SETTLED = 1e-8
 _WEIGHTS_AT_ONCE = 1 << 20
+_NO_ROWS = np.empty(0, np.int64)
 _WINDOWS = (1, 8, 1, 1, 32, 1, 3)
 
 
@@ -98,6 +99,13 @@ class Estimator(ABC, Generic[Family]):
         """State i of the result is state `order[i]`, which may repeat."""
         named = emission.parameters().items()
         return emission.replace(**{k: v[order] for k, v in named if isinstance(v, np.ndarray)})
+
+    def arrays_in(self, emission: Family, tally: Tally) -> Sequence[Floats] | None:
+        """Those of a tally from `gather`, if EM may extrapolate them in place: see `leaps`.
+
+        `estimate` must then give a sound emission for any numbers whose signs are as they were.
+        """
+        return None
 
     def smoothed(self, emission: Family) -> Floats:
         """The probabilities to whose counts smoothing is added."""
@@ -215,12 +223,17 @@ def estimator_of(family: Emission | type[Emission]) -> Estimator[Any]:
 def updated_rows(
     current: Floats, counts: Floats, smoothing: float, rules: Rules, rows: Integers | None = None
 ) -> Floats:
-    """Add-epsilon estimates in which zeros stay zero, and rows that were not visited stay put."""
-    allowed = current > 0
-    counts = np.where(allowed, counts, 0.0)
-    totals = counts.sum(-1, keepdims=True) if rows is None else np.bincount(rows, counts)[rows]
-    estimates = probabilities_from_counts(counts, smoothing, allowed=allowed, rows=rows)
-    return np.where(totals > rules.least_count, estimates, current)
+    """Add-epsilon estimates in which zeros stay zero, and rows that were not visited stay put.
+
+    Rows run along the last axis, unless `rows` gives the row of each cell, and leaves none empty.
+    """
+    if rows is None:
+        places, count = _NO_ROWS, current.size // current.shape[-1]
+    else:
+        places, count = rows.copy(), len(rows)
+    estimates, given = np.empty(current.shape), (current.copy(), np.ascontiguousarray(counts))
+    estimate_rows(*given, places, smoothing, rules.least_count, np.zeros(2 * count), estimates)
+    return estimates
 
 
 def weighted_logs(counts: Floats | float, probabilities: Floats) -> float:

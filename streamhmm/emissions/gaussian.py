@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -20,15 +19,16 @@ from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, lone_or_list, read_features, read_width
 from streamhmm.emissions.free import Free, between, joined
 from streamhmm.emissions.free import spreads as free_spreads
-from streamhmm.emissions.moments import Moments, bounded, incomplete_rows, measure, ratio
-from streamhmm.emissions.parameters import by_state, float_array, read_only, require
+from streamhmm.emissions.moments import Moments, bounded, incomplete_rows, measure
+from streamhmm.emissions.parameters import by_state, float_array, read_only, require, unchecked_copy
 from streamhmm.emissions.registry import built_in_class
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Density, Marginals, VectorEmission, too_large
-from streamhmm.kernels.densities import diagonal_gaussian, full_gaussian, pack_by_state
+from streamhmm.kernels.densities import diagonal_gaussian, full_gaussian, pack_by_state, pack_terms
+from streamhmm.kernels.estimates import is_within
 
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 #: Below this eigenvalue of a correlation matrix, rounding would decide the density.
 _LEAST_EIGENVALUE = 1e-14
 #: Keeps a covariance invertible when one wild reading dwarfs everything else.
@@ -147,9 +147,8 @@ class Gaussian(VectorEmission):
         if self.covariances is not None:
             return Marginals(self._full_density, self.width)
         deviations = np.sqrt(self.variances)
-        columns = [self.means, math.sqrt(0.5) / deviations, np.log(deviations) + _LOG_ROOT_TWO_PI]
-        packed = pack_by_state(np.stack(columns, axis=2).reshape(self.n_states, -1))
-        return Density(diagonal_gaussian, packed, self.n_states)
+        columns = [self.means, math.sqrt(0.5) / deviations, np.log(deviations) + LOG_ROOT_TWO_PI]
+        return Density(diagonal_gaussian, pack_terms(np.array(columns), 3), self.n_states)
 
     def _full_density(self, present: NDArray[np.bool_]) -> Density:
         whitening, normalisers = self.whitening(present)
@@ -171,7 +170,7 @@ class Gaussian(VectorEmission):
             lower = np.linalg.cholesky(_correlations(self.covariances[:, present][:, :, present]))
             factors = np.linalg.inv(lower) * factors[:, None, :]
             logs += np.log(np.diagonal(lower, axis1=1, axis2=2))
-        return factors, (logs + _LOG_ROOT_TWO_PI).sum(axis=1)
+        return factors, (logs + LOG_ROOT_TWO_PI).sum(axis=1)
 
 
 def _whitened(factors: Floats, offsets: Floats) -> Any:
@@ -289,7 +288,7 @@ class GaussianEstimator(Estimator[Gaussian]):
 
     def scaled(self, rules: Rules, encoded: Encoded, emission: Any = None) -> Rules:
         given = rules.variance_floor is not None
-        return rules if given else replace(rules, variance_floor=default_floor(encoded))
+        return rules if given else rules._replace(variance_floor=default_floor(encoded))
 
     def passes(self, emission: Gaussian, encoded: Encoded) -> int:
         """One at least, since moments keep their precision only about nearby means."""
@@ -309,22 +308,29 @@ class GaussianEstimator(Estimator[Gaussian]):
         return joined(pieces, lambda own: gaussian_of(**now | own, features=emission.features))
 
     def gather(self, emission: Gaussian, encoded: Encoded, weights: Floats) -> Moments:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return bounded(measure(emission.means, emission.covariances, encoded, weights))
+        return bounded(measure(emission.means, emission.covariances, encoded, weights))
+
+    def arrays_in(self, emission: Gaussian, tally: Moments) -> Sequence[Floats]:
+        return tally.arrays()
 
     def estimate(self, emission: Gaussian, tally: Moments, rules: Rules) -> Gaussian:
-        visited = tally.weights > rules.least_count
         means, spreads = emission.means, spreads_of(emission)
+        scatter, weights = tally.scatter, tally.weights
+        visited, is_pooled = weights > rules.least_count, rules.covariance in ("tied", "spherical")
         if "means" not in rules.frozen:
             means = np.where(visited, tally.means, means)
+            means += 0.0  # As the constructor has it, without -0.0.
         if "variances" not in rules.frozen:
-            scatter, weights = tally.scatter_about(means), tally.weights
+            if is_pooled or "means" in rules.frozen:
+                scatter = tally.scatter_about(means)
             if rules.covariance == "tied":
                 scatter, weights = rules.over_states(scatter), rules.over_states(weights)
             elif rules.covariance == "spherical":
                 scatter, weights = (each.sum(axis=1, keepdims=True) for each in (scatter, weights))
-            weights = weights if spreads.ndim == 2 else weights[:, :, None]
-            spreads = np.where(weights > rules.least_count, ratio(scatter, weights), spreads)
+            if is_pooled or spreads.ndim == 3:
+                weights = weights if spreads.ndim == 2 else weights[:, :, None]
+                visited = weights > rules.least_count
+            spreads = np.divide(scatter, weights, out=spreads.copy(), where=visited)
             floor = rules.variance_floor
             assert floor is not None
             if spreads.ndim == 3:
@@ -332,6 +338,8 @@ class GaussianEstimator(Estimator[Gaussian]):
             else:
                 spherical = rules.covariance == "spherical"
                 spreads = np.maximum(spreads, floor.max() if spherical else floor)
+        if spreads.ndim == 2 and is_within(spreads, 1e300):
+            return unchecked_copy(emission, means=read_only(means), variances=read_only(spreads))
         return gaussian_of(means, spreads, emission.features)
 
     def pseudo_counts(self, emission: Gaussian) -> Moments:
@@ -353,13 +361,19 @@ class GaussianEstimator(Estimator[Gaussian]):
     def constrained(self, emission: Gaussian, rules: Rules) -> Gaussian:
         if "variances" in rules.frozen:
             return emission
+        if rules.covariance is None and emission.covariances is None:
+            is_above = (
+                rules.variance_floor is not None and emission.variances >= rules.variance_floor
+            )
+            if np.count_nonzero(is_above) == emission.variances.size:
+                return emission
         shaped = emission
         if rules.covariance in ("diagonal", "spherical"):
             shaped = gaussian_of(emission.means, emission.variances, emission.features)
         elif rules.covariance and emission.covariances is None:
             matrices = emission.variances[:, :, None] * np.eye(emission.width)
             shaped = gaussian_of(emission.means, matrices, emission.features)
-        allowed = self.estimate(shaped, self.pseudo_counts(shaped), replace(rules, least_count=0.0))
+        allowed = self.estimate(shaped, self.pseudo_counts(shaped), rules._replace(least_count=0.0))
         return emission if np.array_equal(spreads_of(allowed), spreads_of(emission)) else allowed
 
 

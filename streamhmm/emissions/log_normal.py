@@ -15,7 +15,7 @@ from streamhmm.emissions.compiled_family import (
     UnitlessEstimator,
 )
 from streamhmm.emissions.emission import Encoded
-from streamhmm.emissions.moments import Moments, measure, ratio
+from streamhmm.emissions.moments import Moments, measure
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import READINGS, Domain
 from streamhmm.kernels.feature_densities import (
@@ -74,12 +74,15 @@ class LogNormalEstimator(UnitlessEstimator[LogNormal]):
         return standardised(np.log(sample))
 
     def gather(self, emission: LogNormal, encoded: Encoded, weights: Floats) -> Moments:
-        return measure(emission.log_mean, None, np.log(encoded), weights)
+        return measure(emission.log_mean, None, self.unitless(encoded), weights)
+
+    def arrays_in(self, emission: LogNormal, tally: Moments) -> Sequence[Floats]:
+        return tally.arrays()
 
     def estimate(self, emission: LogNormal, tally: Moments, rules: Rules) -> LogNormal:
-        variances = np.maximum(ratio(tally.scatter, tally.weights), self.floor(rules))
-        found = {"log_mean": tally.means, "log_variance": variances}
-        return self.moved(emission, found, tally.weights > rules.least_count)
+        variances = tally.scatter / np.maximum(tally.weights, 1e-300)
+        found = np.array([tally.means, np.maximum(variances, self.floor(emission, rules))])
+        return self.moved(emission, found, tally.weights, rules.least_count)
 
     def pseudo_counts(self, emission: LogNormal) -> Moments:
         ones = np.ones_like(emission.log_mean)

@@ -258,6 +258,9 @@ class MixtureEstimator(Estimator[GaussianMixture]):
             tally += moments
         return tally
 
+    def arrays_in(self, emission: GaussianMixture, tally: Moments) -> Sequence[Floats]:
+        return tally.arrays()
+
     def estimate(self, emission: GaussianMixture, tally: Moments, rules: Rules) -> GaussianMixture:
         weights = emission.weights
         if "weights" not in rules.frozen:

@@ -9,22 +9,24 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
+from streamhmm.kernels.estimates import centre_moments, is_within
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.statistics import add_moments, add_wide_moments
 
-_LAYOUTS = [Layout(width, single=False) for width in (8, 2)]
+_WIDE, _FOUR, _TWO = (Layout(width, single=False) for width in (8, 4, 2))
+_LARGEST_SCATTER = 1e300
 
 
 def layout_for(weights: Floats) -> Layout:
-    return next(layout for layout in _LAYOUTS if weights.shape[1] % layout.width == 0)
+    return _TWO if weights.shape[1] % 4 else _FOUR if weights.shape[1] % 8 else _WIDE
 
 
 def zero_weights(steps: int, n_states: int) -> Floats:
     """A table of weights that is padded as the kernels need."""
-    return np.zeros((steps, _LAYOUTS[0 if n_states > 6 else 1].padded(n_states)))
+    return np.zeros((steps, (_WIDE if n_states > 6 else _TWO).padded(n_states)))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Moments:
     """A row for each Gaussian. They add up as the data behind them would."""
 
@@ -51,6 +53,9 @@ class Moments:
             self.counts * factor, self.weights * factor, self.means, self.scatter * factor
         )
 
+    def arrays(self) -> tuple[Floats, ...]:
+        return self.counts, self.weights, self.means, self.scatter
+
     def products(self, gaps: Floats, weights: Floats) -> Floats:
         """The weighted squares of `gaps`, in the shape of `scatter`."""
         weighted = gaps * weights
@@ -61,7 +66,7 @@ class Moments:
 
 
 def bounded(moments: Moments) -> Moments:
-    if not (np.abs(moments.scatter) < 1e300).all():
+    if not is_within(np.ascontiguousarray(moments.scatter), _LARGEST_SCATTER):
         raise ModelError("the readings are too large to train on; rescale them")
     return moments
 
@@ -71,33 +76,33 @@ def ratio(numerators: Floats, denominators: Floats) -> Floats:
     return numerators / np.where(denominators > 0, denominators, np.inf)
 
 
-def feature_sums(values: Floats, weights: Floats, centres: Floats, pairs: Integers) -> Floats:
-    """(3, N, pairs): see `add_moments`."""
+def _feature_sums(
+    values: Floats, weights: Floats, centres: Floats, pairs: Integers
+) -> tuple[Floats, Floats]:
+    """The sums of `add_moments`, and the centres as it takes them."""
     (n, width), padded = centres.shape, weights.shape[1]
-    wide = _LAYOUTS[0]
+    by_feature, sums = np.zeros((width, padded)), np.zeros((3, len(pairs), padded))
+    by_feature[:, :n] = centres.T
     # With few states the features fill a vector better. The last rows are left to the other
     # kernel, since a vector would run past them.
-    by_features = len(pairs) == width and n <= 4 <= width
-    taken = max(len(values) - wide.width, 0) if by_features else 0
-    by_feature = np.zeros((width, padded))
-    by_feature[:, :n] = centres.T
-    sums = np.zeros((3, len(pairs), padded))
-    add_moments(layout_for(weights), values[taken:], weights[taken:], by_feature, pairs, sums)
-    found = sums[:, :, :n].swapaxes(1, 2)
-    if taken:
-        by_state = np.zeros((n, wide.padded(width)))
+    if len(pairs) == width and n <= 4 <= width and (taken := len(values) - _WIDE.width) > 0:
+        by_state = np.zeros((n, _WIDE.padded(width)))
         by_state[:, :width] = centres
-        more = np.zeros((3, *by_state.shape))
-        add_wide_moments(wide, values, weights[:taken], by_state, more)
-        found += more[:, :, :width]
-    return found
+        most = np.zeros((3, *by_state.shape))
+        add_wide_moments(_WIDE, values, weights[:taken], by_state, most)
+        sums[:, :, :n] = most[:, :, :width].swapaxes(1, 2)
+        values, weights = values[taken:], weights[taken:]
+    add_moments(layout_for(weights), values, weights, by_feature, pairs, sums)
+    return sums, by_feature
 
 
 def feature_totals(values: Floats, weights: Floats, n_states: int) -> Floats:
     """(2, N, D): the weight of the steps that have each feature, and its weighted sum."""
     width = values.shape[1]
-    pairs = feature_pairs(width, False)
-    return feature_sums(values, weights, np.zeros((n_states, width)), pairs)[:2]
+    sums, _ = _feature_sums(
+        values, weights, np.zeros((n_states, width)), feature_pairs(width, False)
+    )
+    return sums[:2, :, :n_states].swapaxes(1, 2)
 
 
 @functools.cache
@@ -114,11 +119,14 @@ def measure(
     if covariances is None:
         return measure_present(values, weights, centres, crossed=False)
     partial = [alike for alike, present in incomplete_rows(values) if present.any()]
-    completed = [_completed(centres, covariances, values[rows], weights[rows]) for rows in partial]
-    if partial:
-        values = values.copy()
-        values[np.concatenate(partial)] = np.nan
-    return sum(completed, measure_present(values, weights, centres, crossed=True))
+    with np.errstate(over="ignore", invalid="ignore"):
+        completed = [
+            _completed(centres, covariances, values[rows], weights[rows]) for rows in partial
+        ]
+        if partial:
+            values = values.copy()
+            values[np.concatenate(partial)] = np.nan
+        return sum(completed, measure_present(values, weights, centres, crossed=True))
 
 
 def incomplete_rows(values: Floats) -> Iterator[tuple[Integers, NDArray[np.bool_]]]:
@@ -134,17 +142,14 @@ def incomplete_rows(values: Floats) -> Iterator[tuple[Integers, NDArray[np.bool_
 
 def measure_present(values: Floats, weights: Floats, centres: Floats, crossed: bool) -> Moments:
     """Of the values that are there. If `crossed`, a step must have all or none."""
-    width = values.shape[1]
-    pairs = feature_pairs(width, crossed)
-    counts, linear, products = feature_sums(values, weights, centres, pairs)
-    counts, linear = counts[:, :width], linear[:, :width]
-    shift = ratio(linear, counts)
-    first, second = pairs.T
-    scatter = products - linear[:, first] * shift[:, second]
-    if crossed:
-        cells, scatter = scatter, np.empty((len(centres), width, width))
-        scatter[:, first, second] = scatter[:, second, first] = cells
-    return Moments(counts.max(axis=1), counts, centres + shift, scatter)
+    shape = n, width = centres.shape
+    pairs, scatter = (
+        feature_pairs(width, crossed),
+        np.empty((n, width, width) if crossed else shape),
+    )
+    arrays = np.empty(n), np.empty(shape), np.empty(shape), scatter
+    centre_moments(*_feature_sums(values, weights, centres, pairs), pairs, *arrays)
+    return Moments(*arrays)
 
 
 def _completed(centres: Floats, covariances: Floats, values: Floats, weights: Floats) -> Moments:

@@ -1,7 +1,7 @@
 """Counts that vary more than Poisson counts do."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,7 +13,6 @@ from streamhmm.base.arrays import Floats
 from streamhmm.emissions.clustering import standardised
 from streamhmm.emissions.compiled_family import (
     CompiledEmission,
-    falling_root,
 )
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.free import Free, between, joined
@@ -177,8 +176,7 @@ class NegativeBinomialEstimator(PerFeatureEstimator[NegativeBinomial]):
         # Smoothing only keeps a mean off zero, so that it biases none of the others.
         least = min(rules.smoothing.emission, 1) / np.maximum(rules.over_states(weight), 1.0)
         mean = mean.clip(np.minimum(np.maximum(least, _LEAST_MEAN), emission.mean), LARGEST_RATE)
-        found = {"mean": mean, "variance": mean + excess}
-        return self.moved(emission, found, weight > rules.least_count)
+        return self.moved(emission, np.array([mean, mean + excess]), weight, rules.least_count)
 
     def pseudo_counts(self, emission: NegativeBinomial) -> Histograms:
         """On a grid for each state, which has every count unless they are too many."""
@@ -239,9 +237,32 @@ def _likeliest(counts: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]
         gain = (own * (digamma(x + size) - digamma(size))).sum(axis=0) - np.log1p(centre / size)
         return np.asarray(gain * (size + centre) ** 2)
 
-    size = falling_root(slope, centre**2 / excess[spread], 1e-12, centre / _LEAST_EXCESS + 1e-12)
+    size = _falling_root(slope, centre**2 / excess[spread], 1e-12, centre / _LEAST_EXCESS + 1e-12)
     excess[spread] = centre**2 / size
     return weight, mean, excess * spread
+
+
+def _falling_root(
+    function: Callable[[Floats], Floats], start: Floats, low: Any, high: Any
+) -> Floats:
+    """Where each element of a function passes from above 0 to below; or else at a bound.
+
+    By secants in the logarithm, kept within what is known to hold the root.
+    """
+    low, high = np.log(low), np.log(high)
+    x = np.fmin(np.fmax(np.log(start), low), high)
+    before, above, below = x - 0.01, low - 1 + 0 * x, high + 1 + 0 * x
+    earlier, moving = function(np.exp(before)), np.ones(x.shape, np.bool_)
+    for _ in range(60):
+        value = function(np.exp(x))
+        above, below = np.where(value > 0, x, above), np.where(value > 0, below, x)
+        guess = x - value * (x - before) / (value - earlier)
+        guess = np.where((above <= guess) & (guess <= below), guess, (above + below) / 2)
+        before, earlier, x = x, value, np.where(moving, guess.clip(low, high), x)
+        moving &= np.abs(x - before) > 1e-7
+        if not moving.any():
+            break
+    return np.asarray(np.exp(x))
 
 
 NegativeBinomial.estimator = NegativeBinomialEstimator(NegativeBinomial)

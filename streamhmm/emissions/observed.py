@@ -29,6 +29,7 @@ from streamhmm.emissions.columns import (
 )
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.feature_rivals import feature_groups
+from streamhmm.emissions.parameters import unchecked_copy
 from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source, group_key, percent
 from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.densities import count_outside
@@ -74,6 +75,10 @@ class Observed(ColumnEmission):
         self._lows, self._highs = np.tile(bounds, self.order + 1)
         spans = (bounds[1] - bounds[0])[: self.emitted]
         self._wild_logs = math.log(_WILD_PROBABILITY) - np.log(np.where(spans > 0, spans, 1.0))
+
+    def of(self, emission: Emission) -> "Observed":
+        """The same for an emission that differs only in its numbers."""
+        return unchecked_copy(self, emission=emission, _part=self._part.of(emission))
 
     def _ranged_column(self, name: str) -> int:
         if name not in self.column_names:

@@ -1,8 +1,9 @@
 """Checks and conversions that the parameters of every kind of model share."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,10 +43,33 @@ class Immutable:
         raise AttributeError(f"a {type(self).__name__} is immutable: make another to change {name}")
 
 
+Built = TypeVar("Built", bound=Immutable)
+
+
+def unchecked_copy(like: Built, **attributes: Any) -> Built:
+    """With other attributes, which the caller vouches for, and with nothing cached.
+
+    It is for the passes of EM, in which a constructor's checks would take longer than the data.
+    """
+    kind: Any = type(like)
+    twin: Built = object.__new__(kind)
+    own = twin.__dict__
+    own.update(like.__dict__, **attributes)
+    for name in _cached_names(kind):
+        own.pop(name, None)
+    return twin
+
+
+@functools.cache
+def _cached_names(kind: type) -> tuple[str, ...]:
+    members = (member for parent in kind.__mro__ for member in vars(parent).items())
+    return tuple(name for name, member in members if isinstance(member, functools.cached_property))
+
+
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """A view that users cannot write to. Kernels get `array` itself, which is quicker to pass."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

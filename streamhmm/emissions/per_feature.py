@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from streamhmm.emissions.free import Free, between, joined
 from streamhmm.emissions.parameters import by_state, require
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import VectorEmission
+from streamhmm.kernels.estimates import keep_unfit
 
 
 class PerFeatureEmission(VectorEmission):
@@ -68,6 +70,15 @@ class PerFeatureEmission(VectorEmission):
         """Each parameter by name, as (states, features)."""
         return dict(self._arrays)
 
+    @cached_property
+    def stacked(self) -> Floats:
+        """(parameters, states, features), for the kernels."""
+        return np.array(list(self._arrays.values()))
+
+    def with_stacked(self, values: Floats) -> Self:
+        """The same but for its `stacked` parameters, which are within their bounds."""
+        return self.replace(**dict(zip(self.bounds, values, strict=True)))
+
     @property
     def n_parameters(self) -> int:
         return sum(
@@ -113,12 +124,25 @@ class PerFeatureEstimator(Estimator[Family]):
     def pooled(self, template: Family, encoded: Encoded, rules: Rules) -> Family:
         return self.settled(template, encoded, np.zeros(len(encoded), np.int64), rules)
 
-    def moved(self, emission: Family, found: Mapping[str, Any], moves: Any) -> Family:
-        """Where an estimate is out of bounds, that state's feature keeps all its parameters."""
-        for name in emission.bounds:
-            moves = moves & emission.within_bounds(name, found[name])
-        current = emission.parameters().items()
-        return emission.replace(**{k: np.where(moves, found[k], old) for k, old in current})
+    def moved(self, emission: Family, found: Floats, weights: Floats, least: float) -> Family:
+        """`found` is like `stacked`, and is used up. A state's feature keeps all its parameters
+        if it has no more than the `least` weight, or if any estimate is out of bounds."""
+        keep_unfit(found, emission.stacked, self._limits, np.ascontiguousarray(weights), least)
+        return emission.with_stacked(found)
+
+    def stacked(self, emission: Family, found: Mapping[str, Any]) -> Floats:
+        """Estimates by name, each of which broadcasts, as `moved` takes them."""
+        stacked = np.empty(emission.stacked.shape)
+        for index, name in enumerate(emission.bounds):
+            stacked[index] = found[name]
+        return stacked
+
+    @cached_property
+    def _limits(self) -> Floats:
+        """The least and the greatest value of each parameter."""
+        bounds = np.array(list(self._family.bounds.values()), np.float64)
+        closed = [[name in self._family.closed] for name in self._family.bounds]
+        return np.where(closed, bounds, np.nextafter(bounds, bounds[:, ::-1]))
 
     def free(self, emission: Family, rules: Rules) -> Free:
         pieces = {}

@@ -1,6 +1,6 @@
 """Emissions that are independent counts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,7 +18,7 @@ from streamhmm.emissions.feature_rivals import rate_rivals
 from streamhmm.emissions.file_keys import lone_or_list, read_features, read_parameters
 from streamhmm.emissions.free import Free, between, joined
 from streamhmm.emissions.moments import feature_totals, ratio
-from streamhmm.emissions.parameters import by_state, require
+from streamhmm.emissions.parameters import by_state, read_only, require, unchecked_copy
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import COUNTS, LARGEST_RATE, Density, VectorEmission, count_density
@@ -99,6 +99,9 @@ class PoissonEstimator(Estimator[Poisson]):
     def gather(self, emission: Poisson, encoded: Encoded, weights: Floats) -> Floats:
         return feature_totals(encoded, weights, emission.n_states)
 
+    def arrays_in(self, emission: Poisson, tally: Floats) -> Sequence[Floats]:
+        return (tally,)
+
     def estimate(self, emission: Poisson, tally: Floats, rules: Rules) -> Poisson:
         counts, sums = tally
         # Smoothing only keeps a rate off zero, so that it biases none of the others.
@@ -107,7 +110,7 @@ class PoissonEstimator(Estimator[Poisson]):
         )
         rates = np.clip(ratio(sums, counts), np.minimum(least, emission.rates), LARGEST_RATE)
         moves = (counts > rules.least_count) & (emission.rates > 0)
-        return emission.replace(rates=np.where(moves, rates, emission.rates))
+        return unchecked_copy(emission, rates=read_only(np.where(moves, rates, emission.rates)))
 
     def pseudo_counts(self, emission: Poisson) -> Floats:
         return np.stack([np.ones_like(emission.rates), emission.rates])

@@ -11,6 +11,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhmm.base.arrays import Floats
+from streamhmm.kernels.rows import code_column
 from streamhmm.kernels.symbols import index_texts, look_up, look_up_texts
 
 Codes = NDArray[np.int32]
@@ -52,6 +54,11 @@ class QuickCodes:
             look_up_texts(_code_points(column), known, slots, rows)
             return _looked_up(rows, 0, known_codes)
         return self.of_list(column.tolist())
+
+    def recode(self, rows: Floats, column: int) -> bool:
+        """Turns a column of numbers into their codes, with NaN for missing. False if it gave up."""
+        table = self._integer_table
+        return table is not None and code_column(rows, column, *table)
 
     def of_text(self, text: str) -> Found:
         """Each character is a value."""

@@ -1,7 +1,6 @@
 """The user's choices about how counts become parameters."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -23,18 +22,22 @@ class Smoothing(NamedTuple):
     @classmethod
     def of(cls, given: "float | Mapping[str, float] | Smoothing") -> "Smoothing":
         """One amount for all parts, or an amount for each. A part left out gets none."""
-        if isinstance(given, Smoothing):
-            given = given._asdict()
-        amounts = given if isinstance(given, Mapping) else dict.fromkeys(cls._fields, given)
-        for part, amount in amounts.items():
+        if not isinstance(given, Smoothing | Mapping):
+            return cls(*[_one_amount(given)] * len(cls._fields))
+        amounts = given._asdict() if isinstance(given, Smoothing) else given
+        for part in amounts:
             one_of(part, cls._fields, "a part to smooth")
-            if checked_smoothing(amount).ndim:
-                raise ModelError(f"smoothing must be one number, not {brief(amount)}")
-        return cls(*(float(amounts.get(part, 0.0)) for part in cls._fields))
+        return cls(*(_one_amount(amounts.get(part, 0.0)) for part in cls._fields))
 
 
-@dataclass(frozen=True)
-class Rules:
+def _one_amount(given: Any) -> float:
+    is_plain = type(given) in (int, float) and 0 <= given <= 1
+    if not is_plain and checked_smoothing(given).ndim:
+        raise ModelError(f"smoothing must be one number, not {brief(given)}")
+    return float(given)
+
+
+class Rules(NamedTuple):
     """What an estimator must obey."""
 
     smoothing: Smoothing
@@ -56,10 +59,12 @@ class Rules:
         """For the family of one feature among several."""
         if self.by_feature is not None:
             own = self.by_feature[index]
-            floors = {"variance_floor": own.variance_floor, "unitless_floor": own.unitless_floor}
-            return replace(self, by_feature=None, **floors)  # type: ignore[arg-type]
+            shared = self.smoothing, self.frozen, self.covariance
+            return Rules(
+                *shared, own.variance_floor, self.least_count, own.unitless_floor, None, self.models
+            )
         floor = self.variance_floor
-        return self if floor is None else replace(self, variance_floor=floor[index : index + 1])
+        return self if floor is None else self._replace(variance_floor=floor[index : index + 1])
 
     def over_states(self, values: Floats) -> Floats:
         """For each state, the sum of `values` over the states of its model."""

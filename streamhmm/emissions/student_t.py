@@ -10,7 +10,7 @@ gained, where the usual EM step for df takes hundreds of passes. The mean takes 
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -141,7 +141,7 @@ class StudentTEstimator(PerFeatureEstimator[StudentT]):
     def scaled(self, rules: Rules, encoded: Encoded, emission: Any = None) -> Rules:
         """The floor is that of the square of the scale."""
         given = rules.variance_floor is not None
-        return rules if given else replace(rules, variance_floor=default_floor(encoded))
+        return rules if given else rules._replace(variance_floor=default_floor(encoded))
 
     def pooled(self, template: StudentT, encoded: Encoded, rules: Rules) -> StudentT:
         return self._located(template, [encoded], rules)
@@ -158,7 +158,8 @@ class StudentTEstimator(PerFeatureEstimator[StudentT]):
         medians, spreads, _ = np.stack([locate(values) for values in each], axis=1)
         seen = np.array([~np.isnan(values).all(axis=0) for values in each])
         scales = np.maximum(spreads, np.sqrt(rules.variance_floor))
-        return self.moved(emission, {"mean": medians, "scale": scales, "df": _FIRST_DF}, seen)
+        found = self.stacked(emission, {"mean": medians, "scale": scales, "df": _FIRST_DF})
+        return self.moved(emission, found, seen.astype(np.float64), 0.0)
 
     def constrained(self, emission: StudentT, rules: Rules) -> StudentT:
         assert rules.variance_floor is not None
@@ -194,8 +195,8 @@ class StudentTEstimator(PerFeatureEstimator[StudentT]):
         )
         best_tails(np.ascontiguousarray(cells).reshape(len(df), -1), *reach, df, growth)
         scale = 1 / np.sqrt((df * growth).reshape(weight.shape) * tally.factors)
-        found = {"mean": tally.moments.means, "scale": scale, "df": df.reshape(weight.shape)}
-        return self.moved(emission, found, weight > rules.least_count)
+        found = np.array([tally.moments.means, scale, df.reshape(weight.shape)])
+        return self.moved(emission, found, weight, rules.least_count)
 
     def pseudo_counts(self, emission: StudentT) -> Tails:
         """b has a beta distribution, of 1/2 and df/2."""

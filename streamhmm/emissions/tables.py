@@ -1,5 +1,6 @@
 """What the families share whose parameters are a probability for each state and symbol."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from streamhmm.emissions.emission import Emission
 from streamhmm.emissions.estimator import Estimator, Family, updated_rows, weighted_logs
 from streamhmm.emissions.file_keys import check_size, read_alphabet, symbol_codes, write_alphabet
 from streamhmm.emissions.free import Free, joined, shares
-from streamhmm.emissions.parameters import float_array, read_only
+from streamhmm.emissions.parameters import float_array, read_only, unchecked_copy
 from streamhmm.emissions.rules import Rules
 
 _MOST_DESCRIBED = 6
@@ -72,7 +73,10 @@ class TableEstimator(Estimator[Family]):
 
     def estimate(self, emission: Family, tally: Floats, rules: Rules) -> Family:
         table = updated_rows(emission.table, tally, rules.smoothing.emission, rules)
-        return emission.replace(table=table)
+        return unchecked_copy(emission, table=read_only(table))
+
+    def arrays_in(self, emission: Family, tally: Floats) -> Sequence[Floats]:
+        return (tally,)
 
     def pseudo_counts(self, emission: Family) -> Floats:
         return emission.table

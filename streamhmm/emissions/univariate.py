@@ -76,7 +76,7 @@ class UnivariateEstimator(PerFeatureEstimator[Family]):
     def estimate(self, emission: Family, tally: Floats, rules: Rules) -> Family:
         with np.errstate(all="ignore"):
             found: Any = emission.estimate(*ratio(tally[1:], tally[0]))
-        return self.moved(emission, found, tally[0] > rules.least_count)
+        return self.moved(emission, self.stacked(emission, found), tally[0], rules.least_count)
 
     def settled(self, emission: Family, encoded: Encoded, path: Integers, rules: Rules) -> Family:
         """The statistics may depend on the parameters, as the weights of a Student-t do."""

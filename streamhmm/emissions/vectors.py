@@ -24,7 +24,7 @@ from streamhmm.emissions.moments import incomplete_rows
 from streamhmm.emissions.observations import Unexplained, as_column, cells_of, has_columns
 from streamhmm.emissions.parameters import distinct_names
 from streamhmm.kernels.calls import Calls, UnboundError
-from streamhmm.kernels.densities import LANES, LOG_OF_ZERO, count_unfit, layout_for, pack_by_state
+from streamhmm.kernels.densities import LANES, LOG_OF_ZERO, count_unfit, layout_for, pack_terms
 
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
 _MOST_DESCRIBED = 4
@@ -161,8 +161,8 @@ class Density:
 
 def count_density(kernel: Callable[..., None], factors: Floats, constants: Floats) -> Density:
     """For a kernel that adds up count * log(factor) + constant over the features."""
-    columns = np.stack([np.maximum(log_of(factors), LOG_OF_ZERO), constants], axis=2)
-    return Density(kernel, pack_by_state(columns.reshape(len(factors), -1)), len(factors))
+    terms = np.array([np.maximum(log_of(factors), LOG_OF_ZERO), constants])
+    return Density(kernel, pack_terms(terms, 2), len(factors))
 
 
 def spacious_table(count: int, n_states: int) -> tuple[Floats, Floats]:

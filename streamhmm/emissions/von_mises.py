@@ -12,20 +12,12 @@ from streamhmm.base.arrays import Floats
 from streamhmm.emissions.compiled_family import (
     CompiledEmission,
     UnitlessEstimator,
-    falling_root,
 )
 from streamhmm.emissions.emission import Encoded
-from streamhmm.emissions.moments import feature_totals, ratio
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import ANGLES
-from streamhmm.kernels.circle import on_circle
-from streamhmm.kernels.feature_densities import (
-    VON_MISES,
-)
-
-#: From here on Bessel's function would soon overflow, and its series is good to 1e-14.
-_LARGE = 500.0
-_BESSEL_SERIES = (3675 / 32768, 75 / 1024, 9 / 128, 1 / 8, 1.0)
+from streamhmm.kernels.feature_densities import TERMS, VON_MISES
+from streamhmm.kernels.shapes import likeliest_von_mises, von_mises_shape, von_mises_terms
 
 
 class VonMises(CompiledEmission):
@@ -44,13 +36,9 @@ class VonMises(CompiledEmission):
     ) -> None:
         super().__init__(mean, concentration, features=features)
 
-    def packed_terms(self) -> Sequence[Floats]:
-        return (
-            np.cos(self.mean),
-            np.sin(self.mean),
-            -self.concentration / 2,
-            _log_peak(self.concentration),
-        )
+    def packed_terms(self) -> Floats:
+        von_mises_terms(self.stacked, terms := np.empty((TERMS, self.n_states, self.width)))
+        return terms
 
     def draw(self, rng: Generator, mean: Floats, concentration: Floats) -> Floats:
         return _wrapped(rng.vonmises(mean, concentration))
@@ -81,21 +69,14 @@ class VonMises(CompiledEmission):
 
 
 def _wrapped(angles: Floats) -> Floats:
-    return np.where(np.abs(angles) <= math.pi, angles, (angles + math.pi) % math.tau - math.pi)
-
-
-def _log_peak(concentration: Floats) -> Floats:
-    small, large = np.minimum(concentration, _LARGE), np.maximum(concentration, _LARGE)
-    series: Floats = np.log(large / math.tau) / 2 - np.log(np.polyval(_BESSEL_SERIES, 1 / large))
-    direct: Floats = small - np.log(math.tau * np.i0(small))
-    return np.where(concentration < _LARGE, direct, series)
+    if not (beyond := np.abs(angles) > math.pi).any():
+        return angles
+    return np.where(beyond, (angles + math.pi) % math.tau - math.pi, angles)
 
 
 def _length(concentration: Floats) -> Floats:
     """Of the mean of the points on the unit circle."""
-    from scipy.special import i0e, i1e
-
-    return np.asarray(i1e(concentration) / i0e(concentration))
+    return np.asarray(np.vectorize(von_mises_shape)(concentration)[1])
 
 
 class VonMisesEstimator(UnitlessEstimator[VonMises]):
@@ -110,18 +91,15 @@ class VonMisesEstimator(UnitlessEstimator[VonMises]):
         return np.asarray(np.nan_to_num(np.hstack([np.cos(sample), np.sin(sample)])))
 
     def gather(self, emission: VonMises, encoded: Encoded, weights: Floats) -> Floats:
-        across, up = on_circle(encoded)
-        weight, cosines = feature_totals(across, weights, emission.n_states)
-        return np.stack([weight, cosines, feature_totals(up, weights, emission.n_states)[1]])
+        return emission.sums(encoded, weights, 3)
+
+    def arrays_in(self, emission: VonMises, tally: Floats) -> Sequence[Floats]:
+        return (tally,)
 
     def estimate(self, emission: VonMises, tally: Floats, rules: Rules) -> VonMises:
-        weight, cosines, sines = tally
-        length = np.minimum(ratio(np.hypot(cosines, sines), weight), 1.0)
-        with np.errstate(all="ignore"):
-            start = length * (2 - length**2) / (1 - length**2)
-            found = falling_root(lambda k: length - _length(k), start, 1e-9, 1 / self.floor(rules))
-        estimates = {"mean": np.arctan2(sines, cosines), "concentration": found}
-        return self.moved(emission, estimates, weight > rules.least_count)
+        found = np.empty(emission.stacked.shape)
+        likeliest_von_mises(np.ascontiguousarray(tally), self.floor(emission, rules), found)
+        return self.moved(emission, found, tally[0], rules.least_count)
 
     def pseudo_counts(self, emission: VonMises) -> Floats:
         length, mean = _length(emission.concentration), emission.mean
@@ -130,7 +108,7 @@ class VonMisesEstimator(UnitlessEstimator[VonMises]):
     def log_likelihood(self, emission: VonMises, tally: Floats) -> float:
         (weight, cosines, sines), concentration = tally, emission.concentration
         along = cosines * np.cos(emission.mean) + sines * np.sin(emission.mean)
-        return float((weight * _log_peak(concentration) + concentration * (along - weight)).sum())
+        return float((weight * emission.packed_terms()[3] + concentration * (along - weight)).sum())
 
 
 VonMises.estimator = VonMisesEstimator(VonMises)

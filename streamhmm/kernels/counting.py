@@ -4,9 +4,9 @@
 still to be multiplied by the transition probabilities, and wide steps to the second.
 """
 
-from streamhmm.base.arrays import Floats
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import NARROW, NO_EXPONENT, widen
-from streamhmm.kernels.jit import inline, routine
+from streamhmm.kernels.jit import brief_kernel, inline, routine
 from streamhmm.kernels.lanes import Layout, fma, load, maximum, power_of_two, store, width
 from streamhmm.kernels.matrix import EXPONENT, MANTISSA, open_matrix, tile_range, tile_source
 from streamhmm.kernels.views import floats
@@ -31,6 +31,11 @@ def queued_step(queue: Floats, padded: int, place: int) -> tuple[Floats, Floats]
 
 @routine
 def count_narrow(layout: Layout, words: Floats, queue: Floats, steps: int, counts: Floats) -> None:
+    count_queued(layout, words, queue, steps, counts)
+
+
+@inline
+def count_queued(layout: Layout, words: Floats, queue: Floats, steps: int, counts: Floats) -> None:
     """Adds the outer products of the queued steps."""
     matrix = open_matrix(layout, words)
     lanes, padded = width(layout), matrix.padded
@@ -77,3 +82,24 @@ def count_wide(
             parts = load(layout, matrix.tiles, MANTISSA * size + at) * power_of_two(powers)
             sums = load(layout, counts, size + at)
             store(counts, size + at, fma(parts, share * mantissas[source], sums))
+
+
+@brief_kernel
+def sum_counts(
+    weights: Floats,
+    bounds: Integers,
+    counts: Floats,
+    places: Integers,
+    chances: Floats,
+    out: Floats,
+) -> None:
+    """Fills `out`, which is zeros, with the counts of each edge, then of first and last states."""
+    edges, size = len(places), len(counts) // 2
+    n = (len(out) - edges) // 2
+    for edge in range(edges):
+        out[edge] = counts[places[edge]] * chances[edge] + counts[size + places[edge]]
+    for sequence in range(len(bounds) - 1):
+        begin, finish = bounds[sequence], bounds[sequence + 1]
+        for state in range(n if begin < finish else 0):
+            out[edges + state] += weights[begin, state]
+            out[edges + n + state] += weights[finish - 1, state]

@@ -25,13 +25,11 @@ from streamhmm.kernels.lanes import (
     where_above,
 )
 from streamhmm.kernels.lanes import width as lanes_of
-from streamhmm.kernels.views import aligned_zeros, floats
+from streamhmm.kernels.views import aligned_copy, floats
 
 LANES = 8
 LAYOUT = Layout(LANES, single=False)
 _NARROW_LAYOUT = Layout(4, single=False)
-#: For lanes that hold steps: enough registers that a long series keeps the processor busy.
-STEPS = Layout(16, single=False)
 #: How many cells `mix_components` gathers before it works on them.
 TILE = 16 * LANES
 
@@ -47,15 +45,22 @@ def layout_for(n_states: int) -> Layout:
     return _NARROW_LAYOUT if n_states <= _NARROW_LAYOUT.width else LAYOUT
 
 
+def pack_terms(terms: Floats, size: int) -> Floats:
+    """From (terms, states, features): for each block of states, `size` vectors for each feature."""
+    count, n, width = terms.shape
+    lanes = layout_for(n).width
+    if n <= lanes:
+        packed = np.zeros((width, size, lanes))
+        packed[:, :count, :n] = terms.transpose(2, 0, 1)
+        return aligned_copy(packed.ravel())
+    padded = np.zeros((size, -(-n // lanes) * lanes, width))
+    padded[:count, :n] = terms
+    return aligned_copy(padded.reshape(size, -1, lanes, width).transpose(1, 3, 0, 2).ravel())
+
+
 def pack_by_state(parameters: Floats) -> Floats:
     """From (states, numbers): for each block of states, a vector for each of the numbers."""
-    n, size = parameters.shape
-    lanes = layout_for(n).width
-    padded = np.zeros((-(-n // lanes) * lanes, size))
-    padded[:n] = parameters
-    packed = aligned_zeros(padded.size)
-    packed[:] = padded.reshape(-1, lanes, size).transpose(0, 2, 1).ravel()
-    return packed
+    return pack_terms(parameters.T[:, :, None], parameters.shape[1])
 
 
 @kernel
@@ -96,11 +101,13 @@ def find_blurred(logs: Floats, found: Integers) -> int:
 
 
 @inline
-def _diagonal(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, width: int) -> None:
+def _diagonal(
+    layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, width: int, stop: int
+) -> None:
     lanes = lanes_of(layout)
     for t in range(len(xs)):
         x = floats(xs, t * width, width)
-        for first in range(0, n, lanes):
+        for first in range(0, stop, lanes):
             cost = splat(layout, 0.0)
             for feature in range(width):
                 if x[feature] == x[feature]:
@@ -113,10 +120,13 @@ def _diagonal(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats, w
 @kernel
 def diagonal_gaussian(layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
     """Packed, for each feature: the mean, 1 / (sd * sqrt 2) and log(sd * sqrt(2 pi))."""
-    if xs.shape[1] == 1:  # A constant width removes a loop that costs more than its body.
-        _diagonal(layout, packed, n, xs, out, 1)
+    # Constant sizes remove loops that cost more than their bodies.
+    if xs.shape[1] == 1 and n <= lanes_of(layout):
+        _diagonal(layout, packed, n, xs, out, 1, 1)
+    elif xs.shape[1] == 1:
+        _diagonal(layout, packed, n, xs, out, 1, n)
     else:
-        _diagonal(layout, packed, n, xs, out, xs.shape[1])
+        _diagonal(layout, packed, n, xs, out, xs.shape[1], n)
 
 
 @kernel
@@ -211,6 +221,14 @@ def log_of_normal(values: Lanes) -> Lanes:
     for index in range(2, len(_ATANH_SERIES)):
         series = fma(series, square, _ATANH_SERIES[index])
     return fma(power, LN2, series * ratio)
+
+
+@inline
+def log_of_positive(values: Lanes) -> Lanes:
+    """Subnormal numbers too."""
+    is_normal = values - 1e-300
+    lifted = where_above(is_normal, 0.0, values, values * 2.0**64)
+    return log_of_normal(lifted) - where_above(is_normal, 0.0, 0.0, 64 * LN2)
 
 
 @kernel

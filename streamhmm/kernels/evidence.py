@@ -27,6 +27,14 @@ from streamhmm.kernels.lanes import (
     where_above,
     width,
 )
+from streamhmm.kernels.steps import (
+    ceiling,
+    load_column,
+    spare_cells,
+    steps_layout,
+    store_column,
+    store_columns,
+)
 from streamhmm.kernels.views import floats, row_of
 from streamhmm.kernels.words import belief_size
 
@@ -73,6 +81,49 @@ def split_exp(logs: Lanes) -> tuple[Lanes, Lanes]:
     return fma(fma(odd, rest, even), square, rest) + 1.0, power
 
 
+@inline
+def _shifted(peak: Lanes) -> tuple[Lanes, Lanes]:
+    """The exponent that a row is divided by, and the log of what that leaves of its largest."""
+    shift = ceiling(peak * (1 / LN2))
+    return shift, minimum(maximum(peak - shift * LN2, -LN2), 0.0)
+
+
+@inline
+def _relative(logs: Lanes, peak: Lanes, remainder: Lanes) -> Lanes:
+    return where_above(logs, LEAST_LOG_LIKELIHOOD, logs - peak + remainder, -np.inf)
+
+
+@inline
+def _linear(relative: Lanes) -> Lanes:
+    factor, power = split_exp(relative)
+    value = maximum(factor * power_of_two(maximum(power, -400.0)), LEAST_LIKELIHOOD)
+    return where_above(relative, -np.inf, value, 0.0)
+
+
+@inline
+def _tabulate_steps(padded: int, logs: Floats, table: Floats, linear: bool) -> None:
+    """For up to four states, and a vector of steps at least. The last vector overlaps."""
+    steps, (count, n), stride = steps_layout(), logs.shape, table.shape[1]
+    lanes, columns = width(steps), spare_cells(steps)
+    for state in range(n, padded):
+        store(columns, state * lanes, splat(steps, -np.inf))
+    for wanted in range(0, count, lanes):
+        begin, peak = min(wanted, count - lanes), splat(steps, LEAST_LOG_LIKELIHOOD)
+        for state in range(n):
+            column = load_column(steps, logs, begin * n + state, n)
+            store(columns, state * lanes, column)
+            peak = maximum(column, peak)
+        (shift, remainder), at = _shifted(peak), begin * stride
+        store_column(table, at + 2 * padded, stride, shift)
+        for state in range(0, padded, 2):
+            one = _relative(load(steps, columns, state * lanes), peak, remainder)
+            other = _relative(load(steps, columns, (state + 1) * lanes), peak, remainder)
+            store_columns(table, at + padded + state, stride, one, other)
+            if linear:
+                other = _linear(other) if state + 1 < n else splat(steps, 0.0)
+                store_columns(table, at + state, stride, _linear(one), other)
+
+
 @kernel
 def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear: bool) -> None:
     """Fills `table` from rows of log-likelihoods. Viterbi can do without the linear form."""
@@ -80,6 +131,9 @@ def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear
     lanes, stride = width(layout), table.shape[1]
     padded = lanes if is_single(layout) else (n_states + lanes - 1) // lanes * lanes
     if not count:
+        return
+    if is_single(layout) and lanes <= 4 and count >= width(steps_layout()):
+        _tabulate_steps(lanes, log_likelihoods, table, linear)
         return
     # A row is read where it lies, and what its last vector takes from later rows is masked.
     for lane in range(lanes):
@@ -100,18 +154,14 @@ def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear
         peaks = maximum(last, LEAST_LOG_LIKELIHOOD)
         for first in range(0, padded - lanes, lanes):
             peaks = maximum(peaks, load(layout, logs, first))
-        peak = highest(peaks)
-        row[2 * padded] = shift = np.ceil(peak * (1 / LN2))
-        remainder = minimum(maximum(splat(layout, peak - shift * LN2), -LN2), 0.0)
+        peak = splat(layout, highest(peaks))
+        shift, remainder = _shifted(peak)
+        row[2 * padded] = highest(shift)
         for first in range(0, padded, lanes):
             value = load(layout, logs, first) if first < padded - lanes else last
-            value = where_above(value, LEAST_LOG_LIKELIHOOD, value - peak + remainder, -np.inf)
-            store(row, padded + first, value)
+            store(row, padded + first, _relative(value, peak, remainder))
     for index in range(0, count if linear else 0, 2):
         one, other = index * stride, min(index + 1, count - 1) * stride
         for first in range(0, padded, lanes):
             relative = load_pair(layout, table, one + padded + first, other + padded + first)
-            factor, power = split_exp(relative)
-            value = maximum(factor * power_of_two(maximum(power, -400.0)), LEAST_LIKELIHOOD)
-            value = where_above(relative, -np.inf, value, 0.0)
-            store_pair(table, one + first, other + first, value)
+            store_pair(table, one + first, other + first, _linear(relative))

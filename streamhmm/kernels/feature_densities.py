@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from streamhmm.base.arrays import Floats
-from streamhmm.kernels.densities import log_factorial, log_of_normal
-from streamhmm.kernels.jit import inline, kernel
+from streamhmm.kernels.circle import LARGEST_ANGLE, on_circle
+from streamhmm.kernels.densities import log_factorial, log_of_normal, log_of_positive
+from streamhmm.kernels.jit import inline, kernel, variable
 from streamhmm.kernels.lanes import (
     Lanes,
     Layout,
     fma,
+    highest,
+    layout_of_four,
     load,
     maximum,
     minimum,
@@ -24,6 +27,7 @@ from streamhmm.kernels.lanes import (
     where_above,
     width,
 )
+from streamhmm.kernels.steps import spare_cells, steps_layout, store_column
 from streamhmm.kernels.views import floats
 
 STUDENT_T, GAMMA, LOG_NORMAL, NEGATIVE_BINOMIAL, BERNOULLI, VON_MISES = range(6)
@@ -49,7 +53,7 @@ _stirling_error = inline(stirling_error)
 
 @inline
 def _student_t(
-    mean: Lanes, factor: Lanes, power: Lanes, peak: Lanes, x: float, shrink: float, undo: float
+    mean: Lanes, factor: Lanes, power: Lanes, peak: Lanes, x: Lanes, shrink: Lanes, undo: Lanes
 ) -> Lanes:
     """`factor` is 1 / (scale * sqrt df), and `power` is -(df + 1) / 2."""
     z = (mean - x) * shrink * factor
@@ -57,22 +61,21 @@ def _student_t(
 
 
 @inline
-def _gamma(inverse_mean: Lanes, shape: Lanes, at_mean: Lanes, at_zero: Lanes, x: float) -> Lanes:
-    if x == 0:
-        return at_zero
+def _gamma(inverse_mean: Lanes, shape: Lanes, at_mean: Lanes, at_zero: Lanes, x: Lanes) -> Lanes:
     share = maximum(inverse_mean * x, 1e-307)
-    return fma(shape - 1.0, log_of_normal(share), at_mean) - shape * (share - 1.0)
+    logs = fma(shape - 1.0, log_of_normal(share), at_mean) - shape * (share - 1.0)
+    return where_above(x, 0.0, maximum(logs, -np.inf), at_zero)  # Overflow can give inf - inf.
 
 
 @inline
-def _log_normal(log_mean: Lanes, factor: Lanes, peak: Lanes, log_x: float) -> Lanes:
+def _log_normal(log_mean: Lanes, factor: Lanes, peak: Lanes, log_x: Lanes) -> Lanes:
     z = (log_mean - log_x) * factor
     return peak - log_x - z * z
 
 
 @inline
 def _negative_binomial(
-    layout: Layout, size: Lanes, slope: Lanes, constant: Lanes, scale: Lanes, x: float
+    layout: Layout, size: Lanes, slope: Lanes, constant: Lanes, scale: Lanes, x: Lanes
 ) -> Lanes:
     """Less log x!. Gamma(size + x) is taken `STIRLING_FROM` further on, and brought back.
 
@@ -82,8 +85,8 @@ def _negative_binomial(
     one, shifted = splat(layout, 1.0), size + float(STIRLING_FROM)
     rising = scale
     for step in range(STIRLING_FROM):
-        rising = rising * (size + (x + step))
-    growth = splat(layout, x) / shifted
+        rising = rising * (size + (x + float(step)))
+    growth = x / shifted
     inverse, rounded = one / (shifted + x), one + growth
     # What rounding 1 + growth lost is put back, since a large size multiplies it.
     log_growth = fma((growth - (rounded - 1.0)) * shifted, inverse, log_of_normal(rounded))
@@ -92,7 +95,7 @@ def _negative_binomial(
 
 
 @inline
-def _von_mises(cos: Lanes, sin: Lanes, factor: Lanes, peak: Lanes, u: float, v: float) -> Lanes:
+def _von_mises(cos: Lanes, sin: Lanes, factor: Lanes, peak: Lanes, u: Lanes, v: Lanes) -> Lanes:
     """By the chord to the point (u, v), which is precise near the mean. `factor` is -kappa / 2."""
     across, along = cos - u, sin - v
     return fma(fma(across, across, along * along), factor, peak)
@@ -100,35 +103,64 @@ def _von_mises(cos: Lanes, sin: Lanes, factor: Lanes, peak: Lanes, u: float, v: 
 
 @inline
 def for_all_states(family: int, x: float) -> tuple[float, float]:
+    """What a family's states all need of a reading."""
     if family == STUDENT_T:
         return (1.0, 0.0) if abs(x) < _LARGE else (1 / abs(x), 2 * math.log(abs(x)))
     if family == LOG_NORMAL:
-        return math.log(x), 0.0
+        return highest(log_of_positive(splat(layout_of_four(), x))), 0.0
     if family == NEGATIVE_BINOMIAL:
         return log_factorial(x), 0.0
-    if family == VON_MISES:
+    if family == VON_MISES and abs(x) > LARGEST_ANGLE:
         return math.cos(x), math.sin(x)
+    if family == VON_MISES:
+        cosine, sine = on_circle(splat(layout_of_four(), x))
+        return highest(cosine), highest(sine)
     return 0.0, 0.0
 
 
 @inline
-def feature_logs(
-    layout: Layout, family: int, packed: Floats, at: int, x: float, u: float, v: float
-) -> Lanes:
-    lanes = width(layout)
-    a, b = load(layout, packed, at), load(layout, packed, at + lanes)
-    c, d = load(layout, packed, at + 2 * lanes), load(layout, packed, at + 3 * lanes)
+def for_all_states_of(steps: Layout, family: int, xs: Lanes) -> tuple[Lanes, Lanes]:
+    """`for_all_states` of a reading in each lane. What comes of a missing one means nothing."""
+    if family == LOG_NORMAL:
+        return log_of_positive(xs), xs
+    if family in (GAMMA, BERNOULLI):
+        return xs, xs
+    if family == NEGATIVE_BINOMIAL or highest(maximum(xs * xs, 0.0)) >= LARGEST_ANGLE**2:
+        lanes, cells = width(steps), spare_cells(steps)
+        store(cells, 0, where_above(xs, -np.inf, xs, 0.0))
+        for lane in range(lanes):
+            cells[lane], cells[lanes + lane] = for_all_states(family, cells[lane])
+        return load(steps, cells, 0), load(steps, cells, lanes)
+    if family == VON_MISES:
+        return on_circle(xs)
+    return splat(steps, 1.0), splat(steps, 0.0)
+
+
+@inline
+def _logs(layout: Layout, family: int, terms: Any, x: Lanes, u: Lanes, v: Lanes) -> Lanes:
+    a, b, c, d = terms
     if family == STUDENT_T:
         return _student_t(a, b, c, d, x, u, v)
     if family == GAMMA:
-        return maximum(_gamma(a, b, c, d, x), -np.inf)  # Overflow can give inf - inf.
+        return _gamma(a, b, c, d, x)
     if family == LOG_NORMAL:
         return _log_normal(a, b, c, u)
     if family == NEGATIVE_BINOMIAL:
         return minimum(_negative_binomial(layout, a, b, c, d, x) - u, 0.0)
     if family == VON_MISES:
         return _von_mises(a, b, c, d, u, v)
-    return where_above(splat(layout, x), 0.5, b, a)
+    return where_above(x, 0.5, b, a)
+
+
+@inline
+def feature_logs(
+    layout: Layout, family: int, packed: Floats, at: int, x: float, u: float, v: float
+) -> Lanes:
+    """Of one reading, in a vector of states."""
+    lanes = width(layout)
+    a, b = load(layout, packed, at), load(layout, packed, at + lanes)
+    c, d = load(layout, packed, at + 2 * lanes), load(layout, packed, at + 3 * lanes)
+    return _logs(layout, family, (a, b, c, d), splat(layout, x), splat(layout, u), splat(layout, v))
 
 
 @inline
@@ -158,9 +190,37 @@ def independent_features(
     family: int, layout: Layout, packed: Floats, n: int, xs: Floats, out: Floats
 ) -> None:
     count, features = xs.shape
-    if features == 1 and n <= width(layout):  # Constant sizes remove the loops of each row.
-        for t in range(count):
-            features_row(layout, family, packed, 1, floats(xs, t, 1), out, t * n)
-        return
     for t in range(count):
         features_row(layout, family, packed, n, floats(xs, t * features, features), out, t * n)
+
+
+@inline
+def _by_steps(family: int, lanes: int, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
+    steps = steps_layout()
+    for wanted in range(0, len(xs), width(steps)):
+        begin = min(wanted, len(xs) - width(steps))
+        x = load(steps, xs, begin)
+        u, v = for_all_states_of(steps, family, x)
+        for state in range(n):
+            a, b = splat(steps, packed[state]), splat(steps, packed[lanes + state])
+            c, d = splat(steps, packed[2 * lanes + state]), splat(steps, packed[3 * lanes + state])
+            logs = _logs(steps, family, (a, b, c, d), x, u, v) + 0.0
+            store_column(out, begin * n + state, n, where_above(x, -np.inf, logs, 0.0))
+
+
+@kernel
+def lone_feature(family: int, lanes: int, packed: Floats, n: int, xs: Floats, out: Floats) -> None:
+    """The same for one feature, states that fit in `lanes`, and a vector of steps at least."""
+    # With a loop for each family, none does the others' work ahead of a branch.
+    if family == STUDENT_T:
+        _by_steps(variable(STUDENT_T), lanes, packed, n, xs, out)
+    elif family == GAMMA:
+        _by_steps(variable(GAMMA), lanes, packed, n, xs, out)
+    elif family == LOG_NORMAL:
+        _by_steps(variable(LOG_NORMAL), lanes, packed, n, xs, out)
+    elif family == NEGATIVE_BINOMIAL:
+        _by_steps(variable(NEGATIVE_BINOMIAL), lanes, packed, n, xs, out)
+    elif family == VON_MISES:
+        _by_steps(variable(VON_MISES), lanes, packed, n, xs, out)
+    else:
+        _by_steps(variable(BERNOULLI), lanes, packed, n, xs, out)

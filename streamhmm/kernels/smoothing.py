@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import (
@@ -17,17 +18,29 @@ from streamhmm.kernels.belief import (
 from streamhmm.kernels.counting import (
     QUEUED_STEPS,
     count_narrow,
+    count_queued,
     count_wide,
     queue_size,
     queued_step,
 )
 from streamhmm.kernels.jit import inline, kernel, variable
-from streamhmm.kernels.lanes import Layout, fma, hold, load, splat, store, synchronise, total, width
+from streamhmm.kernels.lanes import (
+    Layout,
+    fma,
+    hold,
+    is_single,
+    load,
+    splat,
+    store,
+    synchronise,
+    total,
+    width,
+)
 from streamhmm.kernels.matrix import open_matrix
-from streamhmm.kernels.sweeps import Kept
+from streamhmm.kernels.sweeps import Kept, run_forward
 from streamhmm.kernels.together import AT, STOP, collect, occupant, sum_legs
 from streamhmm.kernels.transitions import set_transitions
-from streamhmm.kernels.views import RowIndices, floats, row_of
+from streamhmm.kernels.views import RowIndices, floats, row_of, table_in
 from streamhmm.kernels.words import FORM, VALUES, belief_size
 
 
@@ -78,13 +91,13 @@ def _smooth_step(
     """Returns how many steps are now `queued` for counting."""
     matrix, (later, alpha, restricted, scratch, queue) = open_matrix(layout, words), work
     lanes, padded, is_last = width(layout), matrix.padded, held[FORM] == FRESH
+    is_small = is_single(layout) and lanes <= 4
     here, wide = floats(kept.values, t * padded, padded), kept.wide[np.uint64(t)]
+    form, place = held[FORM], 0 if is_small else queued
     if counts is not None:
-        later[FORM] = held[FORM]
-        for first in range(VALUES, VALUES + padded, lanes):
-            store(later, first, load(layout, held, first))
-            if held[FORM] == WIDE:
-                store(later, padded + first, load(layout, held, padded + first))
+        shares, betas = queued_step(queue, padded, place)
+        for first in range(0, padded, lanes):
+            store(betas, first, load(layout, held, VALUES + first))
     row = row_of(table, rows[np.uint64(t)])
     if places is not None and not is_last:
         set_transitions(layout, words, places, row_of(table, rows[t + 1]))
@@ -94,6 +107,14 @@ def _smooth_step(
             store(alpha, first, load(layout, here, first))
             if wide:
                 store(alpha, padded + first, load(layout, kept.exponents, t * padded + first))
+        if counts is not None:
+            later[FORM] = form
+            for first in range(0, padded, lanes):
+                store(later, VALUES + first, load(layout, betas, first))
+                if form == WIDE:
+                    store(
+                        later, VALUES + padded + first, load(layout, held, VALUES + padded + first)
+                    )
         if not quick:
             restrict(layout, padded, row, not wide, alpha, restricted)
             step_held_wide(layout, words, end, restricted, held, belief, scratch, summed)
@@ -110,12 +131,16 @@ def _smooth_step(
         sums = fma(load(layout, here, first), load(layout, scratch, VALUES + first), sums)
     mass = total(sums)
     for first in range(0, padded, lanes):
-        filtered = load(layout, here, first)
-        store(here, first, filtered * load(layout, scratch, VALUES + first) / mass)
-        if counts is not None:
-            shares, betas = queued_step(queue, padded, queued)
-            store(shares, first, filtered / mass)
-            store(betas, first, load(layout, later, VALUES + first))
+        filtered, beta = load(layout, here, first), load(layout, scratch, VALUES + first)
+        if counts is None:
+            store(here, first, filtered * beta / mass)
+        else:
+            share = filtered / mass
+            store(here, first, share * beta)
+            store(shares, first, share)
+    if counts is not None and is_small:  # Its counts are too few to be worth a queue.
+        count_queued(layout, words, queue, variable(1), counts)
+        return 0
     if counts is not None and (queued := queued + 1) == QUEUED_STEPS:
         count_narrow(layout, words, queue, queued, counts)
         return 0
@@ -170,3 +195,92 @@ def run_backward(
                 )  # fmt: skip
     if counts is not None:
         count_narrow(layout, words, work.queue, queued, counts)
+
+
+@kernel
+def drop_impossible(legs: Integers, totals: Floats, values: Floats) -> None:
+    """Empties each leg whose total is -inf, and gives its steps no weight."""
+    for leg in range(len(legs)):
+        if totals[leg] == -np.inf:
+            for t in range(legs[leg, AT], legs[leg, STOP]):
+                for state in range(values.shape[1]):
+                    values[t, state] = 0.0
+            legs[leg, STOP] = legs[leg, AT]
+
+
+def whole_work_size(padded: int, counting: bool, sequences: int) -> int:
+    return sequences * (4 + 2 * belief_size(padded)) + work_size(padded, counting)
+
+
+@kernel
+def run_both_ways(
+    layout: Layout,
+    forward: Floats,
+    places: Integers | None,
+    backward: Floats,
+    back_places: Integers | None,
+    seats: Floats | None,
+    start: Floats,
+    end: Floats,
+    table: Floats,
+    rows: RowIndices,
+    bounds: Integers,
+    space: Floats,
+    values: Floats,
+    exponents: Floats,
+    wide: NDArray[np.bool_],
+    totals: Floats,
+    counts: Floats | None,
+    moves: Floats,
+) -> int:
+    """Smooths whole sequences in one call, since short ones take less time than a call does.
+
+    Returns how far the filter got in the last.
+    """
+    count, size = len(totals), VALUES + 2 * values.shape[1]
+    used = count * (4 + 2 * size)
+    for cell in range(used):
+        space[cell] = 0.0
+    legs, reached = (
+        table_in(space, 0, count, 2, bounds),
+        table_in(space, 2 * count, count, 2, bounds),
+    )
+    alphas = table_in(space, 4 * count, count, size, space)
+    betas = table_in(space, (4 + size) * count, count, size, space)
+    work, kept = floats(space, used, len(space) - used), Kept(values, exponents, wide)
+    for leg in range(count):
+        legs[leg, AT] = reached[leg, AT] = bounds[leg]
+        legs[leg, STOP] = reached[leg, STOP] = bounds[leg + 1]
+    run_forward(
+        layout,
+        forward,
+        places,
+        seats,
+        start,
+        end,
+        table,
+        rows,
+        reached,
+        alphas,
+        work,
+        totals,
+        None,
+        kept,
+    )
+    drop_impossible(legs, totals, values)
+    run_backward(
+        layout,
+        backward,
+        back_places,
+        seats,
+        end,
+        table,
+        rows,
+        legs,
+        betas,
+        work,
+        kept,
+        counts,
+        moves,
+    )
+    return reached[count - 1, AT] if count else 0

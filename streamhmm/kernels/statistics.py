@@ -27,16 +27,6 @@ BLOCK = 64
 
 
 @kernel
-def add_end_weights(weights: Floats, bounds: Integers, firsts: Floats, lasts: Floats) -> None:
-    """Adds up the weights of the first steps of the sequences, and those of the last."""
-    for sequence in range(len(bounds) - 1):
-        begin, finish = bounds[sequence], bounds[sequence + 1]
-        for state in range(len(firsts) if begin < finish else 0):
-            firsts[state] += weights[begin, state]
-            lasts[state] += weights[finish - 1, state]
-
-
-@kernel
 def add_symbol_counts(layout: Layout, symbols: RowIndices, weights: Floats, counts: Floats) -> None:
     """Adds each step's weights to its symbol's row of `counts` (M + 1, P)."""
     padded = weights.shape[1]

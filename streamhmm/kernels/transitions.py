@@ -28,7 +28,8 @@ from streamhmm.kernels.lanes import (
     width,
 )
 from streamhmm.kernels.matrix import EXPONENT, LEAST_TRANSITION, LOG, MANTISSA, open_matrix
-from streamhmm.kernels.views import floats, put_column, row_of, take_column
+from streamhmm.kernels.steps import load_steps, store_column
+from streamhmm.kernels.views import floats, row_of
 
 #: Inputs and coefficients are at most this large, so that no logit overflows.
 LARGEST_FACTOR = 1e100
@@ -165,18 +166,21 @@ def logit_transitions(
     for begin in range(0, len(rows), lanes):
         steps = min(lanes, len(rows) - begin)
         for index in range(terms - 1):
-            column, stand_in = floats(values, index * lanes, lanes), stand_ins[index]
-            take_column(rows, begin, columns[index], floats(column, 0, steps))
-            given = load(layout, column, 0)
-            given = minimum(
-                splat(layout, LARGEST_FACTOR), maximum(splat(layout, -LARGEST_FACTOR), given)
-            )
-            store(column, 0, where_above(given, -np.inf, given, stand_in))
+            given = load_steps(layout, rows, begin, columns[index])
+            given = maximum(splat(layout, -LARGEST_FACTOR), given)  # NaN stays NaN.
+            given = where_above(given, -np.inf, minimum(given, LARGEST_FACTOR), stand_ins[index])
+            store(values, index * lanes, given)
         for state in range(len(stays)):
             first, edges = offsets[state], offsets[state + 1] - offsets[state]
             leaving = floats(weights, first * terms, edges * terms)
             chances = floats(work, len(values), edges * lanes)
             _share_out(layout, leaving, values, chances, stays[state] - first)
             for edge in range(edges):
-                column = floats(chances, edge * lanes, steps)
-                put_column(column, table, begin, stride - len(weights) + first + edge)
+                column = stride - len(weights) + first + edge
+                if steps == lanes:
+                    store_column(
+                        table, begin * stride + column, stride, load(layout, chances, edge * lanes)
+                    )
+                else:
+                    for t in range(steps):
+                        table[begin + t, column] = chances[edge * lanes + t]

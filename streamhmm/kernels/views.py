@@ -14,24 +14,26 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats
-from streamhmm.kernels.jit import inline
 
 RowIndices = NDArray[np.int32]
 States = NDArray[np.uint16]
+#: Fewer words stay in the first-level cache, where they may lie anyhow.
+_SHORT = 128
 
 
 def aligned_zeros(size: int) -> Floats:
     """Starts on a cache line, so that no vector load straddles two. A large array starts on a huge
     page, which NumPy asks for from 4 MB and through which the processor prefetches better."""
+    if size < _SHORT:
+        return np.zeros(size)
     boundary = 1 << 18 if size >= 1 << 19 else 8
     spare = np.zeros(size + boundary)
-    skipped = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) // 8 % boundary
+    skipped = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) // 8 % boundary
     return spare[skipped : skipped + size]
 
 
 def aligned_copy(words: Floats) -> Floats:
-    """A short array stays in the first-level cache, where it may lie anyhow."""
-    if len(words) < 256:
+    if len(words) < _SHORT:
         return words.copy()
     copy = aligned_zeros(len(words))
     copy[:] = words
@@ -58,6 +60,11 @@ def _make_view(
 ) -> Any:
     covered = builder.sdiv(size, size.type(kind.dtype.bitwidth // result.dtype.bitwidth))
     pointer = element_pointer(context, builder, kind, array, start, covered)
+    return view_of(context, builder, result, pointer, size)
+
+
+def view_of(context: Any, builder: Any, result: Any, pointer: Any, size: Any) -> Any:
+    """An array of the type `result`, with `size` items from an address."""
     itemsize = size.type(result.dtype.bitwidth // 8)
     fields = context.make_array(result)(context, builder)
     data = builder.bitcast(pointer, fields.data.type)
@@ -102,14 +109,26 @@ def _row_of(typing: Any, array: Any, index: Any) -> Any:
 row_of = intrinsic(_row_of)
 
 
-@inline
-def take_column(table: Floats, first_row: int, column: int, out: Floats) -> None:
-    """Fills `out` from one column of some rows."""
-    for step in range(len(out)):
-        out[step] = floats(table, (first_row + step) * table.shape[1] + column, 1)[0]
+def _table_in(typing: Any, array: Any, start: Any, rows: Any, columns: Any, like: Any) -> Any:
+    """A table in an array of words, with items of the type that `like` has."""
+    result = types.Array(like.dtype, 2, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shape, word = values[2:4], values[1].type(8)
+        pointer = element_pointer(
+            context, builder, array, values[0], values[1], builder.mul(*shape)
+        )
+        fields = context.make_array(result)(context, builder)
+        data, strides = (
+            builder.bitcast(pointer, fields.data.type),
+            [builder.mul(shape[1], word), word],
+        )
+        context.populate_array(
+            fields, data=data, shape=shape, strides=strides, itemsize=word, meminfo=None
+        )
+        return fields._getvalue()
+
+    return result(array, types.intp, types.intp, types.intp, like), generate
 
 
-@inline
-def put_column(values: Floats, table: Floats, first_row: int, column: int) -> None:
-    for step in range(len(values)):
-        floats(table, (first_row + step) * table.shape[1] + column, 1)[0] = values[step]
+table_in = intrinsic(_table_in)

@@ -1,6 +1,6 @@
 """Expectation-maximisation, from one starting model or from several side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import compress, islice, product
@@ -14,10 +14,11 @@ from streamhmm.emissions.estimator import estimator_of
 from streamhmm.emissions.rules import Rules
 from streamhmm.learning.collapse import CollapseTest
 from streamhmm.learning.corpus import Corpus
+from streamhmm.learning.leaps import Leaps
 from streamhmm.learning.statistics import Statistics, expected
 from streamhmm.learning.update import log_prior, update
 from streamhmm.model import HMM
-from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE, Expectation
+from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE, Expectation, Inference
 from streamhmm.model.workers import workers
 
 #: Observations times states in a shard: it fits the cache, and outweighs Python's share.
@@ -52,6 +53,21 @@ class EMRun:
     starts: int = 1
 
 
+class _Climb:
+    """A run, and what it keeps from one pass to the next."""
+
+    #: The model and the statistics from which the run's model was made.
+    origin: tuple[HMM, Statistics]
+
+    def __init__(self, run: EMRun) -> None:
+        self.run, self.inference, self.leaps = run, run.model.inference, Leaps()
+
+    def move_to(self, model: HMM) -> None:
+        is_alike = model.edges.targets is self.run.model.edges.targets
+        self.inference = model.inference_like(self.inference) if is_alike else model.inference
+        self.run.model = model
+
+
 @dataclass(frozen=True)
 class BaumWelch:
     """Runs restarts in step, so that the worse ones can be given up early."""
@@ -69,33 +85,40 @@ class BaumWelch:
         if not runs:
             return runs
         n, shards = runs[0].model.n_states, self._shards(runs[0].model)
-        work = n * len(self.corpus.encoded) // len(shards)
+        work, climbs = n * len(self.corpus.encoded) // len(shards), list(map(_Climb, runs))
         with workers(self.threads, len(runs) * len(shards), work) as mapper:
             for iteration in range(1, self.iterations + 1):
-                running = [run for run in runs if not run.converged]
-                if not running:
+                if not (waiting := [climb for climb in climbs if not climb.run.converged]):
                     break
-                parts = mapper(_expect, product([run.model for run in running], shards))
-                for run in running:
-                    found, statistics = zip(*islice(parts, len(shards)), strict=True)
-                    self._advance(run, np.concatenate(found), reduce(add, statistics))
-                runs.sort(key=lambda run: -run.history[-1])
+                while waiting:  # A leap that fails costs its run one more pass.
+                    parts, last = (
+                        mapper(_expect, product(waiting, shards)),
+                        iteration == self.iterations,
+                    )
+                    waiting = [
+                        c
+                        for c in waiting
+                        if not self._advance(c, *_joined(parts, len(shards)), last)
+                    ]
+                if len(climbs) > 1:
+                    climbs.sort(key=lambda climb: -climb.run.history[-1])
                 if iteration in _HEATS:
-                    del runs[max(2, -(-len(runs) // 2)) :]
+                    del climbs[max(2, -(-len(climbs) // 2)) :]
                 if self.progress:
-                    done = max(iteration / self.iterations, min(map(self._nearness, runs)))
-                    self.progress(EMProgress(n, iteration, runs[0].history[-1], done))
-        return runs
+                    nearness = min(self._nearness(climb.run) for climb in climbs)
+                    done = max(iteration / self.iterations, nearness)
+                    self.progress(EMProgress(n, iteration, climbs[0].run.history[-1], done))
+        return [climb.run for climb in climbs]
 
     def log_likelihood(self, model: HMM) -> float:
-        return sum(
-            float(_pass(model, shard).log_likelihoods.sum()) for shard in self._shards(model)
-        )
+        passes = (_pass(model.inference, shard) for shard in self._shards(model))
+        return sum(float(each.log_likelihoods.sum()) for each in passes)
 
     def objective(self, model: HMM) -> float:
-        found, parts = zip(*map(_expect, product([model], self._shards(model))), strict=True)
-        terms = log_prior(model, reduce(add, parts), self.rules, self.prior)
-        return float(np.concatenate(found).sum()) + terms
+        shards = self._shards(model)
+        parts = map(_expect, product([_Climb(EMRun(model))], shards))
+        found, statistics = _joined(parts, len(shards))
+        return float(found.sum()) + log_prior(model, statistics, self.rules, self.prior)
 
     def collapsed(self, model: HMM) -> tuple[str, ...]:
         """The names of the states that have. Labels vouch for theirs."""
@@ -103,7 +126,7 @@ class BaumWelch:
         if not (test := CollapseTest(emission, inner(self.corpus.encoded))):
             return ()
         tallies = (
-            test.tally(emission, inner(shard.encoded), _pass(model, shard).padded_weights)
+            test.tally(emission, inner(shard.encoded), _pass(model.inference, shard).padded_weights)
             for shard in self._shards(model)
         )
         (found,) = test.collapsed(reduce(add, tallies), model.transitions.diagonal()[None])
@@ -114,7 +137,7 @@ class BaumWelch:
     def _nearness(self, run: EMRun) -> float:
         """Gains shrink about geometrically, so their logarithm shows the way to the tolerance."""
         goal = self.tolerance * len(self.corpus.encoded)
-        gains = np.abs(np.diff(run.history))
+        gains = np.maximum(np.abs(np.diff(run.history)), goal)
         if run.converged or not (goal and len(gains)):
             return float(run.converged)
         return float(np.log(gains.max() / gains[-1]) / np.log(2 * gains.max() / goal))
@@ -124,30 +147,52 @@ class BaumWelch:
         least = estimator_of(model.emission).least_shard(model.emission)
         return self.corpus.shards(max(_SHARD_CELLS // model.n_states, _LEAST_SHARD, least))
 
-    def _advance(self, run: EMRun, log_likelihoods: Floats, statistics: Statistics) -> None:
-        log_likelihood = float(log_likelihoods.sum())
+    def _advance(
+        self, climb: _Climb, log_likelihoods: Floats, statistics: Statistics, last: bool
+    ) -> bool:
+        """False if the pass only showed that a leap had failed, and so is to be made again."""
+        run, leaps = climb.run, climb.leaps
+        log_likelihood = float(
+            log_likelihoods.sum() if len(log_likelihoods) > 1 else log_likelihoods[0]
+        )
+        objective = log_likelihood + log_prior(run.model, statistics, self.rules, self.prior)
+        gain = objective - run.history[-1] if run.history else np.inf
+        if leaps.leapt and not gain >= 0:
+            leaps.undo()
+            climb.move_to(update(*climb.origin, self.rules))
+            return False
         if log_likelihood == -np.inf:
             raise _impossible(run.model, self.corpus, int(log_likelihoods.argmin()))
-        run.history.append(
-            log_likelihood + log_prior(run.model, statistics, self.rules, self.prior)
-        )
-        gain = run.history[-1] - run.history[-2] if len(run.history) > 1 else np.inf
-        if abs(gain) < self.tolerance * len(self.corpus.encoded):
-            run.converged, run.log_likelihood = True, log_likelihood
-            return
+        run.history.append(objective)
+        is_small, was_plain = abs(gain) < self.tolerance * len(self.corpus.encoded), not leaps.leapt
         if self.prior is not None:
             statistics += self.prior
-        run.model = update(run.model, statistics, self.rules)
+        leaps.take(statistics.arrays(run.model), not (last or is_small))
+        # A leap may gain little because it was a poor one. A plain pass then decides.
+        if is_small and (was_plain or leaps.is_closing):
+            run.converged, run.log_likelihood = True, log_likelihood
+            return True
+        climb.origin = run.model, statistics
+        climb.move_to(update(run.model, statistics, self.rules))
+        return True
 
 
-def _pass(model: HMM, shard: Corpus) -> Expectation:
-    return model.inference.expect(shard.encoded, shard.bounds, known=shard.known)
+def _pass(inference: Inference, shard: Corpus) -> Expectation:
+    return inference.expect(shard.encoded, shard.bounds, known=shard.known)
 
 
-def _expect(task: tuple[HMM, Corpus]) -> tuple[Floats, Statistics]:
-    model, shard = task
-    expectation = _pass(model, shard)
-    return expectation.log_likelihoods, expected(model, shard, expectation)
+def _expect(task: tuple[_Climb, Corpus]) -> tuple[Floats, Statistics]:
+    climb, shard = task
+    expectation = _pass(climb.inference, shard)
+    return expectation.log_likelihoods, expected(climb.run.model, shard, expectation)
+
+
+def _joined(parts: Iterator[tuple[Floats, Statistics]], count: int) -> tuple[Floats, Statistics]:
+    """The next so many shards' log-likelihoods and statistics."""
+    if count == 1:
+        return next(parts)
+    found, statistics = zip(*islice(parts, count), strict=True)
+    return np.concatenate(found), reduce(add, statistics)
 
 
 def _impossible(model: HMM, corpus: Corpus, index: int) -> Exception:

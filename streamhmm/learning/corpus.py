@@ -1,7 +1,7 @@
 """Training data: telling one sequence from many, and holding them encoded end to end."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Corpus(NamedTuple):
 
     @classmethod
     def of(cls, pieces: Sequence[Encoded]) -> "Corpus":
-        bounds = np.cumsum([0, *map(len, pieces)])
+        bounds = np.array([0, *accumulate(map(len, pieces))])
         if not bounds[-1]:
             raise ModelError("there are no observations: the input is empty")
         return cls(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), bounds)
@@ -41,6 +41,8 @@ class Corpus(NamedTuple):
 
     def shards(self, size: int) -> list["Corpus"]:
         """Runs of whole sequences, each of about `size` observations."""
+        if len(self.bounds) == 2 or len(self.encoded) <= size:
+            return [self]
         marks = np.searchsorted(self.bounds, np.arange(size, len(self.encoded), size))
         cuts = dict.fromkeys([0, *marks.tolist(), len(self.bounds) - 1])
         return [self._part(self.bounds[a : b + 1]) for a, b in pairwise(cuts)]

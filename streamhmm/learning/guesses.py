@@ -1,7 +1,6 @@
 """First guesses for EM: deal the steps to the states, then count as though those were labels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -35,7 +34,7 @@ def first_guesses(
     if corpus.known is not None:
         paths = _with_labels(paths, sample_of(corpus.known))
     count, states = len(paths), stacked_states(paths, n)
-    rules = replace(rules, models=count)
+    rules = rules._replace(models=count)
     if count > 1:
         emission = estimator.reordered(emission, np.tile(np.arange(n), count))
     emission = estimator.seeded(
@@ -51,7 +50,7 @@ def first_guesses(
     moves = np.bincount(pairs, minlength=count * n * n).reshape(count, n, n)
     moves = moves + (1 + 0.1 * sizes.reshape(count, n).mean(axis=1)[:, None, None]) / n
     counts = np.concatenate([moves, np.ones((count, 1, n))], axis=1)
-    rules = replace(rules, smoothing=Smoothing(0.0, 0.0, _SMOOTHING))
+    rules = rules._replace(smoothing=Smoothing(0.0, 0.0, _SMOOTHING))
     return Stack(emission, counts).updated(sample, weights, counts, rules)
 
 

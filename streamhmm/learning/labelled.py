@@ -96,12 +96,12 @@ def train_labelled(
     amount = _AMOUNTS[0] if smoothing == "auto" else smoothing
     rules = rules_for(data.emission, amount, (), covariance, variance_floor)
     data, rules = data.labelled(path).tame(rules, keep_wild)
-    one = pooled(data, replace(rules, smoothing=Smoothing.of(0)))
+    one = pooled(data, rules._replace(smoothing=Smoothing.of(0)))
     uniform, unlabelled = uniform_model(one, names, end), int((path == UNLABELLED).sum())
     if smoothing == "auto":
-        rules = replace(rules, smoothing=_held_out_smoothing(uniform, data.own, path))
+        rules = rules._replace(smoothing=_held_out_smoothing(uniform, data.own, path))
     if estimator_of(one).tally_is_table:
-        rules = replace(rules, least_count=-1.0)  # With no counts, smoothing alone decides.
+        rules = rules._replace(least_count=-1.0)  # With no counts, smoothing alone decides.
     if unlabelled or form.stationary or form.inputs:
         model = _by_em(uniform, data, path, rules, form, seed)
     else:
@@ -119,7 +119,7 @@ def _by_counting(uniform: HMM, corpus: Corpus, path: Integers, rules: Rules, see
 def _by_em(
     uniform: HMM, data: TrainingSet, path: Integers, rules: Rules, form: ChainForm, seed: Seed
 ) -> HMM:
-    cautious = replace(rules, smoothing=Smoothing(*map(max, rules.smoothing, _LEAST_SMOOTHING)))
+    cautious = rules._replace(smoothing=Smoothing(*map(max, rules.smoothing, _LEAST_SMOOTHING)))
     model, allowance = _by_counting(uniform, data.own, path, cautious, seed), None
     # Where few neighbours both have labels, as with every second one, the counts say nothing of
     # the transitions. Staying is the likelier guess, and equal odds may be a saddle for EM.

@@ -96,10 +96,10 @@ class OnlineEM:
             )
         estimator_of(initial.emission)  # Refused now, and not in the middle of a feed.
         rules = rules_for(initial.emission, smoothing, frozen, covariance, variance_floor)
-        self._progress = _Progress(initial, replace(rules, least_count=_LEAST_COUNT))
+        self._progress = _Progress(initial, rules._replace(least_count=_LEAST_COUNT))
         self._prior = prior, prior_weight
         if prior is not None:  # Checked now, and not in the middle of a feed.
-            rules = replace(rules, variance_floor=np.full(initial.emission.width, 1e-300))
+            rules = rules._replace(variance_floor=np.full(initial.emission.width, 1e-300))
             prior_statistics(prior, prior_weight, constrained(initial, rules), rules)
         self._streams: dict[Hashable, _Stream] = {}
         self._whole: list[Encoded] = []

@@ -48,8 +48,7 @@ class FitResult:
         self.history = run.history
         #: True only if the objective stopped rising, and not if the iterations ran out.
         self.converged = run.converged
-        #: Counted before training, since a probability that fell to zero was still estimated.
-        self.n_parameters = _free_parameters(first, trainer)
+        self._first = first
         #: How many first guesses were tried, and how many of them led to this model's likelihood.
         self.starts, self.reached_best = starts, run.starts
         #: How many readings of each feature were left out as wild.
@@ -73,6 +72,11 @@ class FitResult:
         """
         known = self._run.log_likelihood
         return self._trainer.log_likelihood(self._run.model) if known is None else known
+
+    @cached_property
+    def n_parameters(self) -> int:
+        """Counted before training, since a probability that fell to zero was still estimated."""
+        return _free_parameters(self._first, self._trainer)
 
     @property
     def aic(self) -> float:

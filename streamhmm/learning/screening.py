@@ -1,6 +1,5 @@
 """Runs many starts side by side on small data, to find which peaks of the likelihood they reach."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +41,7 @@ def screen(
 ) -> list[Peak]:
     """The peaks, best first, and those with a collapsed state last."""
     smoothing = Smoothing(*np.maximum(rules.smoothing, _LEAST_SMOOTHING).tolist())
-    rules, passes = replace(rules, smoothing=smoothing), min(passes, _MOST_PASSES)
+    rules, passes = rules._replace(smoothing=smoothing), min(passes, _MOST_PASSES)
     rows, n = corpus.encoded, stack.chains.shape[2]
     before, best, ends = np.full(len(stack.chains), -np.inf), -np.inf, list[Peak]()
     for done in range(1, passes + 1):

@@ -1,6 +1,5 @@
 """Several dense models held as one, so that an EM pass over them all costs Python's share once."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +47,7 @@ class Stack(NamedTuple):
         return (scores[:, 0] + np.log(scores[:, 1])).ravel()[:count], weights, counts
 
     def updated(self, rows: Encoded, weights: Floats, counts: Floats, rules: Rules) -> "Stack":
-        estimator, rules = estimator_of(self.emission), replace(rules, models=len(counts))
+        estimator, rules = estimator_of(self.emission), rules._replace(models=len(counts))
         tally = estimator.gather(self.emission, rows, weights)
         counts = counts + rules.smoothing.transitions
         emission = estimator.estimate(self.emission, tally, rules)

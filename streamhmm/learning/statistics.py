@@ -13,7 +13,7 @@ from streamhmm.model import HMM, Edges
 from streamhmm.model.inference import Expectation
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Statistics:
     """Counts of first states, transitions and last states, and the emission's tally."""
 
@@ -41,6 +41,16 @@ class Statistics:
         counts = ("start", "moves", "end", "tally")
         return replace(self, **{name: getattr(self, name) * factor for name in counts})
 
+    def arrays(self, model: HMM) -> list[Floats] | None:
+        """All that the update of `model` reads, if the family lets EM extrapolate its tally."""
+        tally = estimator_of(model.emission).arrays_in(model.emission, self.tally)
+        if tally is None:
+            return None
+        arrays = [self.start, self.moves, *tally]
+        for part in self.driven:
+            arrays.append(part.moves)
+        return arrays if model.end is None else [*arrays, self.end]
+
     def counts_on(self, edges: Edges) -> Floats:
         """The count of each of `edges`, which are fewer once a probability has reached zero."""
         if edges.targets is self.edges.targets:
@@ -60,7 +70,8 @@ def expected(model: HMM, corpus: Corpus, expectation: Expectation) -> Statistics
     inputs = corpus.encoded.T[model.observed.positions(driven.inputs)]
     stand_ins = [[value] for value in driven.missing.values()]
     part = DrivenMoves(np.where(np.isnan(inputs), stand_ins, inputs), expectation.moves.T)
-    return replace(found, driven=(part,))
+    found.driven = (part,)
+    return found
 
 
 def counted(model: HMM, corpus: Corpus, path: Integers) -> Statistics:

@@ -9,12 +9,14 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief
 from streamhmm.emissions.estimator import Estimator, estimator_of, updated_rows, weighted_logs
+from streamhmm.emissions.observed import Observed
+from streamhmm.emissions.parameters import read_only, unchecked_copy
 from streamhmm.emissions.registry import family_named, family_names
 from streamhmm.emissions.rules import Rules, Smoothing, number, one_of
 from streamhmm.learning.logits import likelier_logits, mean_log_probabilities
 from streamhmm.learning.stationary import likeliest_transitions
 from streamhmm.learning.statistics import Statistics, pseudo_statistics
-from streamhmm.model import HMM, Emission
+from streamhmm.model import HMM, Edges, Emission
 
 COVARIANCES = ("diagonal", "full", "spherical", "tied")
 _PARTS = ("start", "transitions", "emission")
@@ -58,7 +60,10 @@ def rules_for(
 ) -> Rules:
     """Checks the user's options against the family."""
     listed = [frozen] if isinstance(frozen, str) or not isinstance(frozen, Iterable) else frozen
-    parts = frozenset(one_of(part, _freezable(), "a part to freeze") for part in listed)
+    parts = frozenset(
+        part if part in _PARTS else one_of(part, _freezable(), "a part to freeze")
+        for part in listed
+    )
     for part in sorted(parts.difference(_PARTS)):
         require_option(emission, part)
     if covariance is not None:
@@ -113,34 +118,57 @@ def leaving(model: HMM, statistics: Statistics) -> tuple[Integers, Floats, Float
 
 def update(model: HMM, statistics: Statistics, rules: Rules) -> HMM:
     """The model that best explains the statistics, with the zeros that `model` has."""
-    changes: dict[str, Any] = {}
-    if "start" not in rules.frozen and not model.stationary_start:
-        changes["start"] = updated_rows(model.start, statistics.start, rules.smoothing.start, rules)
-    if "transitions" not in rules.frozen:
-        changes |= _updated_transitions(model, statistics, rules)
-    if "emission" not in rules.frozen:
-        estimator = estimator_of(model.emission)
-        changes["emission"] = estimator.estimate(model.emission, statistics.tally, rules)
-    return model.replace(**changes)
+    frozen, smoothing = rules.frozen, rules.smoothing
+    start, emission, driven = model.start, model.emission, model.input_transitions
+    if "start" not in frozen and not model.stationary_start:
+        start = read_only(updated_rows(start, statistics.start, smoothing.start, rules))
+    if "emission" not in frozen:
+        emission = estimator_of(emission).estimate(emission, statistics.tally, rules)
+    (sources, targets, chances), end = model.edges, model.end
+    if "transitions" in frozen:
+        pass
+    elif driven is not None:
+        driven = likelier_logits(model, statistics.driven, smoothing.transitions)
+        chances = read_only(driven.edges.probabilities)
+    elif model.stationary_start:
+        return model.replace(
+            emission=emission, transitions=_stationary_moves(model, statistics, rules)
+        )
+    else:
+        rows, current, counts = leaving(model, statistics)
+        chances = ways = read_only(
+            updated_rows(current, counts, smoothing.transitions, rules, rows)
+        )
+        if end is not None:
+            chances, end = ways[: len(sources)], ways[len(sources) :]
+            end = end if end.any() else None
+    edges, observed = Edges(sources, targets, chances), model.observed
+    if np.count_nonzero(chances) < len(chances):  # The constructor drops an edge that has closed.
+        return model.replace(start=start, transitions=edges, end=end, emission=emission)
+    observed = observed.of(emission) if isinstance(observed, Observed) else emission
+    return unchecked_copy(
+        model,
+        start=start,
+        edges=edges,
+        end=end,
+        input_transitions=driven,
+        emission=emission,
+        observed=observed,
+    )
 
 
-def _updated_transitions(model: HMM, statistics: Statistics, rules: Rules) -> dict[str, Any]:
-    smoothing = rules.smoothing.transitions
-    if model.input_transitions is not None:
-        return {"transitions": likelier_logits(model, statistics.driven, smoothing)}
-    rows, current, counts = leaving(model, statistics)
-    if model.stationary_start:
-        table = np.zeros((model.n_states, model.n_states))
-        table[model.edges[:2]] = counts + smoothing
-        table[np.bincount(rows, counts) <= rules.least_count] = 0.0
-        return {"transitions": likeliest_transitions(model.transitions, table, statistics.start)}
-    ways, count = updated_rows(current, counts, smoothing, rules, rows), len(model.edges.sources)
-    edges = model.edges._replace(probabilities=ways[:count])
-    return {"transitions": edges, "end": ways[count:] if ways[count:].any() else None}
+def _stationary_moves(model: HMM, statistics: Statistics, rules: Rules) -> Floats:
+    rows, _, counts = leaving(model, statistics)
+    table = np.zeros((model.n_states, model.n_states))
+    table[model.edges[:2]] = counts + rules.smoothing.transitions
+    table[np.bincount(rows, counts) <= rules.least_count] = 0.0
+    return likeliest_transitions(model.transitions, table, statistics.start)
 
 
 def log_prior(model: HMM, statistics: Statistics, rules: Rules, prior: Statistics | None) -> float:
     """What smoothing and the prior add to the log-likelihood to make EM's objective."""
+    if prior is None and not any(rules.smoothing):
+        return 0.0
     estimator, total = estimator_of(model.emission), 0.0
     start, transitions, emission = (
         amount * (part not in rules.frozen) for part, amount in rules.smoothing._asdict().items()

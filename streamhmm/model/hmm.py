@@ -146,6 +146,10 @@ class HMM(Immutable):
         """The model laid out for the kernels. It is no part of the public API."""
         return Inference(self.start, self.edges, self.end, self.observed, self._varying())
 
+    def inference_like(self, other: Inference) -> Inference:
+        """For EM, from that of a model with the same edges. It is no part of the public API."""
+        return other.refilled(self.start, self.edges, self.end, self.observed, self._varying())
+
     def _varying(self) -> Callable[..., Floats] | None:
         if not (driven := self.input_transitions):
             return None

@@ -13,11 +13,12 @@ from streamhmm.base.errors import ObservationError
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained
 from streamhmm.kernels.belief import scratch_size
+from streamhmm.kernels.counting import sum_counts
 from streamhmm.kernels.evidence import LN2, row_size, tabulate_logs, tabulate_probabilities
 from streamhmm.kernels.matrix import DENSE, PackedMatrix, choose_layout, pack_matrix, pack_vector
-from streamhmm.kernels.statistics import add_end_weights
-from streamhmm.kernels.sweeps import Kept, run_logs
-from streamhmm.kernels.together import AT, seats_size
+from streamhmm.kernels.smoothing import run_both_ways, whole_work_size
+from streamhmm.kernels.sweeps import Kept, run_forward, run_logs
+from streamhmm.kernels.together import AT, STOP, seats_size
 from streamhmm.kernels.transitions import refill
 from streamhmm.kernels.views import RowIndices, aligned_copy, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
@@ -35,14 +36,14 @@ _SPAN_WORDS, _SPAN_WORK, _LEAST_SPAN = 1 << 20, 1 << 33, 1024
 #: So many sequences fill the kernels' registers without being cut.
 _ENOUGH_SEQUENCES = 4
 _STEPS = np.arange(_BLOCK_WORDS, dtype=np.int32)
+_NO_MOVES = np.zeros((0, 0))
 
 
 class Expectation(NamedTuple):
     """What one forward-backward pass expects of the hidden states of some sequences."""
 
     log_likelihoods: Floats
-    #: P(state at t given its whole sequence), a view of `padded_weights`.
-    weights: Floats
+    #: P(state at t given its whole sequence), with columns of padding.
     padded_weights: Floats
     #: Expected counts: of first states, of each transition in `edges`, and of last states.
     start: Floats
@@ -50,6 +51,10 @@ class Expectation(NamedTuple):
     end: Floats
     #: Where transitions vary: (T, edges), the expected transitions into each step.
     moves: Floats
+
+    @property
+    def weights(self) -> Floats:
+        return self.padded_weights[:, : len(self.start)]
 
 
 def with_past(emission: Emission, encoded: Encoded, bounds: Integers | None = None) -> Encoded:
@@ -101,14 +106,13 @@ class Inference:
         self.block = max(16, min(cached, _BLOCK_WORK // len(self.matrix)))
         #: Whether several beliefs gain by going through the matrix together.
         self.seated = self.layout is DENSE and not varying
-
-    @property
-    def span(self) -> int:
-        """How many rows the filter is given at a time."""
-        if not self.seated or self.padded < pieces.LEAST_STATES:
-            return self.block
-        held = 2 * _BLOCK_WORDS if self.emission.symbolic else _SPAN_WORDS // self.padded
-        return max(_LEAST_SPAN, min(held, _SPAN_WORK // len(self.matrix)))
+        self._may_cut = self.seated and self.padded >= pieces.LEAST_STATES
+        held = 2 * _BLOCK_WORDS if emission.symbolic else _SPAN_WORDS // self.padded
+        #: How many rows the filter is given at a time.
+        self.span = self.block
+        if self._may_cut:
+            self.span = max(_LEAST_SPAN, min(held, _SPAN_WORK // len(self.matrix)))
+        self._belief_size, self._scratch_size = belief_size(self.padded), scratch_size(self.padded)
 
     def refilled(
         self,
@@ -219,7 +223,7 @@ class Inference:
         return aligned_zeros(seats_size(self.padded)) if self.seated else None
 
     def new_beliefs(self, count: int = 1) -> Floats:
-        return np.zeros((count, belief_size(self.padded)))
+        return np.zeros((count, self._belief_size))
 
     def _sweep(self, evidence: tuple[Floats, RowIndices], start: Floats, end: Floats) -> Sweep:
         return Sweep(self.layout, *self._forwards(), self.new_seats(), start, end, *evidence)
@@ -237,9 +241,19 @@ class Inference:
     ) -> tuple[int, float]:
         """Filters on from one of `new_beliefs`. Returns how many were possible, and the
         log-likelihood."""
-        evidence, leg = self.evidence(self.with_past(encoded)), np.array([[0, len(encoded)]])
-        sweep = self._sweep(evidence, self.start, self.end if ended else self.ones)
-        total = pieces.filter_legs(sweep, leg, belief, posteriors)
+        table, rows = self.evidence(with_past(self.emission, encoded))
+        leg, end = np.zeros((1, 2), np.int64), self.end if ended else self.ones
+        leg[0, STOP] = len(rows)
+        if self._may_cut:
+            total = pieces.filter_legs(
+                self._sweep((table, rows), self.start, end), leg, belief, posteriors
+            )
+        else:  # A short sequence takes less time than the steps to the kernel would.
+            total, (words, places) = np.empty(1), self._forwards()
+            run_forward(
+                self.layout, words, places, self.new_seats(), self.start, end, table, rows,
+                leg, belief, np.empty(self._scratch_size), total, posteriors, None,
+            )  # fmt: skip
         return leg.item(AT), total.item()
 
     def filter_sequences(
@@ -323,34 +337,50 @@ class Inference:
     def _smooth(
         self,
         evidence: tuple[Floats, RowIndices],
-        legs: Integers,
+        bounds: Integers,
         start: Floats,
         ended: bool,
         counts: Floats | None,
-    ) -> tuple[Floats, Floats, Floats, Integers]:
-        """The padded weights, the log-likelihoods, any varying moves, and how far each leg got."""
-        shape, end = (len(evidence[1]), self.padded), self.end if ended else self.ones
-        kept = Kept(np.empty(shape), np.empty(shape), np.empty(shape[0], np.bool_))
-        moves = np.zeros((shape[0], 0 if counts is None else self.varying_edges))
-        forward = self._sweep(evidence, start, end)
-        backward = Sweep(self.layout, *self._backwards(), forward.seats, end, start, *evidence)
-        is_whole = counts is not None and len(legs) >= _ENOUGH_SEQUENCES
-        warm_ups = {} if is_whole else pieces.find_warm_ups(forward, legs)
-        scores, reached = pieces.smooth_legs(forward, backward, legs, warm_ups, kept, counts, moves)
-        return kept.values, scores, moves, reached
+    ) -> tuple[Floats, Floats, Floats, int]:
+        """The padded weights, the log-likelihoods, any varying moves, and the filter's reach."""
+        (table, rows), count, counting = evidence, len(bounds) - 1, counts is not None
+        shape, end = (len(rows), self.padded), self.end if ended else self.ones
+        values, exponents, wide = np.empty(shape), np.empty(shape), np.empty(len(rows), np.bool_)
+        moves = (
+            np.zeros((len(rows), self.varying_edges)) if self.varying and counting else _NO_MOVES
+        )
+        if self._may_cut and not (counting and count >= _ENOUGH_SEQUENCES):
+            forward, legs = self._sweep(evidence, start, end), _legs(bounds)
+            if warm_ups := pieces.find_warm_ups(forward, legs):
+                backward = Sweep(
+                    self.layout, *self._backwards(), forward.seats, end, start, *evidence
+                )
+                kept = Kept(values, exponents, wide)
+                scores, legs = pieces.smooth_legs(
+                    forward, backward, legs, warm_ups, kept, counts, moves
+                )
+                return values, scores, moves, legs.item(-1, AT)
+        (words, places), (transposed, back_places) = self._forwards(), self._backwards()
+        scores, work = np.empty(count), np.empty(whole_work_size(self.padded, counting, count))
+        reached = run_both_ways(
+            self.layout, words, places, transposed, back_places, self.new_seats(), start, end,
+            table, rows, bounds, work, values, exponents, wide, scores, counts, moves,
+        )  # fmt: skip
+        return values, scores, moves, reached
 
     def smooth_sequences(self, encoded: Encoded, bounds: Integers) -> tuple[Floats, Floats]:
         """The padded weights, and each sequence's log-likelihood."""
         evidence = self.evidence(self.with_past(encoded, bounds))
-        return self._smooth(evidence, _legs(bounds), self.start, True, None)[:2]
+        return self._smooth(evidence, bounds, self.start, True, None)[:2]
 
     def smooth(self, observations: Any) -> Floats:
         return self.smooth_encoded(self.emission.encode(observations))
 
     def smooth_encoded(self, encoded: Encoded, ended: bool = True) -> Floats:
-        evidence, leg = self.evidence(self.with_past(encoded)), np.array([[0, len(encoded)]])
-        weights, score, _, reached = self._smooth(evidence, leg, self.start, ended, None)
-        if (possible := reached.item(AT)) < len(encoded):
+        evidence, bounds = self.evidence(self.with_past(encoded)), np.zeros(2, np.int64)
+        bounds[1] = len(encoded)
+        weights, score, _, possible = self._smooth(evidence, bounds, self.start, ended, None)
+        if possible < len(encoded):
             raise ObservationError(IMPOSSIBLE, possible)
         if score.item() == -np.inf:
             raise ObservationError(CANNOT_END, len(encoded) - 1)
@@ -375,20 +405,15 @@ class Inference:
             raise ValueError("bounds must rise from 0 to the number of observations")
         origin = self.start if start is None else pack_vector(self.layout, start)
         _, places, size = self.transposed
-        counts = aligned_zeros(2 * size)
-        evidence = self.evidence(self.with_past(encoded, bounds))
+        n, counts = self.n_states, aligned_zeros(2 * size)
+        evidence = self.evidence(with_past(self.emission, encoded, bounds))
         if known is not None:
             evidence = self._clamped(*evidence, known)
-        legs = _legs(bounds)
-        padded, log_likelihoods, moves, _ = self._smooth(evidence, legs, origin, ended, counts)
-        firsts, lasts = np.zeros(self.n_states), np.zeros(self.n_states)
-        add_end_weights(padded, bounds, firsts, lasts)
-        if self.varying:
-            edges = np.ones(len(moves)) @ moves
-        else:
-            edges = counts[places] * self._edges[2] + counts[size:][places]
-        weights = padded[:, : self.n_states]
-        return Expectation(log_likelihoods, weights, padded, firsts, edges, lasts, moves)
+        padded, log_likelihoods, moves, _ = self._smooth(evidence, bounds, origin, ended, counts)
+        sums = np.zeros(len(places) + 2 * n)
+        sum_counts(padded, bounds, counts, places, self._edges[2], sums)
+        edges = np.ones(len(moves)) @ moves if self.varying else sums[: -2 * n]
+        return Expectation(log_likelihoods, padded, sums[-2 * n : -n], edges, sums[-n:], moves)
 
     def viterbi(self, observations: Any) -> tuple[Integers, float]:
         return self.viterbi_encoded(self.emission.encode(observations))

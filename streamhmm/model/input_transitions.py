@@ -10,7 +10,7 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.wording import brief, listing
 from streamhmm.emissions.parameters import Immutable, distinct_names, float_array, read_only
-from streamhmm.kernels.densities import STEPS
+from streamhmm.kernels.steps import STEPS
 from streamhmm.kernels.transitions import LARGEST_FACTOR, logit_transitions
 from streamhmm.model.edges import Edges
 

@@ -22,6 +22,7 @@ import numpy as np
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import NARROW
 from streamhmm.kernels.joins import compare
+from streamhmm.kernels.smoothing import drop_impossible
 from streamhmm.kernels.sweeps import Kept
 from streamhmm.kernels.together import AT, STOP
 from streamhmm.kernels.words import FORM, SCALE, VALUES, belief_size
@@ -67,9 +68,7 @@ def smooth_legs(
     """
     reached, beliefs = legs.copy(), np.zeros((2, len(legs), belief_size(forward.padded)))
     scores = filter_legs(forward, reached, beliefs[0], None, kept, warm_ups)
-    if -np.inf in scores.tolist():
-        for index in np.flatnonzero(scores == -np.inf).tolist():
-            kept.values[slice(*legs[index])], legs[index, STOP] = 0.0, legs[index, AT]
+    drop_impossible(legs, scores, kept.values)
     for index, warm_up in warm_ups.items():
         before = None if counts is None else counts.copy()
         if scores[index] == -np.inf:

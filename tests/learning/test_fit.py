@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 from streamhmm import HMM, Categorical, Gaussian, GaussianMixture, Poisson, fit, load
-from streamhmm.learning import baum_welch, workers
+from streamhmm.learning import baum_welch
+from streamhmm.model import workers
 from streamhmm.model.inference import Inference
 from tests.support.learning import STICKY, M, assert_alike, assert_never_falls, draws, parameters
 from tests.support.models import FAMILIES, random_model
