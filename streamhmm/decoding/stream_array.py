@@ -2,7 +2,9 @@
 
 import operator
 from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, wraps
+from itertools import repeat
 from threading import RLock
 from typing import Any, TypeVar, cast
 
@@ -11,7 +13,7 @@ import numpy as np
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
 from streamhmm.base.wording import brief
-from streamhmm.decoding import saving
+from streamhmm.decoding import saving, turns
 from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.desk import BoundDesk
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
@@ -36,6 +38,7 @@ from streamhmm.kernels.words import (
     recall_past,
 )
 from streamhmm.model.inference import IMPOSSIBLE
+from streamhmm.model.pieces import LEAST_STATES
 
 _BLOCK = 4096
 #: Up to so many observations go one by one through the desk, which spares a batch's fixed cost.
@@ -69,7 +72,8 @@ class StreamArray:
         self.compiled, self.lock, inference = compiled, RLock(), compiled.inference
         matrices = inference.both_ways(backward=compiled.options.confidence)
         normal = compiled.watch.normal if compiled.watch else None
-        self._fixed = inference.layout, *matrices, compiled.origins, normal, compiled.settings
+        shared = inference.layout, *matrices, compiled.origins, normal, compiled.settings
+        self._fixed = *shared, inference.new_seats()
         self.words = np.zeros((1, compiled.stream_dtype.itemsize // 8))
         self._work = np.zeros(compiled.work_size)
         self._decisions = np.zeros(compiled.options.lag + 1, DECISION)
@@ -271,6 +275,37 @@ class StreamArray:
             self.words[touched], skipped = before, updates.t < 0
 
     def _advance(self, slots: Integers, encoded: Encoded, wild: Any) -> Updates:
+        inference = self.compiled.inference
+        if len(slots) <= _FEW or not (inference.seated and inference.padded >= LEAST_STATES):
+            return self._advance_in_order(slots, encoded, wild)
+        orders, parts = [], []
+        for first in range(0, len(slots), inference.span):
+            shares = turns.share_out(slots[first : first + inference.span], inference.n_states)
+            orders += (shares := [first + share for share in shares])
+            if len(shares) == 1:
+                parts.append(self._advance_in_order(slots[shares[0]], encoded[shares[0]], None))
+            else:
+                parts += self._advance_apart([(slots[each], encoded[each]) for each in shares])
+        return turns.merged(orders, parts, wild)
+
+    def _advance_apart(self, shares: list[tuple[Integers, Encoded]]) -> list[Updates]:
+        """Each thread has a copy of its streams, so none touches `words` after a Ctrl-C."""
+        arrays = [StreamArray(self.compiled) for _ in shares]
+        owned, places = zip(
+            *(np.unique(each, return_inverse=True) for each, _ in shares), strict=True
+        )
+        for array, slots in zip(arrays, owned, strict=True):
+            array.words = self.words[slots]
+        with ThreadPoolExecutor(len(shares)) as pool:
+            rows = (encoded for _, encoded in shares)
+            parts = list(
+                pool.map(StreamArray._advance_in_order, arrays, places, rows, repeat(None))
+            )
+        for array, slots in zip(arrays, owned, strict=True):
+            self.words[slots] = array.words
+        return parts
+
+    def _advance_in_order(self, slots: Integers, encoded: Encoded, wild: Any) -> Updates:
         compiled, count = self.compiled, len(encoded)
         times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
         posteriors = np.empty((count, compiled.inference.padded))
@@ -311,7 +346,7 @@ class StreamArray:
         waiting = 0 if through is None else max(count - 1 - operator.index(through), 0)
         if count - decided <= waiting:
             return []
-        layout, forward, backward, places, _, _, settings = self._fixed
+        layout, forward, backward, places, _, _, settings, _ = self._fixed
         inference = self.compiled.inference
         made = stream.commit(
             layout, forward, backward, places, settings, self.words[slot], inference.end,

@@ -16,6 +16,7 @@ from numba.extending import (
     NativeValue,
     intrinsic,
     lower_builtin,
+    overload,
     register_model,
     type_callable,
     unbox,
@@ -70,6 +71,23 @@ unbox(_LayoutType)(_unbox_layout)
 
 def _primitive(typer: Callable[..., Any]) -> Any:
     return intrinsic(typer)
+
+
+def unless_single(routine: Callable[..., bool]) -> Callable[..., bool]:
+    """For a routine that takes a layout first. In a single layout it answers False without being
+    compiled, which a small model's first run would wait for."""
+
+    def chosen(layout: Any, *others: Any) -> bool:
+        return routine(layout, *others)
+
+    def choose(layout: Any, *others: Any) -> Any:
+        def declined(layout: Any, *others: Any) -> bool:
+            return False
+
+        return declined if layout.single else chosen
+
+    overload(chosen, jit_options={"forceinline": True, "_nrt": False}, strict=False)(choose)
+    return chosen
 
 
 def _broadcast(builder: Any, value: Any, width: int) -> Any:
@@ -317,6 +335,25 @@ def highest(typing: Any, lanes: Any) -> Any:
 @_primitive
 def lowest(typing: Any, lanes: Any) -> Any:
     return _reduction(_smaller, lanes)
+
+
+@_primitive
+def at_least(typing: Any, lanes: Any, floor: Any) -> Any:
+    """A bit for each lane that is not below `floor`, the first lane's lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        marks = builder.fcmp_ordered(">=", values[0], _broadcast(builder, values[1], lanes.width))
+        return builder.zext(builder.bitcast(marks, ir.IntType(lanes.width)), _I64)
+
+    return types.int64(lanes, types.float64), generate
+
+
+@_primitive
+def first_marked(typing: Any, marks: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
 
 
 # A small integer added to 2**52 lands in the low bits of the float, and 1023 is the exponent bias.

@@ -2,6 +2,8 @@
 
 Target states are cut into blocks of one vector's width. A *tile* is one source state's
 probabilities of entering one block, and only tiles that hold a transition are stored.
+A large matrix that would store most tiles is *full*: it stores all, and each one's largest
+logarithm, by which Viterbi passes over those that cannot win.
 """
 
 from typing import NamedTuple
@@ -9,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.kernels.jit import inline
-from streamhmm.kernels.lanes import Layout, is_single, width
+from streamhmm.kernels.jit import inline, kernel
+from streamhmm.kernels.lanes import Layout, highest, is_single, load, width
 from streamhmm.kernels.views import aligned_zeros, floats, integers
 
 #: Smaller transitions are rounded up to this in the linear form. See `belief.FLOOR`.
@@ -19,10 +21,11 @@ LEAST_TRANSITION = 2.0**-390
 #: The forms in which each probability is stored.
 LINEAR, LOG, MANTISSA, EXPONENT = range(4)
 
-_N_STATES, _PADDED, _N_TILES = range(3)
-_HEADER = 8  # Those three, in one cache line.
+_N_STATES, _PADDED, _N_TILES, _PITCH = range(4)
+_HEADER = 8  # Those four, in one cache line.
 _SMALL = [Layout(lanes, single=True) for lanes in (2, 4, 8, 16)]
 DENSE, _SPARSE = Layout(16, single=False), Layout(4, single=False)
+_LEAST_FULL = 64
 
 
 class PackedMatrix(NamedTuple):
@@ -81,12 +84,23 @@ def pack_vector(layout: Layout, probabilities: Floats) -> Floats:
 
 def _arrange(
     layout: Layout, n_states: int, sources: Integers, targets: Integers
-) -> tuple[Integers, Integers, Integers]:
-    """Each tile's source, the bounds of each block's tiles, and each transition's place."""
-    padded = layout.padded(n_states)
-    if padded == layout.width:  # A lone block has a tile for every source.
-        return np.arange(padded), np.array([0, padded]), sources.astype(np.int64) * padded + targets
-    used, holders = _find_tiles(layout, n_states, sources, targets)
+) -> tuple[Integers, Integers, Integers, bool]:
+    """Each tile's source, the bounds of each block's tiles, each transition's place, and whether
+    the matrix is full."""
+    padded, lanes = layout.padded(n_states), layout.width
+    if padded == lanes:  # A lone block has a tile for every source.
+        places = sources.astype(np.int64) * padded + targets
+        return np.arange(padded), np.array([0, padded]), places, False
+    pitch, blocks = n_states + n_states % 2, padded // lanes
+    is_full = layout is DENSE and n_states >= _LEAST_FULL
+    if not is_full or 4 * len(sources) <= 3 * pitch * padded:
+        used, holders = _find_tiles(layout, n_states, sources, targets)
+        is_full &= 4 * len(used) > 3 * pitch * blocks
+    if is_full:
+        places = (targets.astype(np.int64) // lanes * pitch + sources) * lanes + (
+            targets & lanes - 1
+        )
+        return np.tile(np.arange(pitch), blocks), pitch * np.arange(blocks + 1), places, True
     block_of_used = used // padded
     counts = np.bincount(block_of_used, minlength=padded // layout.width)
     # Empty tiles bring each block to an even number, at least two: sums take them in pairs.
@@ -96,23 +110,26 @@ def _arrange(
     tile_sources = np.zeros(bounds[-1], np.int64)
     tile_sources[position_of_used] = used % padded
     places = position_of_used[holders] * layout.width + (targets & (layout.width - 1))
-    return tile_sources, bounds, places
+    return tile_sources, bounds, places, False
 
 
 def pack_matrix(
     layout: Layout, n_states: int, sources: Integers, targets: Integers, probabilities: Floats
 ) -> PackedMatrix:
     padded = layout.padded(n_states)
-    tile_sources, bounds, places = _arrange(layout, n_states, sources, targets)
-    size = len(tile_sources) * layout.width
+    tile_sources, bounds, places, is_full = _arrange(layout, n_states, sources, targets)
+    count, size = len(tile_sources), len(tile_sources) * layout.width
     tiles_end = _HEADER + 4 * size
     index_start = tiles_end + padded
-    words = aligned_zeros(index_start + len(tile_sources) + len(bounds))
-    words.view(np.int64)[[_N_STATES, _PADDED, _N_TILES]] = n_states, padded, len(tile_sources)
+    index_end = index_start + count + len(bounds)
+    words = aligned_zeros(index_end + is_full * (count + layout.width))
+    words.view(np.int64)[: _PITCH + 1] = n_states, padded, count, is_full * bounds[1]
     words[_HEADER:][places] = probabilities
     _fill_forms(words[_HEADER:tiles_end].reshape(4, size), LEAST_TRANSITION)
     words[tiles_end:index_start] = np.bincount(targets, minlength=padded) == 0
-    words[index_start:].view(np.int64)[:] = np.concatenate([tile_sources, bounds])
+    words[index_start:index_end].view(np.int64)[:] = np.concatenate([tile_sources, bounds])
+    if is_full:
+        find_peaks(layout, words)
     return PackedMatrix(words, places, size)
 
 
@@ -145,6 +162,22 @@ def open_matrix(layout: Layout, words: Floats) -> Matrix:
         integers(words, _HEADER + 4 * size + padded, count),
         integers(words, _HEADER + 4 * size + padded + count, padded // lanes + 1),
     )
+
+
+@inline
+def open_peaks(layout: Layout, words: Floats) -> tuple[int, Floats]:
+    """How many tiles each block has, or 0 unless the matrix is full; and the tiles' peaks."""
+    header, lanes = integers(words, 0, _HEADER), width(layout)
+    padded, count = header[_PADDED], header[_N_TILES]
+    start = _HEADER + 4 * count * lanes + padded + count + padded // lanes + 1
+    return header[_PITCH], floats(words, start, len(words) - start)
+
+
+@kernel
+def find_peaks(layout: Layout, words: Floats) -> None:
+    matrix, (pitch, peaks) = open_matrix(layout, words), open_peaks(layout, words)
+    for tile in range(len(matrix.sources) if pitch else 0):
+        peaks[tile] = highest(load(layout, matrix.tiles, LOG * matrix.size + tile * width(layout)))
 
 
 @inline

@@ -1,7 +1,8 @@
 """Live decoding: the filter, fixed-lag Viterbi and the watch, one observation at a time.
 
 `words.py` says where a stream keeps its state. `backward` is None without `confidence`, and
-`places` unless the transitions vary, when it has a row for each of the two matrices.
+`places` unless the transitions vary, when it has a row for each of the two matrices. `seats` is
+None unless streams go through the matrix together: see `together.py`.
 """
 
 import math
@@ -26,12 +27,14 @@ from streamhmm.kernels.evidence import LN2
 from streamhmm.kernels.jit import inline, kernel, routine, variable
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.matrix import open_matrix
+from streamhmm.kernels.together import SEATS, collect, seat, sum_seated
 from streamhmm.kernels.transitions import set_transitions
 from streamhmm.kernels.trellis import all_pass_through, move_pivot
 from streamhmm.kernels.views import RowIndices, floats, integers, row_of, states
 from streamhmm.kernels.viterbi import best_ending, best_state, extend
 from streamhmm.kernels.watch import observe
 from streamhmm.kernels.words import (
+    BELIEF,
     COUNT,
     DECIDED,
     FORM,
@@ -173,6 +176,7 @@ def _advance(
     decisions: Records,
     made: int,
     crossing: Any,
+    summed: bool,
 ) -> tuple[int, float, int, bool]:
     """Returns t (-1 if impossible), the log-likelihood, the new `made`, and if it alerted.
 
@@ -183,7 +187,7 @@ def _advance(
     size, ring = VALUES + 2 * padded, settings.lag + 1
     if places is not None:
         set_transitions(layout, forward, row_of(places, 0), row)
-    used = step(layout, forward, origins, row, belief, work, False)
+    used = step(layout, forward, origins, row, belief, work, summed)
     if used == IMPOSSIBLE:
         return -1, np.nan, made, False
     t, place = header[COUNT], header[NEXT_PLACE]
@@ -239,6 +243,22 @@ def _advance(
     return t, log_likelihood, made, alerted
 
 
+@routine
+def _sum_streams(
+    layout: Layout, words: Floats, streams: Floats, slots: Integers, seats: Floats
+) -> int:
+    """Sums the beliefs of the first `slots`, until one comes again. Returns how many."""
+    padded, count = open_matrix(layout, words).padded, 0
+    for slot in slots[:SEATS]:
+        if slot in slots[:count]:
+            break
+        belief = floats(row_of(streams, slot), BELIEF, VALUES + 2 * padded)
+        seat(layout, padded, belief, seats, count)
+        count += 1
+    sum_seated(layout, words, seats, count)
+    return count
+
+
 @kernel
 def advance_many(
     layout: Layout,
@@ -248,6 +268,7 @@ def advance_many(
     origins: Floats,
     normal: Floats | None,
     settings: Records,
+    seats: Floats | None,
     table: Floats,
     work: Floats,
     decisions: Records,
@@ -262,9 +283,15 @@ def advance_many(
     made: int,
 ) -> tuple[int, int]:
     """Takes in the rows from position `offset` on. Returns `made` and how many crossings."""
-    raised = 0
+    raised = place = seated = 0
     for index in range(len(rows)):
         position = offset + index
+        at = position if len(slots) > 1 else 0
+        if seats is not None and len(slots) > 1:
+            if (place := place + 1) >= seated:
+                coming = slots[at : at + len(rows) - index]
+                place, seated = 0, _sum_streams(layout, forward, streams, coming, seats)
+            collect(layout, open_matrix(layout, forward).padded, seats, place, work)
         crossing = crossings[raised]
         times[position], log_likelihoods[position], made, alerted = _advance(
             layout,
@@ -275,13 +302,14 @@ def advance_many(
             normal,
             settings[0],
             row_of(table, rows[index]),
-            row_of(streams, slots[position if len(slots) > 1 else 0]),
+            row_of(streams, slots[at]),
             work,
             row_of(posteriors, position),
             position,
             decisions,
             made,
             crossing,
+            seats is not None and seated > 0,
         )
         if alerted:
             crossing.position = position

@@ -27,7 +27,14 @@ from streamhmm.kernels.lanes import (
     where_above,
     width,
 )
-from streamhmm.kernels.matrix import EXPONENT, LEAST_TRANSITION, LOG, MANTISSA, open_matrix
+from streamhmm.kernels.matrix import (
+    EXPONENT,
+    LEAST_TRANSITION,
+    LOG,
+    MANTISSA,
+    find_peaks,
+    open_matrix,
+)
 from streamhmm.kernels.steps import load_steps, store_column
 from streamhmm.kernels.views import floats, row_of
 
@@ -89,6 +96,8 @@ def set_transitions(layout: Layout, words: Floats, places: Integers, row: Floats
     for edge in range(len(places)):
         matrix.tiles[np.uint64(places[edge])] = given[edge]
     _fill_forms(layout, matrix.tiles, matrix.size, LEAST_TRANSITION)
+    if not is_single(layout):
+        find_peaks(layout, words)
 
 
 @kernel

@@ -1,31 +1,43 @@
 """One step of the max-product recursion, and offline Viterbi on top of it.
 
 `scores` holds the log-probability of the best path into each state, less a common offset.
+
+In a full matrix most tiles cannot win. A few likely sources give a floor under a block's best
+paths, and a tile whose source's score and own peak stay below it is passed over. Rounding keeps
+that order, so the paths and their ties are those that trying every tile would give.
 """
 
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.jit import inline, kernel
+from streamhmm.kernels.jit import inline, kernel, routine
 from streamhmm.kernels.lanes import (
+    Lanes,
     Layout,
+    at_least,
+    first_marked,
     highest,
     hold,
     load,
+    lowest,
     maximum,
     splat,
     store,
     synchronise,
+    unless_single,
     where_above,
     width,
 )
-from streamhmm.kernels.matrix import LOG, open_matrix, tile_range, tile_source
+from streamhmm.kernels.matrix import LOG, Matrix, open_matrix, open_peaks, tile_range, tile_source
 from streamhmm.kernels.transitions import set_transitions
 from streamhmm.kernels.views import RowIndices, States, floats, row_of, states
 
 # Scores are brought back to zero before they are large enough to lose precision.
 _LOWEST_PEAK = -256.0
+_LEAST_SCORE = -np.finfo(np.float64).max
+#: So many sources are marked in one word.
+_MARKS = 64
 
 
 @inline
@@ -50,6 +62,51 @@ def _recentre(layout: Layout, padded: int, row: Floats, scores: Floats, reached:
 
 
 @inline
+def _try_tile(
+    layout: Layout, matrix: Matrix, tile: int, source: int, score: float, best: Lanes, choice: Lanes
+) -> tuple[Lanes, Lanes]:
+    via = load(layout, matrix.tiles, LOG * matrix.size + tile * width(layout)) + score
+    # Strictly above, over ascending sources: ties go to the first state.
+    return maximum(best, via), where_above(via, best, splat(layout, source), choice)
+
+
+@unless_single
+@routine
+def _reach_sparing(
+    layout: Layout, words: Floats, scores: Floats, back: States, reached: Floats
+) -> bool:
+    """Writes each state's best predecessor and the score through it, if the matrix is full."""
+    matrix, (pitch, peaks) = open_matrix(layout, words), open_peaks(layout, words)
+    lanes, padded, logs = width(layout), matrix.padded, LOG * matrix.size
+    if not pitch:
+        return False
+    for first in range(0, padded, lanes):
+        unentered = load(layout, matrix.unentered, first)
+        store(reached, first, where_above(unentered, 0.0, np.inf, _LEAST_SCORE))
+    for group in range(0, padded, lanes):
+        top = highest(load(layout, scores, group))
+        source = group + first_marked(at_least(load(layout, scores, group), top))
+        for first in range(0, padded if top > -np.inf else 0, lanes):
+            via = load(layout, matrix.tiles, logs + first * pitch + source * lanes) + top
+            store(reached, first, maximum(load(layout, reached, first), via))
+    for first in range(0, padded, lanes):
+        floor, tile = lowest(load(layout, reached, first)), first // lanes * pitch
+        best, choice = splat(layout, -np.inf), splat(layout, 0)
+        for chunk in range(0, padded, _MARKS):
+            marks = 0
+            for group in range(chunk, min(chunk + _MARKS, padded), lanes):
+                bounds = load(layout, scores, group) + load(layout, peaks, tile + group)
+                marks |= at_least(bounds, floor) << (group - chunk)
+            while marks:
+                source, marks = chunk + first_marked(marks), marks & (marks - 1)
+                score = scores[np.uint64(source)]
+                best, choice = _try_tile(layout, matrix, tile + source, source, score, best, choice)
+        store(reached, first, best)
+        store(back, first, choice)
+    return True
+
+
+@inline
 def extend(
     layout: Layout,
     words: Floats,
@@ -67,9 +124,12 @@ def extend(
     matrix = open_matrix(layout, words)
     lanes, padded = width(layout), matrix.padded
     peaks = splat(layout, -np.inf)
+    spared = not is_first and _reach_sparing(layout, words, scores, back, reached)
     for first in range(0, padded, lanes):
         if is_first:
             best = load(layout, start, LOG * padded + first)
+        elif spared:
+            best = load(layout, reached, first)
         else:
             tile, stop = tile_range(layout, matrix.bounds, first)
             source = tile_source(layout, matrix.sources, tile)
@@ -77,10 +137,7 @@ def extend(
             choice = splat(layout, source)
             while (tile := tile + 1) < stop:
                 source = tile_source(layout, matrix.sources, tile)
-                via = load(layout, matrix.tiles, LOG * matrix.size + tile * lanes) + scores[source]
-                # Strictly above, over ascending sources: ties go to the first state.
-                choice = where_above(via, best, splat(layout, source), choice)
-                best = maximum(best, via)
+                best, choice = _try_tile(layout, matrix, tile, source, scores[source], best, choice)
             store(back, first, choice)
         store(reached, first, best)
         peaks = maximum(peaks, best + load(layout, row, padded + first))
