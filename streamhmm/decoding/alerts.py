@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -139,7 +140,8 @@ class Watch:
     def explain(self, crossing: Any, posterior: Floats) -> Alert:
         position, opens, t, since, until, lane, subject, evidence, peak, mean = crossing.item()
         if opens and lane == MODEL:
-            others = np.where(np.isin(np.arange(len(posterior)), self._normal), -1.0, posterior)
+            others = posterior.copy()
+            others[self._normal] = -1.0
             reason = (
                 f"the observations look like {self._states[others.argmax()]}, not {self._usual}"
             )
@@ -162,7 +164,7 @@ class Watch:
         reason = "the sequence stopped"
         return Alert("alert_end", t, since, evidence, reason, 0, until, summary, peak)
 
-    @property
+    @cached_property
     def _usual(self) -> str:
         return " or ".join(
             listing([self._states[state] for state in self._normal], 4, str).split(", ")

@@ -1,21 +1,27 @@
 """Binds the calls that take one observation into a stream: see `kernels/quick.py`."""
 
 from collections.abc import Callable
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from streamhmm.base.arrays import Floats
+from streamhmm.base.arrays import Floats, Integers
 from streamhmm.decoding.compiled import CompiledDecoder
+from streamhmm.decoding.results import Decision, Update
 from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.emission import Emission
 from streamhmm.kernels import quick, stream
 from streamhmm.kernels.calls import Calls, as_words
 from streamhmm.kernels.jit import direct_call
 from streamhmm.kernels.objects import COLUMN, KNOWN, AnyObject
-from streamhmm.kernels.quick import CELLS, LAG, ROOM, SLOT, SYMBOLIC, TIME, Desk
+from streamhmm.kernels.quick import CELLS, MOST_ARGUMENTS, ROOM, SLOT, SYMBOLIC, TIME, Desk
 from streamhmm.kernels.watch import CROSSING
 from streamhmm.kernels.words import recall_past
+
+#: Posteriors are rows of arrays this large, since a view is made sooner than an array.
+_POSTERIOR_CELLS = 256
 
 
 class BoundDesk:
@@ -31,12 +37,13 @@ class BoundDesk:
         work: Floats,
         decisions: stream.Records,
         words: Floats,
+        lock: Any,
     ) -> None:
-        observed, options = compiled.model.observed, compiled.options
+        observed, watch = compiled.model.observed, compiled.watch
         self._observed, self._words, self.width = observed, words, observed.width
         self._calls = recall, weigh, advance, remember = Calls(), Calls(), Calls(), Calls()
         cells, code = np.zeros(CELLS, np.int64), np.zeros(1, np.int32)
-        cells[LAG], cells[SYMBOLIC] = -1 if options.confidence else options.lag, observed.symbolic
+        cells[SYMBOLIC] = observed.symbolic
         slot, time = cells[SLOT:][:1], cells[TIME:][:1]
         row = np.zeros((1, (observed.order + 1) * observed.width or 1))
         table = compiled.bind_evidence(weigh, row)
@@ -47,20 +54,31 @@ class BoundDesk:
         posteriors, log_likelihood = np.zeros((1, compiled.inference.padded)), np.zeros(1)
         self.n_states = compiled.model.n_states
         posterior = posteriors[0, : self.n_states]
-        self.crossings = np.zeros(1, CROSSING)
+        crossings = np.zeros(1, CROSSING)
         advance.add(
-            stream.advance_many, *fixed, table, work, decisions, self.crossings, words,
+            stream.advance_many, *fixed, table, work, decisions, crossings, words,
             slot, code, 0, time, posteriors, log_likelihood, 0,
         )  # fmt: skip
+
+        def alerted(update: Update) -> Update:
+            assert watch
+            return replace(update, alerts=(watch.explain(crossings[0], update.posterior),))
+
+        rows = repeat((max(_POSTERIOR_CELLS // self.n_states, 1), self.n_states))
+        self._objects = (
+            *(chain.from_iterable(map(np.empty, rows)), Decision, Update, alerted),
+            *(tuple(compiled.model.states), lock.acquire, lock.release),
+        )
         self._desk = Desk(
-            cells, KNOWN, _columns(observed), row[0], code, log_likelihood, posterior,
+            cells, KNOWN, np.array([*map(id, self._objects)]), np.zeros(MOST_ARGUMENTS, np.int64),
+            _columns(observed), row[0], code, log_likelihood, posterior,
             decisions, *(calls.words() for calls in self._calls),
         )  # fmt: skip
         cells[ROOM] = len(words)
-        self._packed = np.array(as_words(*self._desk), np.int64)
-        self.address = self._packed.ctypes.data
-        self.advance_one: Callable[[int, Any, int, Floats], tuple[int, float, int]] = direct_call(
-            quick.advance_one, 0, AnyObject(), 0, AnyObject()
+        self.packed = np.array(as_words(*self._desk), np.int64)
+        self.address = self.packed.ctypes.data
+        self.advance_one: Callable[[Integers, dict[Any, int], Any, Any], Update | None] = (
+            direct_call(quick.advance_one, *[AnyObject()] * 4)
         )
         self.advance_few: Callable[..., int] = direct_call(
             quick.advance_few,

@@ -24,7 +24,7 @@ from streamhmm.kernels import stream
 from streamhmm.kernels.belief import WIDE
 from streamhmm.kernels.calls import UnboundError
 from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.quick import CERTAIN, DECLINED, FLAG_BITS, REVISES
+from streamhmm.kernels.quick import DECLINED
 from streamhmm.kernels.stream import DECISION
 from streamhmm.kernels.watch import CROSSING
 from streamhmm.kernels.words import (
@@ -93,7 +93,9 @@ class StreamArray:
     @cached_property
     def _desk(self) -> BoundDesk | None:
         try:
-            return BoundDesk(self.compiled, self._fixed, self._work, self._decisions, self.words)
+            return BoundDesk(
+                self.compiled, self._fixed, self._work, self._decisions, self.words, self.lock
+            )
         except UnboundError:
             return None
 
@@ -129,41 +131,18 @@ class StreamArray:
 
     @locked
     def updater(
-        self, slots: Mapping[Hashable, int], first_update: Callable[[Any, Any], Update]
+        self, slots: dict[Hashable, int], otherwise: Callable[[Any, Any], Update]
     ) -> Callable[[Any, Any], Update]:
         """The one-observation call, with all that it needs bound once: it is the hottest path.
 
-        A key that is not in `slots` goes to `first_update`, as does any without a desk.
+        What the desk declines goes to `otherwise`, as does a key that is not in `slots`.
         """
         if (desk := self._desk) is None:
-            return first_update
-        advance, address, n_states, empty = desk.advance_one, desk.address, desk.n_states, np.empty
-        outcomes = [
-            (name, index, bool(flags & CERTAIN), bool(flags & REVISES))
-            for index, name in enumerate(self.compiled.model.states)
-            for flags in range(1 << FLAG_BITS)
-        ]
-        lag, acquire, release = self.compiled.options.lag, self.lock.acquire, self.lock.release
+            return otherwise
+        advance, packed = desk.advance_one, desk.packed
 
         def update(key: Hashable, observation: Any) -> Update:
-            try:  # `with` would cost a tenth of the whole call more.
-                acquire()
-                if (slot := slots.get(key)) is None:
-                    return first_update(key, observation)
-                posterior = empty(n_states)
-                t, log_likelihood, outcome = advance(address, observation, slot, posterior)
-                if outcome < 0:
-                    if t == DECLINED:
-                        return self.update(observation, slot)
-                    return self._read_update(desk, t, posterior, log_likelihood, outcome)
-            finally:
-                try:  # noqa: SIM105
-                    release()
-                except RuntimeError:  # Ctrl-C came during the wait for the lock.
-                    pass
-            name, index, certain, revises = outcomes[outcome]
-            decision = Decision(t - lag, name, index, certain, revises)
-            return Update(t, posterior, log_likelihood, [decision])
+            return advance(packed, slots, key, observation) or otherwise(key, observation)
 
         return update
 
@@ -174,24 +153,14 @@ class StreamArray:
         if desk := self._desk:
             is_row = type(observation) is np.ndarray and observation.shape == (observed.width,)
             given = observation.tolist() if is_row else observation
-            posterior = np.empty(desk.n_states)
-            t, log_likelihood, outcome = desk.advance_one(desk.address, given, slot, posterior)
-            if t != DECLINED:
-                return self._read_update(desk, t, posterior, log_likelihood, outcome)
+            if taken := desk.advance_one(desk.packed, {0: slot}, 0, given):
+                return taken
         one = self._advance_batch(np.array([slot]), observed.encode([observation]))
         if one.t[0] < 0:
             raise ObservationError(IMPOSSIBLE, 0)
         head = one.t.item(), one.posteriors[0], one.log_likelihoods.item()
         wild = one.wild is not None and bool(one.wild.any())
         return Update(*head, self._read(one.decisions), tuple(one.alerts), wild)
-
-    def _read_update(
-        self, desk: BoundDesk, t: int, posterior: Floats, log_likelihood: float, outcome: int
-    ) -> Update:
-        made, alerted = divmod(-1 - outcome, 2) if outcome < 0 else (1, 0)
-        watch = self.compiled.watch
-        alerts = (watch.explain(desk.crossings[0], posterior),) if watch and alerted else ()
-        return Update(t, posterior, log_likelihood, self._read(self._decisions[:made]), alerts)
 
     def _read(self, decisions: stream.Records) -> list[Decision]:
         names, confident = self.compiled.model.states, self.compiled.options.confidence

@@ -11,17 +11,40 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.calls import loader, replay
-from streamhmm.kernels.jit import brief_kernel, routine
-from streamhmm.kernels.objects import COLUMN, address_of, fill_array, read_observation, tuple_item
+from streamhmm.kernels.jit import brief_kernel, inline, routine, variable
+from streamhmm.kernels.objects import (
+    COLUMN,
+    address_of,
+    as_integer,
+    as_result,
+    call,
+    call_while_raising,
+    data_of,
+    dict_item,
+    drop_reference,
+    fill_array,
+    make,
+    new_bool,
+    new_float,
+    new_integer,
+    new_list,
+    new_none,
+    new_reference,
+    next_item,
+    read_observation,
+    set_list_item,
+    tuple_item,
+)
 from streamhmm.kernels.stream import DECISION, Records
 from streamhmm.kernels.views import RowIndices
 
-#: Flags under the state index in what `advance_one` returns.
-CERTAIN, REVISES, FLAG_BITS = 1, 2, 2
 DECLINED = -1
-#: The desk's cells. `ROOM` is how many slots the calls were bound for. A decision at the `LAG`
-#: needs no more words than its flags, and without such a lag it is -1.
-SLOT, TIME, ROOM, LAG, SYMBOLIC, CELLS = range(6)
+#: The desk's cells. `ROOM` is how many slots the calls were bound for.
+SLOT, TIME, ROOM, SYMBOLIC, CELLS = range(5)
+#: The desk's objects: an iterator of new posteriors, the two classes of result, a function that
+#: gives an `Update` its alert, the tuple of the states' names, and the lock's two methods.
+_POSTERIORS, _DECISION, _UPDATE, _ALERTED, _NAMES, _ACQUIRE, _RELEASE = range(7)
+MOST_ARGUMENTS = 6
 #: From here on a batch would clip a reading.
 _HUGE = 1e100
 
@@ -31,6 +54,9 @@ class Desk(NamedTuple):
 
     cells: Integers
     known: Integers
+    objects: Integers
+    #: Room for those of a call to Python.
+    arguments: Integers
     columns: Records
     #: The encoded observation and then its past; and its row in the table of evidence.
     row: Floats
@@ -45,7 +71,7 @@ class Desk(NamedTuple):
     remember: Integers
 
 
-_KINDS: Any = ("i8", "i8", COLUMN, "f8", "i4", "f8", "f8", DECISION, "i8", "i8", "i8", "i8")
+_KINDS: Any = (*["i8"] * 4, COLUMN, "f8", "i4", "f8", "f8", DECISION, *["i8"] * 4)
 _desk_at = loader(numba.typeof(Desk(*(np.empty(1, kind) for kind in _KINDS))))
 
 
@@ -79,25 +105,55 @@ def _take(address: int, observation: int, slot: int) -> tuple[int, int]:
     return made, raised
 
 
-@brief_kernel
-def advance_one(
-    address: int, observation: Any, slot: int, posterior: Any
-) -> tuple[int, float, int]:
-    """Fills the array `posterior`, and returns t or DECLINED, the log-likelihood, and an outcome.
+@inline
+def _new_decisions(desk: Desk, count: int) -> int:
+    listed, given = new_list(count), desk.arguments
+    for index in range(count if listed else 0):
+        record = desk.decisions[index]
+        given[0] = new_integer(record.t)
+        given[1] = new_reference(tuple_item(desk.objects[_NAMES], record.state_index))
+        given[2] = new_integer(record.state_index)
+        given[3], given[4] = new_bool(record.certain), new_bool(record.revises)
+        is_rated = not np.isnan(record.confidence)
+        given[5] = new_float(record.confidence) if is_rated else new_none(desk.known)
+        decision = make(desk.objects[_DECISION], given, variable(MOST_ARGUMENTS))
+        if not decision:
+            drop_reference(listed)
+            return 0
+        set_list_item(listed, index, decision)
+    return int(listed)
 
-    The usual outcome, one decision at the lag, is its state index over the flags. Otherwise it is
-    -1 - 2 * decisions - crossings, and the caller reads them from the arrays.
+
+@inline
+def _new_update(desk: Desk, made: int, raised: int) -> int:
+    given, posterior = desk.arguments, next_item(desk.objects[_POSTERIORS])
+    if posterior:
+        fill_array(posterior, desk.posterior)
+    given[3] = _new_decisions(desk, made) if posterior else 0
+    given[0], given[1] = new_integer(desk.cells[TIME]), posterior
+    given[2] = new_float(desk.log_likelihood[0])
+    given[0] = update = make(desk.objects[_UPDATE], given, variable(4))
+    return make(desk.objects[_ALERTED], given, variable(1)) if raised else update
+
+
+@brief_kernel
+def advance_one(packed: Any, slots: Any, key: Any, observation: Any) -> Any:
+    """Takes an observation into the stream `slots[key]`, under the lock.
+
+    Returns an `Update`, which Python would take longer to make, or None if it declines.
     """
-    made, raised = _take(address, address_of(observation), slot)
-    if made == DECLINED:
-        return DECLINED, np.nan, -1
+    address = data_of(address_of(packed))
     desk = _desk_at(address)
-    fill_array(address_of(posterior), desk.posterior)
-    t, first = desk.cells[TIME], desk.decisions[0]
-    if made != 1 or raised or first.t != t - desk.cells[LAG]:
-        return t, desk.log_likelihood[0], -1 - 2 * made - raised
-    flags = CERTAIN * first.certain + REVISES * first.revises
-    return t, desk.log_likelihood[0], (first.state_index << FLAG_BITS) + flags
+    if not call(desk.objects[_ACQUIRE]):  # Ctrl-C came during the wait.
+        return as_result(0)
+    slot = dict_item(address_of(slots), address_of(key))
+    made, raised = _take(address, address_of(observation), as_integer(slot) if slot else -1)
+    result = new_none(desk.known) if made == DECLINED else _new_update(desk, made, raised)
+    if result:
+        call(desk.objects[_RELEASE])
+    else:
+        call_while_raising(desk.objects[_RELEASE], desk.arguments)
+    return as_result(result)
 
 
 @brief_kernel

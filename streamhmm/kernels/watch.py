@@ -92,9 +92,12 @@ def work_size(lanes: int, normal_states: int) -> int:
 
 @routine
 def _leading_lane(best: Floats, first: int) -> int:
-    leader = first
-    for lane in range(first, len(best)):
-        leader = lane if best[lane] > best[leader] else leader
+    four, peaks = layout_of_four(), vector_of(0.0 if first else best[0], best[1], best[2], best[3])
+    for lane in range(4, len(best), 4):
+        peaks = maximum(peaks, load(four, best, lane))
+    peak, leader = highest(peaks), first
+    while leader < len(best) - 1 and best[leader] != peak:
+        leader += 1
     return leader
 
 
@@ -123,8 +126,8 @@ def _follow(header: Floats, best: Floats, settings: Any, t: int, opens: bool) ->
     if is_peak := opens or best[leader] > held:
         leader = int(header[LEADER]) if opens else leader
         factor = held / best[leader]
-        for lane in range(len(best)):
-            best[lane] = min(best[lane] * factor, held)
+        for lane in range(0, len(best), 4):
+            store(best, lane, minimum(load(layout_of_four(), best, lane) * factor, held))
         header[PEAK_AT], header[PEAK_MEAN] = t, header[EPISODE_SEEN] / header[EPISODE_WEIGHT]
     header[LEADER] = leader
     return bool(is_peak or best[leader] > settings.handover)
@@ -159,9 +162,9 @@ def _accumulate(
     best = load(four, state, BEST * lanes + first)
     grown = minimum(maximum(best, 1.0) * ratios, LARGEST_RATIO)
     store(state, BEST * lanes + first, grown)
-    since = load(four, state, SINCE * lanes + first)
-    store(state, SINCE * lanes + first, where_above(best, 1.0, since, float(t)))
-    kept = where_above(best, 1.0, 1.0, 0.0)
+    kept, since = where_above(best, 1.0, 1.0, 0.0), load(four, state, SINCE * lanes + first)
+    # A choice between the two would become a masked store, which is slow on AMD processors.
+    store(state, SINCE * lanes + first, fma(since - float(t), kept, float(t)))
     seen, weight = (
         load(four, state, SEEN * lanes + first),
         load(four, state, WEIGHT * lanes + first),
