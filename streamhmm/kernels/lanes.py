@@ -275,6 +275,21 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 
 @_primitive
+def prefetch(typing: Any, array: Any, start: Any) -> Any:
+    """Asks for the cache line of an item that will soon be written."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        item = element_pointer(context, builder, array, values[0], values[1], _I64(1))
+        line = builder.bitcast(item, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [line.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [line, _I32(1), _I32(3), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), generate
+
+
+@_primitive
 def load_pair(typing: Any, layout: Any, array: Any, one: Any, other: Any) -> Any:
     """The vectors at two places as one of twice the width, so that long chains run side by side."""
 

@@ -25,7 +25,7 @@ from streamhmm.kernels.belief import (
 )
 from streamhmm.kernels.evidence import LN2
 from streamhmm.kernels.jit import inline, kernel, routine, variable
-from streamhmm.kernels.lanes import Layout
+from streamhmm.kernels.lanes import Layout, prefetch
 from streamhmm.kernels.matrix import open_matrix
 from streamhmm.kernels.together import SEATS, collect, seat, sum_seated
 from streamhmm.kernels.transitions import set_transitions
@@ -63,6 +63,8 @@ DECISION = np.dtype(
     ],
     align=True,
 )
+# In a large pool each observation would otherwise wait for its stream's words to come from memory.
+_STREAMS_IN_CACHE, _FETCHED_AHEAD, _FETCHED_WORDS = 256, 3, 256
 
 
 def work_size(padded: int, for_watch: int) -> int:
@@ -287,10 +289,14 @@ def advance_many(
     for index in range(len(rows)):
         position = offset + index
         at = position if len(slots) > 1 else 0
+        if len(streams) > _STREAMS_IN_CACHE and at + _FETCHED_AHEAD < len(slots):
+            coming = row_of(streams, slots[at + _FETCHED_AHEAD])
+            for word in range(0, min(len(coming), _FETCHED_WORDS), 8):
+                prefetch(coming, word)
         if seats is not None and len(slots) > 1:
             if (place := place + 1) >= seated:
-                coming = slots[at : at + len(rows) - index]
-                place, seated = 0, _sum_streams(layout, forward, streams, coming, seats)
+                waiting = slots[at : at + len(rows) - index]
+                place, seated = 0, _sum_streams(layout, forward, streams, waiting, seats)
             collect(layout, open_matrix(layout, forward).padded, seats, place, work)
         crossing = crossings[raised]
         times[position], log_likelihoods[position], made, alerted = _advance(

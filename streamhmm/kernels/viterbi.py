@@ -7,6 +7,8 @@ paths, and a tile whose source's score and own peak stay below it is passed over
 that order, so the paths and their ties are those that trying every tile would give.
 """
 
+from typing import Any
+
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
@@ -63,7 +65,7 @@ def _recentre(layout: Layout, padded: int, row: Floats, scores: Floats, reached:
 
 @inline
 def _try_tile(
-    layout: Layout, matrix: Matrix, tile: int, source: int, score: float, best: Lanes, choice: Lanes
+    layout: Layout, matrix: Matrix, tile: int, source: Any, score: float, best: Lanes, choice: Lanes
 ) -> tuple[Lanes, Lanes]:
     via = load(layout, matrix.tiles, LOG * matrix.size + tile * width(layout)) + score
     # Strictly above, over ascending sources: ties go to the first state.

@@ -1,11 +1,14 @@
 """No use of a decoder or a pool crashes the process, or leaves it half changed."""
 
+import gc
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from streamhmm import Decoder, DecoderPool, ObservationError, load
+from streamhmm.decoding.alerts import Watch
 from streamhmm.kernels import stream
 
 CASINO = load("casino")
@@ -59,3 +62,36 @@ def test_ctrl_c_inside_update_many_takes_nothing(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         pool.update_many(["old", "new"] * 10_000, [6] * 20_000)
     assert (list(pool), pool.snapshot("old")) == (["old"], before)
+
+
+@pytest.mark.parametrize("options", [{}, {"confidence": True, "early": True}])
+def test_single_updates_leak_nothing(options):
+    decoder, rolls = Decoder(CASINO, **options), CASINO.sample(5000, seed=1)[0].tolist()
+    assert sum(len(decoder.update(roll).alerts) for roll in rolls * 2)
+    gc.collect()
+    blocks, references = sys.getallocatedblocks(), list(map(sys.getrefcount, CASINO.states))
+    for roll in rolls:
+        decoder.update(roll)
+    gc.collect()
+    assert sys.getallocatedblocks() < blocks + 200
+    assert list(map(sys.getrefcount, CASINO.states)) == references
+
+
+def test_posteriors_that_are_kept_are_never_written_again():
+    decoder, rolls = Decoder(CASINO), CASINO.sample(700, seed=2)[0]
+    kept = [decoder.update(roll).posterior for roll in rolls.tolist()]
+    np.testing.assert_array_equal(kept, CASINO.filter(rolls))
+
+
+def test_an_error_inside_update_comes_out_and_frees_the_lock(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Watch, "explain", interrupted)
+    pool = DecoderPool(CASINO)
+    with pytest.raises(KeyboardInterrupt):
+        list(map(pool.update, ["table"] * 200, [6] * 200))
+    with pytest.raises(TypeError):
+        pool.update(["unhashable"], 6)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(pool.lock.acquire, False).result()
