@@ -87,7 +87,7 @@ def cli() -> None:
 def main() -> None:
     if sys.argv[1:2] == ["serve"] and hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # It asks for files that are yet to be read.
-    gc.set_threshold(50_000)  # Imports and batches make many objects, and hardly any cycles.
+    gc.set_threshold(300_000)  # Imports and batches make many objects, and hardly any cycles.
     try:
         cli(prog_name="streamhmm")
     finally:

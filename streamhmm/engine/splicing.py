@@ -35,6 +35,8 @@ _KEYS = len(WORDS)
 
 #: A stamp is `seq` + 1 in this many little-endian bytes, then text: see `stamps`.
 SEQ_BYTES = 8
+#: `ord` in a kernel would have each start import Numba's strings.
+_COMMA, _NULL, _QUOTE = b',n"'
 _U = np.uint64
 _GROUP = _U(10**8)
 
@@ -81,7 +83,7 @@ def _put_stamp(
         at = _put_integer(out, _put_word(out, at, words, bounds, _SEQ), seq - 1)
     for index in range(1, stamps.shape[1]):
         word = stamps[row, index]
-        if index == 1 and word and word & 0xFF != ord(","):
+        if index == 1 and word and word & 0xFF != _COMMA:
             at = _put_word(out, at, words, bounds, _TIME)
         put_word(out, at, word)
         at += 8 - (high_zeros(word) >> 3)
@@ -179,7 +181,7 @@ def stamp_times(text: Text, stamps: Integers) -> int:
     start = longest = 0
     for row in range(stamps.shape[0]):
         stop = line_end(text, start)
-        if text[start] != ord("n") and not (text[start] == ord('"') and stop == start + 2):
+        if text[start] != _NULL and not (text[start] == _QUOTE and stop == start + 2):
             for index in range(1, min(stamps.shape[1], (stop - start + 15) >> 3)):
                 at = start + 8 * (index - 1)
                 beyond = 8 * max(at + 8 - stop, 0)

@@ -230,7 +230,7 @@ class Reader:
                 f"{source.name}: reading columns {', '.join(chosen)}; --column chooses others"
             )
         row_bytes = len(source.pending) // (source.pending.count("\n") + 1)
-        source.appetite = BLOCK_BYTES * min(1 + row_bytes // 4, 16)
+        source.appetite = BLOCK_BYTES * min(1 + row_bytes // 8, 16)
         return TableParser(layout, columns, vocabulary, options)
 
     def _is_table(self, layout: TextLayout, source: Source) -> bool:
