@@ -129,14 +129,18 @@ class DecoderPool:
                 raise
 
     @locked
-    def advance(self, slots: Integers, encoded: Encoded) -> Updates:
+    def advance(self, slots: Integers, encoded: Encoded, spared: Integers | None = None) -> Updates:
         """`update_many` for drivers, on slots and on observations that the emission encoded.
 
         An impossible observation does not raise. It changes nothing, and its `t` is -1.
+        So it is for a row whose `spared` is 0 or more, which instead commits all but so many of
+        its stream's decisions.
         """
         observed, slots = self.model.observed, np.ascontiguousarray(slots, np.int64)
         encoded = np.ascontiguousarray(encoded, np.int32 if observed.symbolic else np.float64)
         _check_lengths(slots, encoded)
+        if spared is not None:
+            _check_lengths(spared := np.ascontiguousarray(spared, np.int64), encoded)
         if not _all_within(slots, 1, len(self._streams.words) - 1):
             raise ObservationError("some slot was not given out by this pool")
         if observed.symbolic:
@@ -145,7 +149,7 @@ class DecoderPool:
             fits = encoded.shape[1:] == (observed.width,)
         if not fits:
             raise ObservationError("the observations were not encoded by this model")
-        return self._streams.advance(slots, encoded)
+        return self._streams.advance(slots, encoded, spared)
 
     @locked
     def commit(self, key: Hashable, through: int | None = None) -> list[Decision]:

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from itertools import repeat
 from threading import RLock
 from typing import Any, TypeVar, cast
@@ -24,6 +24,7 @@ from streamhmm.kernels import stream
 from streamhmm.kernels.belief import WIDE
 from streamhmm.kernels.calls import UnboundError
 from streamhmm.kernels.evidence import LN2
+from streamhmm.kernels.overdue import advance_or_commit
 from streamhmm.kernels.quick import DECLINED
 from streamhmm.kernels.stream import DECISION
 from streamhmm.kernels.watch import CROSSING
@@ -208,8 +209,11 @@ class StreamArray:
         wild = np.zeros((count, desk.width), np.bool_) if self._has_range else None
         return Updates(times, posteriors, log_likelihoods, decisions, [], wild)
 
-    def _room_for_decisions(self, slots: Integers, count: int) -> stream.Records:
-        backlog = self._pending(self._distinct(slots)) if self.compiled.options.early else 0
+    def _room_for_decisions(
+        self, slots: Integers, count: int, commits: bool = False
+    ) -> stream.Records:
+        is_sooner = commits or self.compiled.options.early
+        backlog = self._pending(self._distinct(slots)) if is_sooner else 0
         return np.empty(count + backlog, DECISION)
 
     def _touched(self, slots: Integers) -> Integers:
@@ -218,18 +222,20 @@ class StreamArray:
         return slots if is_quick else self._distinct(slots)
 
     @locked
-    def advance(self, slots: Integers, encoded: Encoded) -> Updates:
+    def advance(self, slots: Integers, encoded: Encoded, spared: Integers | None = None) -> Updates:
         """`slots` has one for each observation, or one for all. An impossible one gets t = -1."""
-        if 0 < (count := len(encoded)) <= _FEW:
+        if spared is None and 0 < (count := len(encoded)) <= _FEW:
             rows = encoded if encoded.ndim == 2 else encoded[:, None].astype(np.float64)
             if few := self._advance_few(slots, count, (), rows):
                 return few
-        return self._advance_batch(slots, encoded)
+        return self._advance_batch(slots, encoded, spared)
 
-    def _advance_batch(self, slots: Integers, encoded: Encoded) -> Updates:
+    def _advance_batch(
+        self, slots: Integers, encoded: Encoded, spared: Integers | None = None
+    ) -> Updates:
         observed = self.compiled.model.observed
         if not observed.order or not len(encoded):
-            return self._advance(slots, encoded, observed.wild(encoded))
+            return self._advance(slots, encoded, observed.wild(encoded), spared)
         touched, skipped = self._distinct(slots), np.zeros(len(encoded), np.bool_)
         before, rows = (
             self.words[touched],
@@ -238,15 +244,18 @@ class StreamArray:
         # An impossible observation must not join its stream's past, and shows only afterwards.
         while True:
             recall_past(self.words, slots, encoded, skipped, rows)
-            updates = self._advance(slots, rows, observed.wild(encoded))
+            updates = self._advance(slots, rows, observed.wild(encoded), spared)
             if np.array_equal(skipped, updates.t < 0):
                 return updates
             self.words[touched], skipped = before, updates.t < 0
 
-    def _advance(self, slots: Integers, encoded: Encoded, wild: Any) -> Updates:
+    def _advance(
+        self, slots: Integers, encoded: Encoded, wild: Any, spared: Integers | None
+    ) -> Updates:
         inference = self.compiled.inference
-        if len(slots) <= _FEW or not (inference.seated and inference.padded >= LEAST_STATES):
-            return self._advance_in_order(slots, encoded, wild)
+        is_large = inference.seated and inference.padded >= LEAST_STATES
+        if len(slots) <= _FEW or not is_large or spared is not None:
+            return self._advance_in_order(slots, encoded, wild, spared)
         orders, parts = [], []
         for first in range(0, len(slots), inference.span):
             shares = turns.share_out(slots[first : first + inference.span], inference.n_states)
@@ -274,17 +283,22 @@ class StreamArray:
             self.words[slots] = array.words
         return parts
 
-    def _advance_in_order(self, slots: Integers, encoded: Encoded, wild: Any) -> Updates:
+    def _advance_in_order(
+        self, slots: Integers, encoded: Encoded, wild: Any, spared: Integers | None = None
+    ) -> Updates:
         compiled, count = self.compiled, len(encoded)
         times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
         posteriors = np.empty((count, compiled.inference.padded))
-        decisions = self._room_for_decisions(slots, count)
+        decisions = self._room_for_decisions(slots, count, spared is not None)
+        advance: Any = stream.advance_many
+        if spared is not None:
+            advance = partial(advance_or_commit, spared, compiled.inference.ones)
         alerts: list[Alert] = []
         block, made = min(compiled.inference.block, _BLOCK), 0
         crossings = np.empty(min(block, count), CROSSING)
         for offset in range(0, count, block):
             table, rows = compiled.evidence(encoded[offset : offset + block])
-            made, raised = stream.advance_many(
+            made, raised = advance(
                 *self._fixed, table, self._work, decisions, crossings, self.words,
                 slots, rows, offset, times, posteriors, log_likelihoods, made,
             )  # fmt: skip

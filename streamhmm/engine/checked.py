@@ -73,6 +73,8 @@ class Rows:
     from_cells: bool = False
     #: Each observation's time in seconds since 1970, or NaN, if the pacer has read or made them.
     seconds: Floats | None = None
+    #: As `DecoderPool.advance` takes it. A row that is 0 or more here only commits decisions.
+    spared: Integers | None = None
 
     @staticmethod
     def naming(names: list[str], table: Slots, like: Placed | None = None) -> "Rows":
@@ -114,18 +116,28 @@ class Rows:
         return batch
 
     def part(self, start: int, stop: int) -> "Rows":
+        return self.take(range(start, stop))
+
+    def take(self, rows: range | list[int]) -> "Rows":
         """Some rows, without their numbers and runs."""
-        span = slice(start, stop)
+        if isinstance(rows, range):
+            chosen: Any = slice(rows.start, rows.stop)
+            streams, rejected = self.streams[chosen], self.rejected(rows.start, rows.stop)
+            reasons = {row - rows.start: self.reasons[row] for row in rejected}
+        else:
+            chosen, streams = np.array(rows), list(map(self.streams.__getitem__, rows))
+            places = enumerate(rows if self.reasons else ())
+            reasons = {place: self.reasons[row] for place, row in places if row in self.reasons}
         return Rows(
-            self.batch.take(range(start, stop)),
-            self.streams[span],
-            self.slots[span],
-            self.stamps[span],
-            self.encoded[span],
-            {row - start: self.reasons[row] for row in self.rejected(start, stop)},
-            self.causes[span],
+            self.batch.take(rows),
+            streams,
+            self.slots[chosen],
+            self.stamps[chosen],
+            self.encoded[chosen],
+            reasons,
+            self.causes[chosen],
             from_cells=self.from_cells,
-            seconds=None if self.seconds is None else self.seconds[span],
+            seconds=None if self.seconds is None else self.seconds[chosen],
         )
 
     def rejected(self, start: int, stop: int) -> list[int]:

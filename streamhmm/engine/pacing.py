@@ -1,5 +1,6 @@
 """Time, between the order of messages and the decoders: steps, silences and overdue decisions."""
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -197,47 +198,53 @@ class Pacer:
         )
         outcomes["row"] += start
         markers = [(int(each["row"]), _marker(rows, each)) for each in outcomes[:made]]
-        if clocks.max_delay:
-            markers = self._with_commits(run, inputs, markers)
+        overdue = self._overdue(inputs, start, markers) if clocks.max_delay else {}
         if inputs["role"][0] >= stepping.TICK:
-            yield from (marker for _, marker in markers)
+            for row, spared in overdue.items():
+                markers.append((row, rows.placed(Commit(rows.streams[row], spared), row)))
+            yield from (marker for _, marker in sorted(markers, key=lambda each: each[0]))
             return
-        if (inputs["role"] == stepping.JOINED).any():
-            rows = replace(
-                rows.part(start, stop), encoded=self._coder.steps(cells)[0], from_cells=True
-            )
-            run, markers = (
-                Run(rows, 0, stop - start),
-                [(row - start, each) for row, each in markers],
-            )
+        joined = (inputs["role"] == stepping.JOINED).any()
+        if joined or overdue:
+            # A row that finds decisions overdue comes twice: first only to commit them.
+            taken = sorted([*range(start, stop), *overdue])
+            rows = rows.take(taken if overdue else range(start, stop))
+            if joined:
+                rows.encoded, rows.from_cells = (
+                    self._coder.steps(cells)[0][np.array(taken) - start],
+                    True,
+                )
+            if overdue:
+                rows.spared = np.full(len(taken), -1)
+                rows.spared[np.searchsorted(taken, list(overdue))] = list(overdue.values())
+            run = Run(rows, 0, len(taken))
+            markers = [(bisect_left(taken, row), each) for row, each in markers]
         yield from _interleaved(run, markers, skip=0)
 
-    def _with_commits(
-        self, run: Run, inputs: Records, markers: list[tuple[int, Marker]]
-    ) -> list[tuple[int, Marker]]:
-        """Adds a commit before each row whose time finds its stream's decisions overdue."""
-        clocks, commits = self._clocks, []
+    def _overdue(
+        self, inputs: Records, start: int, markers: list[tuple[int, Marker]]
+    ) -> dict[int, int]:
+        """For each row whose time finds its stream's decisions overdue, how many are not yet."""
+        clocks, overdue = self._clocks, {}
         silenced = {row for row, marker in markers if type(marker) is Silence}
         given = inputs[["role", "slot", "time"]].tolist()
-        for row, (role, slot, time) in enumerate(given, run.start):
+        for row, (role, slot, time) in enumerate(given, start):
             if row in silenced:
                 clocks.undecided.pop(slot, None)
             if role in (stepping.REFUSED, stepping.FINISH) or time == NEVER:
                 continue
-            times = clocks.undecided.setdefault(slot, deque())
+            times = clocks.undecided.get(slot) or clocks.undecided.setdefault(slot, deque())
             if times and times[0] + clocks.max_delay < time:
                 while times and times[0] + clocks.max_delay < time:
                     times.popleft()
-                commits.append(
-                    (row, run.rows.placed(Commit(run.rows.streams[row], len(times)), row))
-                )
+                overdue[row] = len(times)
             if role != stepping.TICK:
                 if times and time < times[-1]:  # A clock that was set back delays nothing.
                     times = clocks.undecided[slot] = deque(min(each, time) for each in times)
                 times.append(time)
                 if len(times) > self._lag:
                     times.popleft()
-        return sorted(markers + commits, key=lambda each: each[0])
+        return overdue
 
 
 def _source(rows: Rows, row: int) -> tuple[Any, bytes]:

@@ -158,10 +158,11 @@ class Stepper:
     def _advance(self, rows: Rows, start: int, stop: int) -> Block:
         streams, batch, span = self._streams, rows.batch, slice(start, stop)
         slots, encoded, stamps = rows.slots[span], rows.encoded[span], rows.stamps[span]
+        spared = None if rows.spared is None else rows.spared[span]
         if rows.reasons and (rejected := rows.rejected(start, stop)):
-            updates = self._advance_others(slots, encoded, np.array(rejected) - start)
+            updates = self._advance_others(slots, encoded, spared, np.array(rejected) - start)
         else:
-            updates = streams.pool.advance(slots, encoded)
+            updates = streams.pool.advance(slots, encoded, spared)
         decisions = updates.decisions if self._offline is None else _NO_DECISIONS
         t = updates.t
         unused = (t < 0).nonzero()[0].tolist() if t.item(t.argmin()) < 0 else []
@@ -189,7 +190,7 @@ class Stepper:
             row = alert.position
             events.append((N_TYPES * row + ALERT, self._episodes.departure(block, row, alert)))
         streams.past.follow_onsets(slots, t, stamps)
-        for row in unused:
+        for row in unused if spared is None else ((t < 0) & (spared < 0)).nonzero()[0].tolist():
             events.append((N_TYPES * row + ERROR, self._error(rows, start + row)))
         if events:
             events.sort(key=lambda event: event[0])
@@ -197,11 +198,15 @@ class Stepper:
             self._offline.add(block)
         return block
 
-    def _advance_others(self, slots: Integers, encoded: NDArray[Any], skipped: Integers) -> Updates:
+    def _advance_others(
+        self, slots: Integers, encoded: NDArray[Any], spared: Integers | None, skipped: Integers
+    ) -> Updates:
         """As if the pool had found the skipped rows impossible."""
         count = len(slots)
         kept = np.delete(np.arange(count), skipped)
-        updates = self._streams.pool.advance(slots[kept], encoded[kept])
+        updates = self._streams.pool.advance(
+            slots[kept], encoded[kept], None if spared is None else spared[kept]
+        )
         updates.decisions["position"] = kept[updates.decisions["position"]]
         return Updates(
             _spread(updates.t, kept, count, -1),

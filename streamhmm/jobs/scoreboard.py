@@ -102,7 +102,8 @@ class Scoreboard:
         self._counts.update(counts)
         if self._strict and isinstance(emission := self.encoders[0], Emission):
             encoded = encodings[0][0][kept]
-            self._strict.advance(streams, encoded)
+            if counts.keys() - self._strict.alert_counts.keys():  # One alert settles a stream.
+                self._strict.advance(streams, encoded)
             if not self._with_evidence.issuperset(counts):
                 self._with_evidence.update(counts_of(streams[~emission.missing(encoded)]))
         return len(streams)

@@ -86,7 +86,7 @@ class FilteringScorer:
             impossible.append(reached[reached < stops])
             goes_on = reached + 1 < stops
             starts, stops = reached[goes_on] + 1, stops[goes_on]
-        return order[np.concatenate(impossible)]
+        return order.take(np.concatenate(impossible))
 
     def close(self, stream: int, ended: bool, forgotten: bool) -> float:
         if not (belief := self._beliefs[stream : stream + 1]).any():

@@ -2,10 +2,22 @@
 
 import math
 import random
+from bisect import bisect_left
+from itertools import accumulate
 
 import pytest
 
-from streamhmm import HMM, Categorical, Gaussian, ModelError, Poisson, SnapshotError, load
+from streamhmm import (
+    HMM,
+    Categorical,
+    Decoder,
+    Gaussian,
+    ModelError,
+    Poisson,
+    SnapshotError,
+    fit,
+    load,
+)
 from streamhmm.base.times import iso_text
 from streamhmm.emissions.composite import Composite
 from streamhmm.engine import Batch, Configuration, Engine, Fields, Fleet, Options
@@ -286,6 +298,40 @@ def test_max_delay_follows_a_file_s_own_times():
     assert [(each["type"][0], each["t"]) for each in records[:5]] == [
         *[("p", 0), ("p", 1), ("d", 0), ("p", 2), ("p", 3)]
     ]
+
+
+@pytest.mark.parametrize("options", [{}, {"early": True, "confidence": True}, {"legal_path": True}])
+@pytest.mark.parametrize("order", [0, 1])
+def test_max_delay_commits_as_a_decoder_would_among_streams_and_errors(order, options):
+    rng, sent = random.Random(0), []
+    model = fit(
+        [rng.gauss(t // 9 % 2, 1) for t in range(200)],
+        n_states=2,
+        emission="gaussian",
+        order=order,
+        restarts=1,
+    ).model
+    for second in accumulate(rng.choices([1, 5, 40], [9, 5, 1], k=400)):
+        obs = "?" if rng.random() < 0.05 else rng.gauss(0.5, 1)
+        sent.append({"stream": rng.choice("ab"), "time": NOON + second, "obs": obs})
+    decoders, times, expected = (
+        {name: Decoder(model, lag=6, **options) for name in "ab"},
+        {"a": [], "b": []},
+        [],
+    )
+    for name, time, obs in (each.values() for each in sent if each["obs"] != "?"):
+        overdue = decoders[name].commit(bisect_left(times[name], time - 30) - 1)
+        update = decoders[name].update(obs)
+        times[name].append(time)
+        expected += [(name, each.t, each.state) for each in overdue]
+        expected += [
+            (name, update.t, None),
+            *((name, each.t, each.state) for each in update.decisions),
+        ]
+    records = send(Engine(model, Options(lag=6, max_delay=30, **options)), *sent)
+    found = [(r["stream"], r["t"], r.get("state")) for r in records if r["type"] != "error"]
+    assert found == expected
+    assert len(records) - len(found) == sum(each["obs"] == "?" for each in sent)
 
 
 def test_without_every_each_reading_sees_the_other_features_latest():
