@@ -113,7 +113,8 @@ def prepare(load: Load) -> Configuration:
     configuration = load()
     missing = b'{"seq": 1, "time": 1, "obs": null}'
     for engine in configuration.engines():
-        for payloads in ([missing], [b"null"] * 2000, [b"[%s]" % missing]):
+        # A pool turns to its kernels for small batches only at the second one.
+        for payloads in ([missing], [b"null"], [b"null"] * 2000, [b"[%s]" % missing, b"[null]"]):
             for records in engine.feed_payloads(payloads):
                 records.messages()
         for records in engine.flush():

@@ -27,8 +27,8 @@ from streamhmm.engine.senders import Senders
 from streamhmm.engine.stretches import Stretches
 from streamhmm.model import HMM
 
-#: A name, its places in two dictionaries and a set, and its counters.
-_BOOKKEEPING_BYTES = 300
+#: A name, its places in two dictionaries and a set, its counters, and room to grow.
+_BOOKKEEPING_BYTES = 600
 #: A message that waits for an earlier number.
 _HELD_BYTES = 400
 #: The record of an open episode.
