@@ -102,8 +102,12 @@ def overview(columns: Item) -> msgspec.Raw:
 
 
 def _part(columns: Item) -> Item:
-    # Cut, not rounded, so that the page's own rounding is the only one.
-    posterior = np.floor(np.array(columns["posterior"], float) * 1e6) / 1e6
+    """The posterior is in thousandths, as the page shows it: more digits would be most of a file.
+
+    Its last row holds only how far the total is from 1,000, which is nearly always 0.
+    """
+    posterior = np.rint(1000 * np.nan_to_num(np.array(columns["posterior"], float))).astype(int)
+    posterior[-1] = posterior.sum(axis=0) - 1000
     return {
         "first": columns["first"],
         "last": columns["last"],

@@ -195,3 +195,11 @@ def test_a_lasting_cheat_ranks_above_two_brief_ones():
     ]
     (peak,) = (each["peak_evidence"] for each in report["alerts"] if each["stream"] == "lasting")
     assert report["streams"][0]["evidence"] == peak > 1e40
+
+
+def test_an_observation_that_is_held_in_full_takes_under_three_bytes():
+    rolls = load("casino").sample(100_000, seed=0)[0]
+    empty, page = (
+        run("report", "casino", stdin=text).stdout for text in ("", lines(*map(int, rolls)))
+    )
+    assert len(page) - len(empty) < 3 * len(rolls)

@@ -18,10 +18,16 @@ function paged(items, { after, limit = Infinity }) {
 
 const only = (index, length) => (index === null ? null : Array.from({ length }, (_, each) => Number(each === index)));
 
+// In thousandths, and the last row is the total less 1,000.
+function posteriorAt(part, at) {
+  const others = part.posterior.map((row) => row[at]), excess = others.pop();
+  return [...others, others.reduce((rest, each) => rest - each, 1000 + excess)].map((each) => each / 1000);
+}
+
 function exactPoints(part, model, first, last) {
   const points = [];
   for (let t = Math.max(first, part.first); t <= Math.min(last, part.last); t++) {
-    const at = t - part.first, time = milliseconds(part.time?.[at] ?? null), posterior = part.posterior.map((row) => row[at]);
+    const at = t - part.first, time = milliseconds(part.time?.[at] ?? null), posterior = posteriorAt(part, at);
     const features = model.features.map(({ symbols }, index) => {
       const value = part.values[index][at];
       return { low: value, high: value, shares: symbols?.length <= MOST_SHARED_SYMBOLS ? only(value, symbols.length) : null };
