@@ -7,16 +7,17 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Integers
 from streamhmm.engine.record_types import DECISION, N_TYPES, POSTERIOR, STATE
-from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine
+from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine, variable
 from streamhmm.kernels.text import Text, copy, high_zeros, line_end, low_zeros, put_word, word_at
 
 #: The fixed words. After them come each state's key in a posterior, then its label in a decision.
 WORDS: list[bytes] = []
 
 
-def _word(text: bytes) -> int:
+def _word(text: bytes) -> Any:
+    """For each plain integer, Numba would compile the writer of words once more."""
     WORDS.append(text)
-    return len(WORDS) - 1
+    return np.int64(len(WORDS) - 1)
 
 
 _POSTERIOR = _word(b'{"type":"posterior","stream":')
@@ -129,9 +130,9 @@ def render(
     for each type. `lines` receives each line's tag and end. `out` must have room for all.
     """
     n_states = (bounds.size - 1 - _KEYS) // 2
-    name, name_end = 0, -1
+    name, name_end = variable(0), variable(-1)
     obs, probability, likelihood, confidence = sections[0], sections[1], sections[2], sections[3]
-    at = count = index = 0
+    at = count = index = variable(0)
     for row in range(ts.size):
         if name_end + 1 < sections[0]:
             name = name_end + 1
