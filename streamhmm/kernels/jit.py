@@ -94,12 +94,28 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(sig, data)
 
 
+class _LateCache:
+    """Finding a cache's folder takes a write to it, so that waits for the kernel's first call."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @functools.cached_property
+    def _cache(self) -> Any:
+        try:
+            return _ForgivingCache(self._function)
+        except (RuntimeError, OSError):  # No cache folder is writable.
+            return _NoCache(self._function)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
+
+
 def _entry_point(function: Function, nogil: bool) -> Function:
     dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
-    try:
-        dispatcher._cache = _ForgivingCache(function)
-    except (RuntimeError, OSError):  # No cache folder is writable.
-        dispatcher._cache = _NoCache(function)
+    dispatcher._cache = _LateCache(function)
+    # No kernel needs Numba's extensions, and the search for them reads every installed package.
+    dispatcher._compilation_chain_init_hook = lambda: None
     return cast(Function, dispatcher)
 
 
@@ -113,16 +129,27 @@ def brief_kernel(function: Function) -> Function:
     return _entry_point(function, nogil=False)
 
 
+class _Piece:
+    """Becomes a dispatcher only when a caller is compiled, which spares each start the making."""
+
+    def __init__(self, function: Callable[..., Any], forceinline: bool) -> None:
+        self._function, self._forceinline = function, forceinline
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        options = {"forceinline": self._forceinline, "no_cpython_wrapper": True, **_OPTIONS}
+        self._dispatcher = numba.njit(**options)(self._function)  # The type holds it only weakly.
+        return numba.typeof(self._dispatcher)
+
+
 def inline(function: Function) -> Function:
     """A piece of a kernel that is compiled into its callers."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    )
+    return cast(Function, _Piece(function, forceinline=True))
 
 
 def routine(function: Function) -> Function:
     """A piece of a kernel that is large or seldom run, and so is called."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _Piece(function, forceinline=False))
 
 
 def direct_call(entry_point: Function, *examples: Any) -> Function:
