@@ -15,7 +15,7 @@ def test_a_snapshot_goes_on_with_another_vector_width_and_order_of_rivals(name, 
     case = cases("snapshots")[name]
     as_released = Decoder.restore(model(case["model"]), case["snapshot"])
     monkeypatch.setattr(matrix, "_SMALL", [])
-    for layout in ("_DENSE", "_SPARSE"):
+    for layout in ("DENSE", "_SPARSE"):
         monkeypatch.setattr(matrix, layout, Layout(8, single=False))
     for module, orders in {
         rivals: ("_ODDS_FACTORS", "_ODDS_SHARES"),
