@@ -15,9 +15,11 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
 from streamhmm.emissions.emission import Encoded
 from streamhmm.model.inference import Inference
-from streamhmm.model.workers import thread_count, workers
+from streamhmm.model.workers import at_most, workers
 
 Result = TypeVar("Result")
+#: A filter takes about as long over so many transitions as training does over one state.
+_TRANSITIONS_A_CELL = 64
 
 
 class _Job(NamedTuple):
@@ -79,16 +81,19 @@ def _many(
     def run(batch: list[Encoded]) -> list[Any]:
         return job.batched(inference, np.concatenate(batch), np.cumsum([0, *map(len, batch)]))
 
-    threads, results = thread_count(threads), list[Any]()
-    for wave, others in _waves(inference, sequences, threads * inference.span):
-        batches, work = _shared_out(wave, threads), sum(map(len, wave)) * inference.n_states
-        with workers(threads, len(batches), work // threads) as mapper:
-            found = [result for part in mapper(run, batches) for result in part]
-        for rows, result in zip(wave, found, strict=True):
-            if result is None:
-                result = _alone(partial(job.encoded, inference), rows, len(results))
-            results.append(result)
-        results += [_alone(partial(job.alone, inference), each, len(results)) for each in others]
+    results: list[Any] = []
+    with at_most(threads) as count:
+        for wave, others in _waves(inference, sequences, count * inference.span):
+            work = sum(map(len, wave)) * inference.n_states**2 // _TRANSITIONS_A_CELL
+            batches = _shared_out(wave, count)
+            with workers(count, len(batches), work // count) as mapper:
+                found = [result for part in mapper(run, batches) for result in part]
+            for rows, result in zip(wave, found, strict=True):
+                if result is None:
+                    result = _alone(partial(job.encoded, inference), rows, len(results))
+                results.append(result)
+            for sequence in others:
+                results.append(_alone(partial(job.alone, inference), sequence, len(results)))
     return results
 
 

@@ -8,14 +8,20 @@ The proof is Hilbert's distance, the log of the largest over the smallest ratio 
 values. A step multiplies by a matrix with no negative entry, so each new ratio is a weighted mean
 of old ones, and the distance never grows. A join closer than `CLOSE` therefore bounds the relative
 error of every later probability, however small, by `CLOSE`: about what a few steps round away.
-Where a join is not that close, the work is done again from the true belief.
+Where a join is not that close, the true belief goes on in sequence until it is.
 
-Where the cuts fall depends on the model and the rows alone, so results are repeatable.
+The backward pass multiplies by the same matrices, transposed. So it is cut at the *windows* of rows
+over which the filter was seen to forget. Its joins are proved likewise, and if one fails the whole
+is done again in sequence.
+
+Pieces go in *fours*, each on a thread if there is one to spare. Where the cuts fall depends on the
+model and the rows alone, so threads change no bit.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +30,11 @@ from streamhmm.kernels.belief import NARROW
 from streamhmm.kernels.joins import compare
 from streamhmm.kernels.smoothing import drop_impossible
 from streamhmm.kernels.sweeps import Kept
-from streamhmm.kernels.together import AT, STOP
+from streamhmm.kernels.together import AT, STOP, seats_size
+from streamhmm.kernels.views import aligned_zeros
 from streamhmm.kernels.words import FORM, SCALE, VALUES, belief_size
 from streamhmm.model.sweep import Sweep
+from streamhmm.model.workers import workers
 
 CLOSE = 2.0**-43
 #: With fewer states the matrix stays in the first cache, and pieces gain too little.
@@ -37,20 +45,20 @@ _LEAST_WARM_UPS = 10
 #: The trial goes on until two beliefs are this close, and the rest of the way is extrapolated.
 _TRIAL_DISTANCE, _MARGIN = 1e-5, 1.3
 _FIRST_TRIAL_STEPS = 5
+#: Rows times transitions.
+_FOUR_WORK = 1 << 24
+
+#: Where the filter writes its posteriors, or keeps its beliefs.
+Outputs = tuple[Floats | None, Kept | None]
 
 
 def filter_legs(
-    sweep: Sweep,
-    legs: Integers,
-    beliefs: Floats,
-    posteriors: Floats | None = None,
-    kept: Kept | None = None,
-    warm_ups: Mapping[int, int] | None = None,
+    sweep: Sweep, legs: Integers, beliefs: Floats, posteriors: Floats | None = None
 ) -> Floats:
     """`Sweep.filter`, with the long legs in pieces."""
-    for index, warm_up in (find_warm_ups(sweep, legs) if warm_ups is None else warm_ups).items():
-        _filter_in_pieces(sweep, legs[index], beliefs[index], warm_up, posteriors, kept)
-    return sweep.filter(legs, beliefs, posteriors, kept)
+    for index, warm_up in find_warm_ups(sweep, legs).items():
+        _filter_in_pieces(sweep, legs[index], beliefs[index], warm_up, (posteriors, None))
+    return sweep.filter(legs, beliefs, posteriors)
 
 
 def smooth_legs(
@@ -66,20 +74,22 @@ def smooth_legs(
 
     Returns their log-likelihoods, and the legs as the filter left them.
     """
-    reached, beliefs = legs.copy(), np.zeros((2, len(legs), belief_size(forward.padded)))
-    scores = filter_legs(forward, reached, beliefs[0], None, kept, warm_ups)
+    reached = legs.copy()
+    alphas, betas = np.zeros((2, len(legs), belief_size(forward.padded)))
+    windows = {
+        index: _filter_in_pieces(forward, reached[index], alphas[index], warm_up, (None, kept))
+        for index, warm_up in warm_ups.items()
+    }
+    scores = forward.filter(reached, alphas, None, kept)
     drop_impossible(legs, scores, kept.values)
-    for index, warm_up in warm_ups.items():
-        before = None if counts is None else counts.copy()
-        if scores[index] == -np.inf:
+    for index, found in windows.items():
+        if found is None or scores[index] == -np.inf:
             continue
-        if _smooth_in_pieces(backward, legs[index], warm_up, kept, counts, moves):
+        if _smooth_in_pieces(backward, legs[index], found, kept, counts, moves):
             legs[index, STOP] = legs[index, AT]
-            continue
-        forward.filter(legs[index : index + 1].copy(), np.zeros_like(beliefs[0, :1]), None, kept)
-        if counts is not None:
-            counts[:] = before
-    backward.smooth(legs, beliefs[1], kept, counts, moves)
+        else:
+            forward.filter(legs[[index]], np.zeros_like(alphas[:1]), None, kept)
+    backward.smooth(legs, betas, kept, counts, moves)
     return scores, reached
 
 
@@ -114,59 +124,117 @@ def _try_forgetting(sweep: Sweep, leg: Integers) -> int:
 
 
 def _filter_in_pieces(
-    sweep: Sweep,
-    leg: Integers,
-    belief: Floats,
-    warm_up: int,
-    posteriors: Floats | None,
-    kept: Kept | None,
-) -> None:
-    """Advances a leg and its belief to the end or, if a row is impossible, part of the way."""
-    pieces = _cut(leg.item(AT) + warm_up, leg.item(STOP), warm_up)
-    beliefs, every = _guesses(sweep.padded, len(pieces)), np.ones(sweep.padded, np.bool_)
-    # The first warm-up is real work. What the others write, their neighbours later write over.
-    beliefs[0], heads = belief, pieces[:, :1] + np.array([-warm_up, 0])
-    if sweep.filter(heads, beliefs, posteriors, kept)[0] == -np.inf:
-        return
-    entries, reached = beliefs.copy(), pieces.copy()
-    sweep.filter(reached, beliefs, posteriors, kept)
+    sweep: Sweep, leg: Integers, belief: Floats, warm_up: int, outputs: Outputs
+) -> Integers | None:
+    """Advances a leg and its belief to the end or, if a row is impossible, part of the way.
+
+    Returns each join's window, if all have one.
+    """
+    pieces = _cut(leg + np.array([warm_up, 0]), warm_up, sweep.padded)
+    beliefs, reached = _guesses(sweep.padded, len(pieces)), pieces.copy()
+    beliefs[0], entries = belief, np.empty_like(beliefs)
+    windows = pieces[:, :1] + np.array([-warm_up, 0])
+    warm_ups = windows.copy()
+
+    def run(own: Sweep, four: slice) -> None:
+        # The first piece's warm-up is real work. What the next three write is written over.
+        own.filter(warm_ups[four], beliefs[four], *(() if four.start else outputs))
+        entries[four] = beliefs[four]
+        own.filter(reached[four], beliefs[four], *outputs)
+
+    _in_fours(run, sweep, pieces)
+    if warm_ups[0, AT] < pieces[0, AT]:
+        return None
+    is_joined = True
     for index, piece in enumerate(pieces):
-        own = slice(index, index + 1)
-        distance, power = compare(belief, entries[index], every) if index else (0.0, 0.0)
-        if distance <= CLOSE:
-            beliefs[index, SCALE] += power
+        power = _join(sweep, piece, belief, entries[index], warm_up, outputs) if index else 0.0
+        if power is None:
+            leg[AT], is_joined = piece[AT], False
         else:
-            reached[index], beliefs[index] = piece, belief
-            sweep.filter(reached[own], beliefs[own], posteriors, kept)
-        belief[:], leg[AT] = beliefs[index], reached[index, AT]
+            belief[:], leg[AT], windows[index, STOP] = beliefs[index], reached[index, AT], piece[AT]
+            belief[SCALE] += power
         if leg[AT] < piece[STOP]:
-            return
+            return None
+    return windows[1:] if is_joined else None
+
+
+def _join(
+    sweep: Sweep, piece: Integers, belief: Floats, guess: Floats, warm_up: int, outputs: Outputs
+) -> float | None:
+    """Takes the true belief into a piece until it meets the guess that the piece began with.
+
+    Returns the power of two between them, or None after going on without it as far as it can.
+    """
+    every = np.ones(sweep.padded, np.bool_)
+    for more in (warm_up // 2, warm_up, 2 * warm_up, None):
+        distance, power = compare(belief, guess, every)
+        if distance <= CLOSE:
+            return power
+        stop = piece[STOP] if more is None else min(piece[AT] + more, piece[STOP])
+        steps = np.array([[piece[AT], stop]])
+        if stop < piece[STOP]:
+            sweep.filter(steps.copy(), guess[None])
+        sweep.filter(steps, belief[None], *outputs)
+        piece[AT] = steps[0, AT]
+        if not piece[AT] == stop < piece[STOP]:
+            break
+    return None
 
 
 def _smooth_in_pieces(
-    sweep: Sweep, leg: Integers, warm_up: int, kept: Kept, counts: Floats | None, moves: Floats
+    sweep: Sweep, leg: Integers, windows: Integers, kept: Kept, counts: Floats | None, moves: Floats
 ) -> bool:
-    """Goes back along a whole leg. False if a join failed, which spoils `kept` and `counts`."""
-    pieces = _cut(leg.item(AT), leg.item(STOP), warm_up)
-    joins, beliefs = pieces[1:, AT].copy(), _guesses(sweep.padded, len(pieces))
-    beliefs[-1] = 0.0
-    backwards = sweep.rows[(joins[:, None] + np.arange(warm_up)[::-1]).ravel()]
-    warm_ups = warm_up * (np.arange(len(joins))[:, None] + np.arange(2))
-    sweep._replace(rows=backwards).filter(warm_ups, beliefs[:-1])
-    entries = beliefs.copy()
+    """Goes back along a leg. False if a join failed, which spoils `kept` but not `counts`."""
+    (first, stop), (joins, ends) = leg.tolist(), windows.T
+    pieces = np.array([*pairwise([first, *joins, stop])])
+    beliefs = _guesses(sweep.padded, len(pieces))
+    beliefs[-1], entries = 0.0, np.empty_like(beliefs)
+    # A window is widened, since other beliefs than the filter's may take a little longer.
+    ends = np.append(np.minimum(ends + (ends - joins) // 2, stop), stop)
+    backwards = sweep.rows[first:stop][::-1].copy()
+    warm_ups = stop - np.column_stack([ends, pieces[:, STOP]])
     # The backward pass may drop a state that the filter rules out, since it cannot matter.
     possible = np.where(
         kept.wide[joins, None], kept.exponents[joins] > -np.inf, kept.values[joins] > 0
     )
-    sweep.smooth(pieces, beliefs, kept, counts, moves)
+
+    def run(own: Sweep, four: slice) -> Floats | None:
+        own._replace(rows=backwards).filter(warm_ups[four], beliefs[four])
+        entries[four], counted = (
+            beliefs[four],
+            None if counts is None else aligned_zeros(len(counts)),
+        )
+        own.smooth(pieces[four], beliefs[four], kept, counted, moves)
+        return counted
+
+    parts = _in_fours(run, sweep, pieces)
     meetings = zip(beliefs[1:], entries[:-1], possible, strict=True)
-    return all(compare(*meeting)[0] <= CLOSE for meeting in meetings)
+    if any(compare(*meeting)[0] > CLOSE for meeting in meetings):
+        return False
+    if counts is not None:
+        for part in parts:
+            counts += part
+    return True
 
 
-def _cut(first: int, stop: int, warm_up: int) -> Integers:
-    """Four pieces use the registers well. More use the caches better, but each needs a warm-up."""
-    count = 8 if stop - first >= 128 * warm_up else 4
+def _cut(leg: Integers, warm_up: int, padded: int) -> Integers:
+    """More pieces can use more cores, but each needs a warm-up, and each four repays a thread."""
+    first, stop = leg.tolist()
+    most = min(
+        (stop - first) // (_LEAST_WARM_UPS * warm_up), (stop - first) * padded**2 // _FOUR_WORK
+    )
+    count = 16 if most >= 16 else 8 if most >= 2 else 4
     return np.array([*pairwise(first + (stop - first) * k // count for k in range(count + 1))])
+
+
+def _in_fours(job: Callable[[Sweep, slice], Any], sweep: Sweep, pieces: Integers) -> list[Any]:
+    if len(pieces) == 4:
+        return [job(sweep, slice(0, 4))]
+    fours = [slice(first, first + 4) for first in range(0, len(pieces), 4)]
+    sweeps = [sweep._replace(seats=aligned_zeros(seats_size(sweep.padded))) for _ in fours]
+    work = (pieces.item(-1, STOP) - pieces.item(0, AT)) * sweep.padded // len(fours)
+    with workers(None, len(fours), work) as mapper:
+        return list(mapper(job, sweeps, fours))
 
 
 def _guesses(padded: int, count: int) -> Floats:

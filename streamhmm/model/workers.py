@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any
 
 import numba
@@ -14,22 +15,34 @@ Mapper = Callable[..., Iterator[Any]]
 
 #: Observations times states in a task. Below this, threads would mostly wait for the GIL.
 _LEAST_WORK = 20_000
+#: What a job leaves to the jobs within it.
+_allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def thread_count(threads: int | None) -> int:
     """By default, as many threads as there are cores that this process may use."""
-    wanted = numba.config.NUMBA_NUM_THREADS if threads is None else threads
+    wanted = _allowed.get() or numba.config.NUMBA_NUM_THREADS if threads is None else threads
     return whole_number(wanted, "threads", 1, 1024)
 
 
 @contextlib.contextmanager
-def workers(threads: int | None, tasks: int, work_each: int) -> Iterator[Mapper]:
-    threads = thread_count(threads)
-    if min(threads, tasks) <= 1 or work_each < _LEAST_WORK:
-        yield map
-        return
-    pool = ThreadPoolExecutor(min(threads, tasks))
+def at_most(threads: int | None) -> Iterator[int]:
+    """Makes so many threads the default."""
+    before = _allowed.set(count := thread_count(threads))
     try:
-        yield pool.map
+        yield count
     finally:
-        pool.shutdown(cancel_futures=True)
+        _allowed.reset(before)
+
+
+@contextlib.contextmanager
+def workers(threads: int | None, tasks: int, work_each: int) -> Iterator[Mapper]:
+    with at_most(threads) as count:
+        if min(count, tasks) <= 1 or work_each < _LEAST_WORK:
+            yield map
+            return
+        pool = ThreadPoolExecutor(min(count, tasks), "streamhmm", _allowed.set, (1,))
+        try:
+            yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -156,7 +156,9 @@ def test_a_state_that_is_never_entered_spoils_no_join(joins, monkeypatch):
     assert all(joins)
 
 
-@pytest.mark.parametrize("silence", [slice(300, 620), slice(580, 900), slice(200, None)])
+@pytest.mark.parametrize(
+    "silence", [slice(300, 620), slice(580, 900), slice(200, None), slice(590, 612)]
+)
 def test_a_join_that_has_not_converged_is_done_again(silence, joins, monkeypatch):
     rng = np.random.default_rng(6)
     xs = rng.normal(0, 20, (1200, N))
@@ -198,6 +200,19 @@ def test_a_long_score_is_the_same_from_any_container_and_across_spans():
     score = model.score(xs)
     assert score == model.score(iter(xs.tolist())) == model.score_many([xs[:9], xs])[1]
     assert_allclose(score, Decoder(model).update_many(xs).log_likelihoods[-1], rtol=1e-14)
+
+
+def test_threads_change_no_bit_of_a_long_sequence(joins, monkeypatch):
+    monkeypatch.setattr(pieces, "_FOUR_WORK", 1)
+    rng = np.random.default_rng(12)
+    model = dense(rng)
+    xs, found = model.sample(6000, rng)[0], []
+    for threads in (1, 3):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        found.append(results(model, xs))
+    np.testing.assert_equal(*found)
+    assert joins == [True] * 2 * 6 * 15
+    assert_as_in_sequence(model, xs, monkeypatch)
 
 
 def test_training_does_not_depend_on_threads():
@@ -284,3 +299,15 @@ def test_an_impossible_observation_among_many_streams_takes_nothing():
     with pytest.raises(ObservationError) as caught:
         pool.update_many(keys, xs)
     assert (caught.value.position, list(map(pool.snapshot, range(20)))) == (1234, before)
+
+
+def test_a_backward_join_that_fails_leaves_no_trace(joins, monkeypatch):
+    filter_in_pieces = pieces._filter_in_pieces
+
+    def with_narrow_windows(*arguments):
+        return filter_in_pieces(*arguments)[:, :1] + [0, 2]
+
+    monkeypatch.setattr(pieces, "_filter_in_pieces", with_narrow_windows)
+    rng = np.random.default_rng(13)
+    assert_as_in_sequence(dense(rng, emission=Scores(N)), rng.normal(size=(600, N)), monkeypatch)
+    assert not all(joins)
