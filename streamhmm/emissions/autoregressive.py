@@ -4,9 +4,8 @@ The *regressors* of an observation are its inputs, and then the emitted features
 observation, the latest first.
 """
 
-import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -31,7 +30,7 @@ from streamhmm.emissions.estimator import MOST_PASSES, Estimator, Outline
 from streamhmm.emissions.feature_rivals import reading_rivals
 from streamhmm.emissions.file_keys import check_size, read_features
 from streamhmm.emissions.free import Free, between, joined
-from streamhmm.emissions.gaussian import GAUSSIAN, LOG_ROOT_TWO_PI, Gaussian, read_gaussians
+from streamhmm.emissions.gaussian import GAUSSIAN, Gaussian, read_gaussians
 from streamhmm.emissions.moments import Moments, bounded
 from streamhmm.emissions.parameters import (
     distinct_names,
@@ -51,9 +50,11 @@ from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source
 from streamhmm.emissions.rules import Rules, Smoothing, whole_number
 from streamhmm.emissions.vectors import READINGS, Density, Marginals, too_large
 from streamhmm.kernels.calls import Calls, Run
-from streamhmm.kernels.densities import pack_by_state
+from streamhmm.kernels.densities import pack_by_state, pack_terms
 from streamhmm.kernels.estimates import is_within
 from streamhmm.kernels.regression import linear_gaussian, run_recursion, subtract_regressors
+from streamhmm.kernels.tape import cannot_replay, checked, contiguous, perform
+from streamhmm.kernels.terms import regression_terms
 
 MAX_ORDER = 256
 _MOST_REGRESSORS = 1024
@@ -105,7 +106,7 @@ class Autoregressive(ColumnEmission):
             raise ModelError(f"give `ar` for an order of up to {MAX_ORDER}, or inputs, or both")
         lags = lags.swapaxes(1, 2).reshape(n, emitted, -1)
         #: (states, emitted, regressors).
-        self.slopes = read_only(np.concatenate([factors.swapaxes(1, 2), lags], axis=2))
+        self.slopes = read_only(np.concatenate([factors.swapaxes(1, 2), lags], axis=2).copy())
         earlier = np.arange(1, self.order + 1)[:, None] * self.width + np.arange(emitted)
         self._columns = np.append(np.arange(self.width), earlier)
 
@@ -242,12 +243,9 @@ class Autoregressive(ColumnEmission):
     def _density(self) -> Density | Marginals:
         if self.emitted > 1:
             return Marginals(self._marginal, len(self._columns))
-        # What `_marginal` comes to for one feature, in a quarter of the time.
-        deviations, row = np.sqrt(self.variances), np.empty((self.n_states, len(self._columns) + 2))
-        row[:, :1], row[:, 1] = np.log(deviations) + LOG_ROOT_TWO_PI, -1.0
-        row[:, 2:-1], row[:, -1:] = self.slopes[:, 0], self.means
-        row[:, 1:] *= -math.sqrt(0.5) / deviations
-        return Density(linear_gaussian, pack_by_state(row), self.n_states)
+        terms = np.empty((len(self._columns) + 2, self.n_states, 1))
+        perform(regression_terms, self.means, self.variances, self.slopes, terms)
+        return Density(linear_gaussian, pack_terms(terms, len(terms)), self.n_states)
 
     def _marginal(self, present: NDArray[np.bool_]) -> Density:
         own, n = present[: self.emitted], self.n_states
@@ -351,6 +349,13 @@ class AutoregressiveEstimator(Estimator[Autoregressive]):
     def arrays_in(self, emission: Autoregressive, tally: Moments) -> Sequence[Floats]:
         return tally.arrays()
 
+    def numbers_in(self, emission: Autoregressive) -> Sequence[Floats] | None:
+        noise = GAUSSIAN.numbers_in(emission.noise)
+        return None if noise is None or emission.emitted > 1 else (*noise, emission.slopes)
+
+    def with_numbers(self, emission: Autoregressive, arrays: Iterator[Floats]) -> Autoregressive:
+        return _with_noise(emission, GAUSSIAN.with_numbers(emission.noise, arrays), next(arrays))
+
     def estimate(self, emission: Autoregressive, tally: Moments, rules: Rules) -> Autoregressive:
         slopes = emission.slopes
         if "means" not in rules.frozen:
@@ -424,10 +429,17 @@ def _lacks_regressors(emission: Autoregressive, rows: Floats) -> NDArray[np.bool
 
 
 def _regression(like: Autoregressive, noise: Gaussian, slopes: Floats) -> Autoregressive:
+    twin = _with_noise(like, noise, slopes)
+    if checked(is_within, twin.slopes, _LARGEST_SLOPE):
+        return twin
+    cannot_replay()
+    return twin.replace()
+
+
+def _with_noise(like: Autoregressive, noise: Gaussian, slopes: Floats) -> Autoregressive:
     spreads = {"variances": noise.variances, "covariances": noise.covariances}
-    slopes = slopes + 0.0  # As the constructor has it, without -0.0.
-    twin = unchecked_copy(like, noise=noise, means=noise.means, slopes=read_only(slopes), **spreads)
-    return twin if is_within(slopes, _LARGEST_SLOPE) else twin.replace()
+    slopes = read_only(contiguous(slopes))
+    return unchecked_copy(like, noise=noise, means=noise.means, slopes=slopes, **spreads)
 
 
 Autoregressive.estimator = AutoregressiveEstimator()

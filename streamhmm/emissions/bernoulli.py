@@ -1,6 +1,6 @@
 """Observations that are yes or no."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,16 +10,18 @@ from numpy.typing import ArrayLike
 from streamhmm.base.arrays import Floats
 from streamhmm.emissions.compiled_family import (
     CompiledEmission,
+    ReplayedEstimator,
 )
 from streamhmm.emissions.distributions import with_odds_times
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import updated_rows, weighted_logs
-from streamhmm.emissions.per_feature import PerFeatureEstimator
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Domain
 from streamhmm.kernels.feature_densities import (
     BERNOULLI,
 )
+from streamhmm.kernels.tape import assign, contiguous, perform
+from streamhmm.kernels.terms import bernoulli_terms
 
 
 class Bernoulli(CompiledEmission):
@@ -36,9 +38,9 @@ class Bernoulli(CompiledEmission):
     def __init__(self, p: ArrayLike, *, features: Iterable[str] | None = None) -> None:
         super().__init__(p, features=features)
 
-    def packed_terms(self) -> Sequence[Floats]:
-        with np.errstate(divide="ignore"):
-            return np.log1p(-self.p), np.log(self.p)
+    def packed_terms(self) -> Floats:
+        perform(bernoulli_terms, self.p, terms := np.empty((2, *self.p.shape)))
+        return terms
 
     def draw(self, rng: Generator, p: Floats) -> ArrayLike:
         return rng.random(p.shape) < p
@@ -53,7 +55,7 @@ class Bernoulli(CompiledEmission):
         return {"p": with_odds_times(p, np.exp(shifts))}
 
 
-class BernoulliEstimator(PerFeatureEstimator[Bernoulli]):
+class BernoulliEstimator(ReplayedEstimator[Bernoulli]):
     """The tally is (N, D, 2): the weight of the noes, and of the yeses."""
 
     is_unbounded = False
@@ -72,18 +74,16 @@ class BernoulliEstimator(PerFeatureEstimator[Bernoulli]):
         return 0
 
     def gather(self, emission: Bernoulli, encoded: Encoded, weights: Floats) -> Floats:
-        return emission.sums(encoded, weights, 2).transpose(1, 2, 0).copy()
-
-    def arrays_in(self, emission: Bernoulli, tally: Floats) -> Sequence[Floats]:
-        return (tally,)
+        return contiguous(emission.sums(encoded, weights, 2).transpose(1, 2, 0))
 
     def estimate(self, emission: Bernoulli, tally: Floats, rules: Rules) -> Bernoulli:
         shares = updated_rows(self.smoothed(emission), tally, rules.smoothing.emission, rules)
-        return emission.with_stacked(shares[None, :, :, 1].copy())
+        return emission.with_stacked(contiguous(shares[None, :, :, 1]))
 
     def smoothed(self, emission: Bernoulli) -> Floats:
         shares = np.empty((emission.n_states, emission.width, 2))
-        shares[:, :, 0], shares[:, :, 1] = 1.0 - emission.p, emission.p
+        perform(np.subtract, 1.0, emission.p, shares[:, :, 0])
+        assign(shares[:, :, 1], emission.p)
         return shares
 
     def pseudo_counts(self, emission: Bernoulli) -> Floats:

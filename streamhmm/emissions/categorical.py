@@ -1,6 +1,6 @@
 """Emissions that are single symbols."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Any, Self
@@ -13,13 +13,13 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.fields import Field
 from streamhmm.emissions.alphabet import Alphabet, Symbol
 from streamhmm.emissions.clustering import cluster_windows, window_means, window_size
-from streamhmm.emissions.distributions import draw_columns, log_of
+from streamhmm.emissions.distributions import draw_columns
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import UNLABELLED, Outline
 from streamhmm.emissions.file_keys import read_features
 from streamhmm.emissions.moments import layout_for
 from streamhmm.emissions.observations import columns_of, has_columns, named_cells
-from streamhmm.emissions.parameters import distinct_names
+from streamhmm.emissions.parameters import distinct_names, read_only, unchecked_copy
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.symbol_rivals import SymbolRivals
@@ -27,6 +27,13 @@ from streamhmm.emissions.tables import TableEmission, TableEstimator, read_table
 from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.rows import take_row
 from streamhmm.kernels.statistics import add_symbol_counts
+from streamhmm.kernels.tape import (
+    computed,
+    contiguous,
+    perform,
+    zeros,
+)
+from streamhmm.kernels.terms import symbol_logs
 
 _COMMONEST_SYMBOLS = 64
 _WINDOWS = (16, 1, 64, 4, 1)
@@ -82,7 +89,7 @@ class Categorical(TableEmission):
         return self.alphabet.present(encoded)
 
     def log_likelihoods(self, encoded: Encoded) -> Floats:
-        return self.logs_by_code.take(encoded, axis=0)
+        return computed(self.logs_by_code.take, encoded, 0)
 
     def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
         calls.add(take_row, self.logs_by_code, row[0], out)
@@ -113,7 +120,7 @@ class Categorical(TableEmission):
     @cached_property
     def logs_by_code(self) -> Floats:
         logs = np.zeros((len(self.symbols) + 1, self.n_states))
-        logs[:-1] = log_of(self.table).T
+        perform(symbol_logs, self.table, logs)
         return logs
 
     @cached_property
@@ -134,9 +141,15 @@ class CategoricalEstimator(TableEstimator[Categorical]):
         return template.replace(table=counts[None] / counts.sum())
 
     def gather(self, emission: Categorical, encoded: Encoded, weights: Floats) -> Floats:
-        counts = np.zeros((len(emission.symbols) + 1, weights.shape[1]))
-        add_symbol_counts(layout_for(weights), encoded, weights, counts)
-        return counts[:-1, : emission.n_states].T
+        counts = zeros((len(emission.symbols) + 1, weights.shape[1]))
+        perform(add_symbol_counts, layout_for(weights), encoded, weights, counts)
+        return contiguous(counts[:-1, : emission.n_states].T)
+
+    def numbers_in(self, emission: Categorical) -> Sequence[Floats]:
+        return (emission.table,)
+
+    def with_numbers(self, emission: Categorical, arrays: Iterator[Floats]) -> Categorical:
+        return unchecked_copy(emission, table=read_only(next(arrays)))
 
     def count(self, emission: Categorical, encoded: Encoded, path: Integers) -> Floats:
         n, columns = emission.n_states, len(emission.symbols) + 1

@@ -17,7 +17,10 @@ from streamhmm.emissions.parameters import check_texts
 from streamhmm.emissions.vectors import READINGS, Domain, encode_numbers
 from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.densities import count_unfit
-from streamhmm.kernels.rows import add_coded_rows, take_cells, take_codes, take_columns
+from streamhmm.kernels.rows import add_cells, add_coded_rows, take_cells, take_codes, take_columns
+from streamhmm.kernels.tape import (
+    perform,
+)
 
 #: An input is often a flag, such as whether it is the weekend.
 INPUTS = READINGS._replace(flags=True)
@@ -133,10 +136,10 @@ class Part:
         """Adds its log-likelihoods of the rows."""
         table = getattr(self.emission, "logs_by_code", None)
         if table is not None and len(outer) > _LONG and outer.flags.carray:
-            add_coded_rows(table, outer, self.first, logs)
+            perform(add_coded_rows, table, outer, self.first, logs)
         else:
-            with np.errstate(over="ignore"):
-                logs += self.emission.log_likelihoods(self.rows(outer))
+            more = self.emission.log_likelihoods(self.rows(outer))
+            perform(add_cells, np.ascontiguousarray(more, np.float64), logs)
 
     def sample(
         self, path: Integers, rng: np.random.Generator, given: Floats, past: Floats | None

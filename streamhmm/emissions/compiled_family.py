@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -24,6 +24,7 @@ from streamhmm.kernels.densities import layout_for, pack_terms
 from streamhmm.kernels.feature_densities import TERMS, independent_features, lone_feature
 from streamhmm.kernels.feature_statistics import sum_statistics, take_logs, work_size
 from streamhmm.kernels.steps import STEPS
+from streamhmm.kernels.tape import perform
 
 #: A smaller variance of a logarithm or of an angle would be lost in the rounding of a tally.
 _LEAST_UNITLESS_VARIANCE = 1e-12
@@ -66,8 +67,8 @@ class CompiledEmission(PerFeatureEmission):
     def sums(self, encoded: Encoded, weights: Floats, count: int) -> Floats:
         """(count, N, D): the first weighted sums of `sum_statistics`."""
         sums = np.empty((count, self.n_states, self.width))
-        work = np.zeros(work_size(self.width, weights.shape[1]))
-        sum_statistics(self.code, weights_layout(weights), encoded, weights, work, sums)
+        work = np.empty(work_size(self.width, weights.shape[1]))
+        perform(sum_statistics, self.code, weights_layout(weights), encoded, weights, work, sums)
         return sums
 
     @abstractmethod
@@ -112,9 +113,9 @@ class CompiledEmission(PerFeatureEmission):
         n, layout = self.n_states, layout_for(self.n_states)
         cells, table = spacious_table(len(xs), n)
         if self.width == 1 and n <= layout.width and len(xs) > _LONG:
-            lone_feature(self.code, layout.width, self.packed, n, xs, cells)
+            perform(lone_feature, self.code, layout.width, self.packed, n, xs, cells)
         else:
-            independent_features(self.code, layout, self.packed, n, xs, cells)
+            perform(independent_features, self.code, layout, self.packed, n, xs, cells)
         return table
 
     def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
@@ -125,7 +126,20 @@ class CompiledEmission(PerFeatureEmission):
 Family = TypeVar("Family", bound=CompiledEmission)
 
 
-class UnitlessEstimator(PerFeatureEstimator[Family]):
+class ReplayedEstimator(PerFeatureEstimator[Family]):
+    """For a family whose passes are all in kernels, and whose tally is an array."""
+
+    def arrays_in(self, emission: Family, tally: Any) -> Sequence[Floats]:
+        return (tally,)
+
+    def numbers_in(self, emission: Family) -> Sequence[Floats]:
+        return (emission.stacked,)
+
+    def with_numbers(self, emission: Family, arrays: Iterator[Floats]) -> Family:
+        return emission.with_stacked(next(arrays))
+
+
+class UnitlessEstimator(ReplayedEstimator[Family]):
     """For a family whose spread is that of a logarithm or an angle, and has a floor there."""
 
     def unitless(self, encoded: Floats) -> Floats:

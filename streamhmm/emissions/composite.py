@@ -233,15 +233,14 @@ def _each(emission: Composite, hook: str, *arguments: Any) -> list[Any]:
     """Calls each feature's estimator, with that feature's share of any rules, rows or tallies."""
     results = []
     for at, part in enumerate(emission._parts):
-        shares = list(arguments)
-        for place, argument in enumerate(arguments):
+        shares = [part.emission]
+        for argument in arguments:
             if (kind := type(argument)) is Rules:
-                shares[place] = argument.of_feature(at)
+                argument = argument.of_feature(at)
             elif kind is _Rows:
-                shares[place] = part.rows(argument.encoded)
-            elif kind is Tallies:
-                shares[place] = argument.each[at]
-        results.append(getattr(estimator_of(part.emission), hook)(part.emission, *shares))
+                argument = part.rows(argument.encoded)
+            shares.append(argument.each[at] if kind is Tallies else argument)
+        results.append(getattr(estimator_of(part.emission), hook)(*shares))
     return results
 
 
@@ -250,6 +249,11 @@ def _changed(emission: Composite, hook: str, *arguments: Any) -> Composite:
     found = _each(emission, hook, *arguments)
     is_same = found == [part.emission for part in emission._parts]
     return emission if is_same else Composite(dict(zip(emission.parts, found, strict=True)))
+
+
+def _with_parts(emission: Composite, parts: list[Emission]) -> Composite:
+    """Unchecked, for parts that differ only in their numbers."""
+    return unchecked_copy(emission, _parts=list(map(Part.of, emission._parts, parts)))
 
 
 class _Rows(NamedTuple):
@@ -299,16 +303,18 @@ class CompositeEstimator(Estimator[Composite]):
         return Tallies(_each(emission, "gather", _Rows(encoded), weights))
 
     def estimate(self, emission: Composite, tally: Tallies, rules: Rules) -> Composite:
-        found = _each(emission, "estimate", tally, rules)
-        return unchecked_copy(emission, _parts=list(map(Part.of, emission._parts, found)))
+        return _with_parts(emission, _each(emission, "estimate", tally, rules))
 
     def arrays_in(self, emission: Composite, tally: Tallies) -> Sequence[Floats] | None:
-        arrays: list[Floats] = []
-        for part, own in zip(emission._parts, tally.each, strict=True):
-            if (more := part.emission.estimator.arrays_in(part.emission, own)) is None:
-                return None
-            arrays += more
-        return arrays
+        each = _each(emission, "arrays_in", tally)
+        return None if None in each else [array for own in each for array in own]
+
+    def numbers_in(self, emission: Composite) -> Sequence[Floats] | None:
+        each = _each(emission, "numbers_in")
+        return None if None in each else [array for own in each for array in own]
+
+    def with_numbers(self, emission: Composite, arrays: Iterator[Floats]) -> Composite:
+        return _with_parts(emission, _each(emission, "with_numbers", arrays))
 
     def pseudo_counts(self, emission: Composite) -> Tallies:
         return Tallies(_each(emission, "pseudo_counts"))

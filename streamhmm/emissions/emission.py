@@ -17,6 +17,11 @@ from streamhmm.emissions.parameters import Immutable
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.kernels.calls import Calls, UnboundError
 from streamhmm.kernels.densities import find_blurred
+from streamhmm.kernels.tape import (
+    cannot_replay,
+    checked,
+    contiguous,
+)
 
 if TYPE_CHECKING:
     from streamhmm.emissions.predictive import Predictive
@@ -36,6 +41,7 @@ _OF_THE_DENSITY = {
     "bind_logs",
 }
 _BLURRED_CELLS_AT_ONCE = 1 << 18
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class Emission(Immutable, ABC):
@@ -182,12 +188,14 @@ class Emission(Immutable, ABC):
         That is None, or 0, but for observations so far from every state that the differences
         between the states would be lost in rounding the sum.
         """
-        logs, found = self.log_likelihoods(rows), np.empty(len(rows), np.int64)
-        if not (count := find_blurred(np.ascontiguousarray(logs), found)):
+        logs = self.log_likelihoods(rows)
+        if not (count := checked(find_blurred, contiguous(logs), _NO_ROWS)):
             return logs, None
+        cannot_replay()
+        find_blurred(contiguous(logs), found := np.empty(count, np.int64))
         common, logs = np.zeros(len(rows)), logs.copy()
         size = _BLURRED_CELLS_AT_ONCE // (self.n_states * (self.width + 1)) + 1
-        for steps in np.split(found[:count], range(size, count, size)):
+        for steps in np.split(found, range(size, count, size)):
             common[steps] = logs[steps].max(axis=1)
             logs[steps] = self._against_best(rows[steps], logs[steps])
         return logs, common

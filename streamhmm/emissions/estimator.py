@@ -7,7 +7,7 @@ of it, `reordered` copies that to every state, and `guess_path` sets the states 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,8 +21,10 @@ from streamhmm.emissions.clustering import cluster_windows, standardised, window
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.free import Free
 from streamhmm.emissions.moments import zero_weights
+from streamhmm.emissions.parameters import read_only
 from streamhmm.emissions.rules import Rules
 from streamhmm.kernels.estimates import estimate_rows
+from streamhmm.kernels.tape import contiguous, perform
 
 Family = TypeVar("Family", bound=Emission)
 #: A family's sufficient statistics. They can be added together, and multiplied by a number.
@@ -34,7 +36,7 @@ UNLABELLED = -1
 MOST_PASSES = 200
 _SETTLED = 1e-8
 _WEIGHTS_AT_ONCE = 1 << 20
-_NO_ROWS = np.empty(0, np.int64)
+_NO_ROWS = read_only(np.empty(0, np.int64))
 _WINDOWS = (1, 8, 1, 1, 32, 1, 3)
 
 
@@ -106,6 +108,17 @@ class Estimator(ABC, Generic[Family]):
         `estimate` must then give a sound emission for any numbers whose signs are as they were.
         """
         return None
+
+    def numbers_in(self, emission: Family) -> Sequence[Floats] | None:
+        """The arrays that `estimate` changes, if EM may replay its passes: see `kernels.tape`.
+
+        The density, `gather` and `estimate` must then note all that they work out from those.
+        """
+        return None
+
+    def with_numbers(self, emission: Family, arrays: Iterator[Floats]) -> Family:
+        """Unchecked, and made of views of the next `arrays`, which are like `numbers_in`."""
+        raise NotImplementedError
 
     def smoothed(self, emission: Family) -> Floats:
         """The probabilities to whose counts smoothing is added."""
@@ -215,7 +228,8 @@ class Estimator(ABC, Generic[Family]):
 
 
 def estimator_of(family: Emission | type[Emission]) -> Estimator[Any]:
-    if not isinstance(estimator := family.estimator, Estimator):
+    estimator: Estimator[Any] | None = family.estimator
+    if estimator is None:
         raise ModelError(f"the {family.kind} family has no estimator, so it cannot be trained")
     return estimator
 
@@ -230,9 +244,10 @@ def updated_rows(
     if rows is None:
         places, count = _NO_ROWS, current.size // current.shape[-1]
     else:
-        places, count = rows.copy(), len(rows)
-    estimates, given = np.empty(current.shape), (current.copy(), np.ascontiguousarray(counts))
-    estimate_rows(*given, places, smoothing, rules.least_count, np.zeros(2 * count), estimates)
+        places, count = read_only(rows), len(rows)
+    estimates, given = np.empty(current.shape), (read_only(contiguous(current)), contiguous(counts))
+    choices = smoothing, rules.least_count
+    perform(estimate_rows, *given, places, *choices, np.empty(2 * count), estimates)
     return estimates
 
 

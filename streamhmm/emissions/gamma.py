@@ -1,7 +1,7 @@
 """Positive readings with a gamma distribution, which may also be exactly zero."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,10 @@ from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import READINGS, Domain
 from streamhmm.kernels.feature_densities import GAMMA, TERMS
 from streamhmm.kernels.shapes import gamma_log_peak, gamma_terms, likeliest_gammas
+from streamhmm.kernels.tape import (
+    contiguous,
+    perform,
+)
 
 
 class Gamma(CompiledEmission):
@@ -47,7 +51,7 @@ class Gamma(CompiledEmission):
         return _shape(self.mean, self.variance)
 
     def packed_terms(self) -> Floats:
-        gamma_terms(self.stacked, terms := np.empty((TERMS, self.n_states, self.width)))
+        perform(gamma_terms, self.stacked, terms := np.empty((TERMS, self.n_states, self.width)))
         return terms
 
     def _differences(self, rows: Floats, feature: int, reference: int) -> Floats:
@@ -108,14 +112,12 @@ class GammaEstimator(UnitlessEstimator[Gamma]):
     def gather(self, emission: Gamma, encoded: Encoded, weights: Floats) -> Floats:
         return emission.sums(encoded, weights, 4)
 
-    def arrays_in(self, emission: Gamma, tally: Floats) -> Sequence[Floats]:
-        return (tally,)
-
     def estimate(self, emission: Gamma, tally: Floats, rules: Rules) -> Gamma:
         found, floor = np.empty(emission.stacked.shape), self.floor(emission, rules)
         choices = rules.least_count, rules.smoothing.emission, rules.models
-        likeliest_gammas(np.ascontiguousarray(tally), emission.stacked, floor, *choices, found)
-        return self.moved(emission, found, tally[0] + tally[3], rules.least_count)
+        perform(likeliest_gammas, contiguous(tally), emission.stacked, floor, *choices, found)
+        perform(np.add, tally[0], tally[3], weights := np.empty(tally.shape[1:]))
+        return self.moved(emission, found, weights, rules.least_count)
 
     def pseudo_counts(self, emission: Gamma) -> Floats:
         from scipy.special import digamma

@@ -1,7 +1,7 @@
 """Emissions that are normally distributed readings."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,9 +26,10 @@ from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Density, Marginals, VectorEmission, too_large
 from streamhmm.kernels.densities import diagonal_gaussian, full_gaussian, pack_by_state, pack_terms
-from streamhmm.kernels.estimates import is_within
+from streamhmm.kernels.estimates import estimate_variances, take_visited
+from streamhmm.kernels.tape import checked, computed, contiguous, perform
+from streamhmm.kernels.terms import LOG_ROOT_TWO_PI, normal_terms
 
-LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 #: Below this eigenvalue of a correlation matrix, rounding would decide the density.
 _LEAST_EIGENVALUE = 1e-14
 #: Keeps a covariance invertible when one wild reading dwarfs everything else.
@@ -146,9 +147,8 @@ class Gaussian(VectorEmission):
     def _density(self) -> Callable[[Floats], Floats]:
         if self.covariances is not None:
             return Marginals(self._full_density, self.width)
-        deviations = np.sqrt(self.variances)
-        columns = [self.means, math.sqrt(0.5) / deviations, np.log(deviations) + LOG_ROOT_TWO_PI]
-        return Density(diagonal_gaussian, pack_terms(np.array(columns), 3), self.n_states)
+        perform(normal_terms, self.means, self.variances, terms := np.empty((3, *self.means.shape)))
+        return Density(diagonal_gaussian, pack_terms(terms, 3), self.n_states)
 
     def _full_density(self, present: NDArray[np.bool_]) -> Density:
         whitening, normalisers = self.whitening(present)
@@ -270,6 +270,13 @@ def _floored_matrices(matrices: Floats, floor: Floats) -> Floats:
     return matrices
 
 
+def _pooled(sums: Floats, rules: Rules) -> Floats:
+    """Each cell's total over the cells that share its spread."""
+    if rules.covariance == "spherical":
+        return np.asarray(sums.sum(axis=1, keepdims=True).repeat(sums.shape[1], axis=1))
+    return rules.over_states(sums) if rules.covariance == "tied" else sums
+
+
 class GaussianEstimator(Estimator[Gaussian]):
     options: tuple[str, ...] = ("covariance", "variance_floor", "order", "inputs")
     freezable = ("means", "variances")
@@ -313,33 +320,40 @@ class GaussianEstimator(Estimator[Gaussian]):
     def arrays_in(self, emission: Gaussian, tally: Moments) -> Sequence[Floats]:
         return tally.arrays()
 
+    def numbers_in(self, emission: Gaussian) -> Sequence[Floats] | None:
+        return (emission.means, emission.variances) if emission.covariances is None else None
+
+    def with_numbers(self, emission: Gaussian, arrays: Iterator[Floats]) -> Gaussian:
+        means, variances = read_only(next(arrays)), read_only(next(arrays))
+        return unchecked_copy(emission, means=means, variances=variances)
+
     def estimate(self, emission: Gaussian, tally: Moments, rules: Rules) -> Gaussian:
-        means, spreads = emission.means, spreads_of(emission)
-        scatter, weights = tally.scatter, tally.weights
-        visited, is_pooled = weights > rules.least_count, rules.covariance in ("tied", "spherical")
+        means, spreads, least = emission.means, spreads_of(emission), rules.least_count
+        scatter, weights, fits = tally.scatter, contiguous(tally.weights), True
         if "means" not in rules.frozen:
-            means = np.where(visited, tally.means, means)
-            means += 0.0  # As the constructor has it, without -0.0.
+            found, means = read_only(contiguous(tally.means)), np.empty(means.shape)
+            perform(take_visited, found, emission.means, weights, least, means)
         if "variances" not in rules.frozen:
-            if is_pooled or "means" in rules.frozen:
-                scatter = tally.scatter_about(means)
-            if rules.covariance == "tied":
-                scatter, weights = rules.over_states(scatter), rules.over_states(weights)
-            elif rules.covariance == "spherical":
-                scatter, weights = (each.sum(axis=1, keepdims=True) for each in (scatter, weights))
-            if is_pooled or spreads.ndim == 3:
-                weights = weights if spreads.ndim == 2 else weights[:, :, None]
-                visited = weights > rules.least_count
-            spreads = np.divide(scatter, weights, out=spreads.copy(), where=visited)
             floor = rules.variance_floor
             assert floor is not None
+            if "means" in rules.frozen or rules.covariance in ("tied", "spherical"):
+                scatter = computed(tally.scatter_about, means)
+                scatter, weights = (computed(_pooled, each, rules) for each in (scatter, weights))
+                floor = (
+                    np.full_like(floor, floor.max()) if rules.covariance == "spherical" else floor
+                )
             if spreads.ndim == 3:
+                weights = weights[:, :, None]
+                spreads = np.divide(scatter, weights, out=spreads.copy(), where=weights > least)
                 spreads = _floored_matrices(spreads, floor)
             else:
-                spherical = rules.covariance == "spherical"
-                spreads = np.maximum(spreads, floor.max() if spherical else floor)
-        if spreads.ndim == 2 and is_within(spreads, 1e300):
-            return unchecked_copy(emission, means=read_only(means), variances=read_only(spreads))
+                given, spreads = (
+                    (read_only(contiguous(scatter)), spreads, weights),
+                    np.empty(means.shape),
+                )
+                fits = checked(estimate_variances, *given, least, floor, spreads)
+        if spreads.ndim == 2 and fits:
+            return self.with_numbers(emission, iter((means, spreads)))
         return gaussian_of(means, spreads, emission.features)
 
     def pseudo_counts(self, emission: Gaussian) -> Moments:

@@ -16,11 +16,19 @@ from streamhmm.emissions.compiled_family import (
 )
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.moments import Moments, measure
+from streamhmm.emissions.parameters import read_only
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import READINGS, Domain
+from streamhmm.kernels.estimates import estimate_variances
 from streamhmm.kernels.feature_densities import (
     LOG_NORMAL,
 )
+from streamhmm.kernels.tape import (
+    assign,
+    contiguous,
+    perform,
+)
+from streamhmm.kernels.terms import normal_terms
 
 
 class LogNormal(CompiledEmission):
@@ -38,12 +46,10 @@ class LogNormal(CompiledEmission):
     ) -> None:
         super().__init__(log_mean, log_variance, features=features)
 
-    def packed_terms(self) -> Sequence[Floats]:
-        return (
-            self.log_mean,
-            np.sqrt(0.5 / self.log_variance),
-            -np.log(math.tau * self.log_variance) / 2,
-        )
+    def packed_terms(self) -> Floats:
+        terms = np.empty((3, *self.log_mean.shape))
+        perform(normal_terms, self.log_mean, self.log_variance, terms)
+        return terms
 
     def draw(self, rng: Generator, log_mean: Floats, log_variance: Floats) -> Floats:
         return rng.lognormal(log_mean, np.sqrt(log_variance)).clip(*self.domain[:2])
@@ -80,9 +86,13 @@ class LogNormalEstimator(UnitlessEstimator[LogNormal]):
         return tally.arrays()
 
     def estimate(self, emission: LogNormal, tally: Moments, rules: Rules) -> LogNormal:
-        variances = tally.scatter / np.maximum(tally.weights, 1e-300)
-        found = np.array([tally.means, np.maximum(variances, self.floor(emission, rules))])
-        return self.moved(emission, found, tally.weights, rules.least_count)
+        found, weights = np.empty(emission.stacked.shape), contiguous(tally.weights)
+        assign(found[0], tally.means)
+        given = read_only(contiguous(tally.scatter)), emission.log_variance, weights
+        perform(
+            estimate_variances, *given, rules.least_count, self.floor(emission, rules), found[1]
+        )
+        return self.moved(emission, found, weights, rules.least_count)
 
     def pseudo_counts(self, emission: LogNormal) -> Moments:
         ones = np.ones_like(emission.log_mean)

@@ -1,5 +1,6 @@
 """Emissions that come from one of several Gaussians in each state."""
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -30,9 +31,10 @@ from streamhmm.emissions.parameters import StateError, float_array, read_only
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import VectorEmission, spacious_table
-from streamhmm.kernels.calls import Calls
-from streamhmm.kernels.densities import LANES, LAYOUT, TILE, mix_components
+from streamhmm.kernels.calls import Calls, Run
+from streamhmm.kernels.densities import LANES, LAYOUT, mix_components
 from streamhmm.kernels.statistics import share_weights
+from streamhmm.kernels.steps import STEPS
 
 _SHARES_AT_ONCE = 1 << 16
 
@@ -79,7 +81,7 @@ class GaussianMixture(VectorEmission):
         self.means = self.components.means.reshape(n, count, width)
         self.variances = self.components.variances.reshape(n, count, width)
         self.covariances = None if matrices is None else matrices.reshape(n, count, width, width)
-        self._log_weights = log_of(shares)
+        self._log_weights = log_of(shares).T.take(np.arange(n + LANES) % n, axis=1)
 
     @classmethod
     def read(cls, top: Field, states: list[Field]) -> Self:
@@ -115,15 +117,25 @@ class GaussianMixture(VectorEmission):
 
     def _mixed(self, logs: Floats, xs: Floats) -> Floats:
         cells, table = spacious_table(len(xs), self.n_states)
-        tile = np.zeros(TILE * self.weights.shape[1])
-        mix_components(LAYOUT, logs, self._log_weights, xs, tile, cells)
+        self._mix(operator.call, logs, xs, cells)
         return table
+
+    def _mix(self, run: Run, logs: Floats, xs: Floats, out: Floats) -> None:
+        count = self.weights.shape[1]
+        run(
+            mix_components,
+            LAYOUT,
+            logs.reshape(-1, count),
+            self._log_weights,
+            xs,
+            np.empty(LANES * count),
+            out,
+        )
 
     def bind_logs(self, calls: Calls, row: Floats, out: Floats) -> None:
         cells, logs = spacious_table(1, self.weights.size)
         self.components.bind_logs(calls, row, cells)
-        tile = np.zeros(TILE * self.weights.shape[1])
-        calls.add(mix_components, LAYOUT, logs, self._log_weights, row, tile, out)
+        self._mix(calls.add, logs, row, out)
 
     def differences(self, rows: Encoded, reference: int) -> Floats:
         used, logs = np.flatnonzero(self.weights), np.full((len(rows), self.weights.size), -np.inf)
@@ -244,13 +256,13 @@ class MixtureEstimator(Estimator[GaussianMixture]):
     def gather(self, emission: GaussianMixture, encoded: Encoded, weights: Floats) -> Moments:
         components, log_weights = emission.components, log_of(emission.weights)
         size = max(_SHARES_AT_ONCE // components.n_states, 1024)
-        shares = zero_weights(min(size, len(encoded)), components.n_states)
-        tile = np.zeros(LANES * log_weights.shape[1])
+        shares = zero_weights(min(size, len(encoded)) + STEPS.width, components.n_states)
+        tile = np.empty(STEPS.width * log_weights.shape[1])
         tally = self.pseudo_counts(emission) * 0.0
         for offset in range(0, len(encoded), size):
             values = encoded[offset : offset + size]
             logs, part = components.log_likelihoods(values), shares[: len(values)]
-            share_weights(LAYOUT, logs, log_weights, weights[offset:], tile, part)
+            share_weights(STEPS, logs, log_weights, weights[offset:], tile, shares)
             moments = GAUSSIAN.gather(components, values, part)
             if np.isnan(values).any():
                 seen = part[~np.isnan(values).all(axis=1), : components.n_states]

@@ -12,6 +12,13 @@ from streamhmm.base.errors import ModelError
 from streamhmm.kernels.estimates import centre_moments, is_within
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.statistics import add_moments, add_wide_moments
+from streamhmm.kernels.tape import (
+    assign,
+    checked,
+    contiguous,
+    perform,
+    zeros,
+)
 
 _WIDE, _FOUR, _TWO = (Layout(width, single=False) for width in (8, 4, 2))
 _LARGEST_SCATTER = 1e300
@@ -23,7 +30,9 @@ def layout_for(weights: Floats) -> Layout:
 
 def zero_weights(steps: int, n_states: int) -> Floats:
     """A table of weights that is padded as the kernels need."""
-    return np.zeros((steps, (_WIDE if n_states > 6 else _TWO).padded(n_states)))
+    return np.zeros(
+        (steps, (_WIDE if n_states > 4 else _FOUR if n_states > 2 else _TWO).padded(n_states))
+    )
 
 
 @dataclass(slots=True)
@@ -66,7 +75,7 @@ class Moments:
 
 
 def bounded(moments: Moments) -> Moments:
-    if not is_within(np.ascontiguousarray(moments.scatter), _LARGEST_SCATTER):
+    if not checked(is_within, contiguous(moments.scatter), _LARGEST_SCATTER):
         raise ModelError("the readings are too large to train on; rescale them")
     return moments
 
@@ -81,18 +90,18 @@ def _feature_sums(
 ) -> tuple[Floats, Floats]:
     """The sums of `add_moments`, and the centres as it takes them."""
     (n, width), padded = centres.shape, weights.shape[1]
-    by_feature, sums = np.zeros((width, padded)), np.zeros((3, len(pairs), padded))
-    by_feature[:, :n] = centres.T
+    by_feature, sums = np.zeros((width, padded)), zeros((3, len(pairs), padded))
+    assign(by_feature[:, :n], centres.T)
     # With few states the features fill a vector better. The last rows are left to the other
     # kernel, since a vector would run past them.
     if len(pairs) == width and n <= 4 <= width and (taken := len(values) - _WIDE.width) > 0:
         by_state = np.zeros((n, _WIDE.padded(width)))
-        by_state[:, :width] = centres
-        most = np.zeros((3, *by_state.shape))
-        add_wide_moments(_WIDE, values, weights[:taken], by_state, most)
-        sums[:, :, :n] = most[:, :, :width].swapaxes(1, 2)
+        assign(by_state[:, :width], centres)
+        most = zeros((3, *by_state.shape))
+        perform(add_wide_moments, _WIDE, values, weights[:taken], by_state, most)
+        assign(sums[:, :, :n], most[:, :, :width].swapaxes(1, 2))
         values, weights = values[taken:], weights[taken:]
-    add_moments(layout_for(weights), values, weights, by_feature, pairs, sums)
+    perform(add_moments, layout_for(weights), values, weights, by_feature, pairs, sums)
     return sums, by_feature
 
 
@@ -102,7 +111,7 @@ def feature_totals(values: Floats, weights: Floats, n_states: int) -> Floats:
     sums, _ = _feature_sums(
         values, weights, np.zeros((n_states, width)), feature_pairs(width, False)
     )
-    return sums[:2, :, :n_states].swapaxes(1, 2)
+    return contiguous(sums[:2, :, :n_states].swapaxes(1, 2))
 
 
 @functools.cache
@@ -148,7 +157,7 @@ def measure_present(values: Floats, weights: Floats, centres: Floats, crossed: b
         np.empty((n, width, width) if crossed else shape),
     )
     arrays = np.empty(n), np.empty(shape), np.empty(shape), scatter
-    centre_moments(*_feature_sums(values, weights, centres, pairs), pairs, *arrays)
+    perform(centre_moments, *_feature_sums(values, weights, centres, pairs), pairs, *arrays)
     return Moments(*arrays)
 
 

@@ -104,7 +104,7 @@ class Multinomial(TableEmission, VectorEmission):
 
     def _shares(self, present: NDArray[np.bool_]) -> Density:
         shares = ratio(self.table[:, present], self.table[:, present].sum(axis=1, keepdims=True))
-        return count_density(multinomial, shares, np.zeros_like(shares))
+        return count_density(multinomial, shares, lambda: np.zeros_like(shares))
 
 
 class MultinomialEstimator(TableEstimator[Multinomial]):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,12 +22,17 @@ from streamhmm.emissions.parameters import require
 from streamhmm.emissions.per_feature import PerFeatureEstimator
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import COUNTS, LARGEST_RATE
+from streamhmm.kernels import densities
+from streamhmm.kernels.densities import pack_terms
 from streamhmm.kernels.feature_densities import (
     NEGATIVE_BINOMIAL,
     STIRLING_FROM,
+    TERMS,
     stirling_error,
+    tabulate_counts,
 )
 from streamhmm.kernels.statistics import add_symbol_counts
+from streamhmm.kernels.views import aligned_zeros
 
 #: Larger sizes differ from a Poisson by less than rounding.
 _LARGEST_SIZE = 1e30
@@ -38,6 +44,8 @@ _SMALL = 4096
 #: A tally of more distinct counts than this rounds them, so that online training stays bounded.
 _MOST_DISTINCT = 1 << 16
 _PSEUDO_POINTS = 256
+#: The log-likelihoods of so many small counts are looked up, as far as these cells hold them.
+_TABLED_COUNTS, _TABLED_CELLS = 256, 1 << 14
 
 
 class NegativeBinomial(CompiledEmission):
@@ -73,6 +81,16 @@ class NegativeBinomial(CompiledEmission):
             constant,
             1 / np.prod([size + step for step in range(STIRLING_FROM)], axis=0),
         )
+
+    @cached_property
+    def packed(self) -> Floats:
+        terms = pack_terms(np.array(self.packed_terms()), TERMS)
+        cells = len(terms) // TERMS
+        counts = min(_TABLED_COUNTS, _TABLED_CELLS // cells)
+        packed = aligned_zeros(len(terms) + counts * cells + 2)
+        packed[: len(terms)] = terms
+        tabulate_counts(densities.layout_for(self.n_states), len(terms), counts, packed)
+        return packed
 
     def _differences(self, rows: Floats, feature: int, reference: int) -> Floats:
         x, size, mean = rows[:, feature, None], self.size[:, feature], self.mean[:, feature]

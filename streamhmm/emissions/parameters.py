@@ -53,23 +53,25 @@ def unchecked_copy(like: Built, **attributes: Any) -> Built:
     """
     kind: Any = type(like)
     twin: Built = object.__new__(kind)
-    own = twin.__dict__
-    own.update(like.__dict__, **attributes)
-    for name in _cached_names(kind):
-        own.pop(name, None)
+    own = like.__dict__ | attributes
+    for name in _cached_names(kind).intersection(own):
+        del own[name]
+    object.__setattr__(twin, "__dict__", own)
     return twin
 
 
 @functools.cache
-def _cached_names(kind: type) -> tuple[str, ...]:
+def _cached_names(kind: type) -> frozenset[str]:
     members = (member for parent in kind.__mro__ for member in vars(parent).items())
-    return tuple(name for name, member in members if isinstance(member, functools.cached_property))
+    return frozenset(
+        name for name, member in members if isinstance(member, functools.cached_property)
+    )
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """A view that users cannot write to. Kernels get `array` itself, which is quicker to pass."""
     view = array.view()
-    view.setflags(write=False)
+    view.setflags(False)  # type: ignore[call-arg]  # A keyword would double the cost.
     return view
 
 

@@ -21,6 +21,10 @@ from streamhmm.emissions.parameters import by_state, require
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import VectorEmission
 from streamhmm.kernels.estimates import keep_unfit
+from streamhmm.kernels.tape import (
+    contiguous,
+    perform,
+)
 
 
 class PerFeatureEmission(VectorEmission):
@@ -127,7 +131,7 @@ class PerFeatureEstimator(Estimator[Family]):
     def moved(self, emission: Family, found: Floats, weights: Floats, least: float) -> Family:
         """`found` is like `stacked`, and is used up. A state's feature keeps all its parameters
         if it has no more than the `least` weight, or if any estimate is out of bounds."""
-        keep_unfit(found, emission.stacked, self._limits, np.ascontiguousarray(weights), least)
+        perform(keep_unfit, found, emission.stacked, self._limits, contiguous(weights), least)
         return emission.with_stacked(found)
 
     def stacked(self, emission: Family, found: Mapping[str, Any]) -> Floats:

@@ -1,6 +1,6 @@
 """Emissions that are independent counts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from streamhmm.emissions.rivals import Rivals
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import COUNTS, LARGEST_RATE, Density, VectorEmission, count_density
 from streamhmm.kernels.densities import poisson
+from streamhmm.kernels.tape import computed
 
 
 class Poisson(VectorEmission):
@@ -80,7 +81,7 @@ class Poisson(VectorEmission):
 
     @cached_property
     def _density(self) -> Density:
-        return count_density(poisson, self.rates, -self.rates)
+        return count_density(poisson, self.rates, lambda: -self.rates)
 
 
 class PoissonEstimator(Estimator[Poisson]):
@@ -102,7 +103,16 @@ class PoissonEstimator(Estimator[Poisson]):
     def arrays_in(self, emission: Poisson, tally: Floats) -> Sequence[Floats]:
         return (tally,)
 
+    def numbers_in(self, emission: Poisson) -> Sequence[Floats]:
+        return (emission.rates,)
+
+    def with_numbers(self, emission: Poisson, arrays: Iterator[Floats]) -> Poisson:
+        return unchecked_copy(emission, rates=read_only(next(arrays)))
+
     def estimate(self, emission: Poisson, tally: Floats, rules: Rules) -> Poisson:
+        return self.with_numbers(emission, iter([computed(self._rates, emission, tally, rules)]))
+
+    def _rates(self, emission: Poisson, tally: Floats, rules: Rules) -> Floats:
         counts, sums = tally
         # Smoothing only keeps a rate off zero, so that it biases none of the others.
         least = ratio(
@@ -110,7 +120,7 @@ class PoissonEstimator(Estimator[Poisson]):
         )
         rates = np.clip(ratio(sums, counts), np.minimum(least, emission.rates), LARGEST_RATE)
         moves = (counts > rules.least_count) & (emission.rates > 0)
-        return unchecked_copy(emission, rates=read_only(np.where(moves, rates, emission.rates)))
+        return np.ascontiguousarray(np.where(moves, rates, emission.rates))
 
     def pseudo_counts(self, emission: Poisson) -> Floats:
         return np.stack([np.ones_like(emission.rates), emission.rates])

@@ -8,11 +8,17 @@ import numpy as np
 from streamhmm.base.arrays import Floats
 from streamhmm.emissions.gaussian import Gaussian, spreads_of
 from streamhmm.emissions.moments import Moments, incomplete_rows, measure, measure_present
+from streamhmm.emissions.parameters import read_only
 from streamhmm.kernels.regression import (
     blank_incomplete,
     improve_slopes,
     point_near,
     take_out_regressors,
+)
+from streamhmm.kernels.tape import (
+    cannot_replay,
+    contiguous,
+    perform,
 )
 
 
@@ -29,9 +35,10 @@ def joint_moments(noise: Gaussian, slopes: Floats, values: Floats, weights: Floa
                 values[alike] = np.nan
     # Moments keep their precision about any point near the data.
     centres = np.empty((len(slopes), values.shape[1]))
-    point_near(values, slopes.copy(), noise.means.copy(), centres)
+    perform(point_near, values, slopes, noise.means, centres)
     if not is_partial:
         return measure_present(values, weights, centres, crossed=True)
+    cannot_replay()
     # How much the regressors vary does not change what a missing reading is expected to be, but
     # working that out is precise only if none adds more to a reading than its noise does.
     with np.errstate(over="ignore", invalid="ignore"):
@@ -54,24 +61,19 @@ def joint_covariances(noise: Gaussian, slopes: Floats, variances: Floats) -> Flo
 
 def best_slopes(slopes: Floats, moments: Moments, least_count: float) -> Floats:
     """Whatever the moments do not settle stays as it is in `slopes`."""
-    (_, emitted, regressors), best = slopes.shape, slopes.copy()
+    (_, emitted, regressors), best = slopes.shape, np.empty(slopes.shape)
     system = np.empty((regressors + 1, regressors + emitted))
-    improve_slopes(
-        np.ascontiguousarray(moments.counts),
-        moments.means,
-        moments.scatter,
-        least_count,
-        system,
-        best,
-    )
-    return best
+    given = map(contiguous, (moments.counts, moments.means, moments.scatter))
+    perform(improve_slopes, *given, least_count, slopes, system, best)
+    return read_only(best)
 
 
 def unexplained(noise: Gaussian, slopes: Floats, moments: Moments) -> Moments:
     """The moments of the readings less what `slopes` make of their regressors."""
     means, scatter = np.empty(noise.means.shape), np.empty(spreads_of(noise).shape)
     work = np.empty(moments.means.shape[1])
-    take_out_regressors(slopes.copy(), moments.means, moments.scatter, work, means, scatter)
+    given = contiguous(moments.means), contiguous(moments.scatter)
+    perform(take_out_regressors, slopes, *given, work, means, scatter)
     return Moments(moments.counts, moments.weights[:, : noise.width], means, scatter)
 
 

@@ -82,7 +82,7 @@ def one_of(word: Any, known: Iterable[str], what: str) -> str:
 def whole_number(value: Any, name: str, least: int, most: int = 10**9) -> int:
     if (
         isinstance(value, bool)
-        or not isinstance(value, Integral)
+        or not isinstance(value, (int, Integral))
         or not least <= int(value) <= most
     ):
         raise ModelError(f"{name} is {brief(value)}; use a whole number from {least} to {most:,}")
@@ -90,6 +90,6 @@ def whole_number(value: Any, name: str, least: int, most: int = 10**9) -> int:
 
 
 def number(value: Any, name: str, least: float) -> float:
-    if not isinstance(value, Real) or not least <= float(value) <= 1e100:
+    if not isinstance(value, (float, Real)) or not least <= float(value) <= 1e100:
         raise ModelError(f"{name} is {brief(value)}; use a number from {least:g} to 1e100")
     return float(value)

@@ -25,6 +25,10 @@ from streamhmm.emissions.observations import Unexplained, as_column, cells_of, h
 from streamhmm.emissions.parameters import distinct_names
 from streamhmm.kernels.calls import Calls, UnboundError
 from streamhmm.kernels.densities import LANES, LOG_OF_ZERO, count_unfit, layout_for, pack_terms
+from streamhmm.kernels.tape import (
+    computed,
+    perform,
+)
 
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
 _MOST_DESCRIBED = 4
@@ -152,16 +156,18 @@ class Density:
 
     def __call__(self, xs: Floats) -> Floats:
         cells, table = spacious_table(len(xs), self._n_states)
-        self._kernel(layout_for(self._n_states), self.packed, self._n_states, xs, cells)
+        perform(self._kernel, layout_for(self._n_states), self.packed, self._n_states, xs, cells)
         return table
 
     def bind(self, calls: Calls, row: Floats, out: Floats) -> None:
         calls.add(self._kernel, layout_for(self._n_states), self.packed, self._n_states, row, out)
 
 
-def count_density(kernel: Callable[..., None], factors: Floats, constants: Floats) -> Density:
+def count_density(
+    kernel: Callable[..., None], factors: Floats, constants: Callable[[], Floats]
+) -> Density:
     """For a kernel that adds up count * log(factor) + constant over the features."""
-    terms = np.array([np.maximum(log_of(factors), LOG_OF_ZERO), constants])
+    terms = computed(lambda: np.array([np.maximum(log_of(factors), LOG_OF_ZERO), constants()]))
     return Density(kernel, pack_terms(terms, 2), len(factors))
 
 

@@ -1,7 +1,7 @@
 """Readings that are angles, such as a heading or the direction of the wind."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,10 @@ from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import ANGLES
 from streamhmm.kernels.feature_densities import TERMS, VON_MISES
 from streamhmm.kernels.shapes import likeliest_von_mises, von_mises_shape, von_mises_terms
+from streamhmm.kernels.tape import (
+    contiguous,
+    perform,
+)
 
 
 class VonMises(CompiledEmission):
@@ -37,7 +41,9 @@ class VonMises(CompiledEmission):
         super().__init__(mean, concentration, features=features)
 
     def packed_terms(self) -> Floats:
-        von_mises_terms(self.stacked, terms := np.empty((TERMS, self.n_states, self.width)))
+        perform(
+            von_mises_terms, self.stacked, terms := np.empty((TERMS, self.n_states, self.width))
+        )
         return terms
 
     def draw(self, rng: Generator, mean: Floats, concentration: Floats) -> Floats:
@@ -93,12 +99,9 @@ class VonMisesEstimator(UnitlessEstimator[VonMises]):
     def gather(self, emission: VonMises, encoded: Encoded, weights: Floats) -> Floats:
         return emission.sums(encoded, weights, 3)
 
-    def arrays_in(self, emission: VonMises, tally: Floats) -> Sequence[Floats]:
-        return (tally,)
-
     def estimate(self, emission: VonMises, tally: Floats, rules: Rules) -> VonMises:
         found = np.empty(emission.stacked.shape)
-        likeliest_von_mises(np.ascontiguousarray(tally), self.floor(emission, rules), found)
+        perform(likeliest_von_mises, contiguous(tally), self.floor(emission, rules), found)
         return self.moved(emission, found, tally[0], rules.least_count)
 
     def pseudo_counts(self, emission: VonMises) -> Floats:

@@ -93,11 +93,13 @@ def sum_counts(
     chances: Floats,
     out: Floats,
 ) -> None:
-    """Fills `out`, which is zeros, with the counts of each edge, then of first and last states."""
+    """Fills `out` with the counts of each edge, then of first and last states."""
     edges, size = len(places), len(counts) // 2
     n = (len(out) - edges) // 2
     for edge in range(edges):
         out[edge] = counts[places[edge]] * chances[edge] + counts[size + places[edge]]
+    for cell in range(edges, len(out)):
+        out[cell] = 0.0
     for sequence in range(len(bounds) - 1):
         begin, finish = bounds[sequence], bounds[sequence + 1]
         for state in range(n if begin < finish else 0):

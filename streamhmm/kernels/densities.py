@@ -25,13 +25,17 @@ from streamhmm.kernels.lanes import (
     where_above,
 )
 from streamhmm.kernels.lanes import width as lanes_of
-from streamhmm.kernels.views import aligned_copy, floats
+from streamhmm.kernels.steps import load_steps
+from streamhmm.kernels.tape import (
+    assign,
+)
+from streamhmm.kernels.views import aligned_zeros, floats
 
 LANES = 8
 LAYOUT = Layout(LANES, single=False)
 _NARROW_LAYOUT = Layout(4, single=False)
-#: How many cells `mix_components` gathers before it works on them.
-TILE = 16 * LANES
+#: A component that is so much less likely than the best has no share.
+_LEAST_RELATIVE = -300.0
 
 #: Below this, a log-likelihood is rounded by over 1e-10. That matters if another is close.
 _FAR, _CLOSE = -1e6, 1e-4
@@ -49,13 +53,16 @@ def pack_terms(terms: Floats, size: int) -> Floats:
     """From (terms, states, features): for each block of states, `size` vectors for each feature."""
     count, n, width = terms.shape
     lanes = layout_for(n).width
-    if n <= lanes:
-        packed = np.zeros((width, size, lanes))
-        packed[:, :count, :n] = terms.transpose(2, 0, 1)
-        return aligned_copy(packed.ravel())
-    padded = np.zeros((size, -(-n // lanes) * lanes, width))
-    padded[:count, :n] = terms
-    return aligned_copy(padded.reshape(size, -1, lanes, width).transpose(1, 3, 0, 2).ravel())
+    blocks = -(-n // lanes)
+    packed = aligned_zeros(blocks * width * size * lanes)
+    cells = packed.reshape(blocks, width, size, lanes)
+    if blocks == 1:
+        assign(cells[0, :, :count, :n], terms.transpose(2, 0, 1))
+    else:
+        padded = np.zeros((size, blocks * lanes, width))
+        assign(padded[:count, :n], terms)
+        assign(cells, padded.reshape(size, blocks, lanes, width).transpose(1, 3, 0, 2))
+    return packed
 
 
 def pack_by_state(parameters: Floats) -> Floats:
@@ -86,7 +93,8 @@ def count_outside(rows: Floats, lows: Floats, highs: Floats) -> int:
 
 @kernel
 def find_blurred(logs: Floats, found: Integers) -> int:
-    """Lists the rows that are so far below zero that rounding blurs which state is best."""
+    """Counts the rows that are so far below zero that rounding blurs which state is best, and
+    lists as many as `found` holds."""
     count, n = 0, logs.shape[1]
     for t in range(len(logs)):
         row = floats(logs, t * n, n)
@@ -95,7 +103,8 @@ def find_blurred(logs: Floats, found: Integers) -> int:
             for state in range(n):
                 best, second = max(best, row[state]), max(second, min(best, row[state]))
             if LEAST_LOG_LIKELIHOOD < best < _FAR and second > best * (1 + _CLOSE):
-                found[count] = t
+                if count < len(found):
+                    found[count] = t
                 count += 1
     return count
 
@@ -231,29 +240,43 @@ def log_of_positive(values: Lanes) -> Lanes:
     return log_of_normal(lifted) - where_above(is_normal, 0.0, 0.0, 64 * LN2)
 
 
+@inline
+def weigh_components(layout: Layout, tile: Floats, components: int) -> tuple[Lanes, Lanes]:
+    """From a vector of logs for each component, to their ratios to the largest.
+
+    Returns the log of that, and the sum of the ratios.
+    """
+    lanes, peak, total = lanes_of(layout), load(layout, tile, 0), splat(layout, 0.0)
+    for k in range(1, components):
+        peak = maximum(peak, load(layout, tile, k * lanes))
+    for at in range(0, components * lanes, lanes):
+        relative = load(layout, tile, at) - peak
+        factor, power = split_exp(maximum(relative, _LEAST_RELATIVE))
+        ratio = where_above(relative, _LEAST_RELATIVE, factor * power_of_two(power), 0.0)
+        store(tile, at, ratio)
+        total = total + ratio
+    return peak, maximum(total, 1.0)
+
+
 @kernel
 def mix_components(
     layout: Layout, logs: Floats, log_weights: Floats, xs: Floats, tile: Floats, out: Floats
 ) -> None:
-    """Sums each state's weighted components. `tile` is scratch: `TILE` cells a component."""
-    n, components = log_weights.shape
-    cells, state = len(xs) * n, 0
-    for base in range(0, cells, TILE):
-        size = min(TILE, cells - base)
-        for cell in range(size):
-            given = floats(logs, (base + cell) * components, components)
-            weights = floats(log_weights, state * components, components)
-            for k in range(components):
-                tile[np.uint64(k * TILE + cell)] = given[k] + weights[k]
-            state = state + 1 if state + 1 < n else 0
-        for first in range(0, size, LANES):
-            peak = load(layout, tile, first)
-            for k in range(1, components):
-                peak = maximum(peak, load(layout, tile, k * TILE + first))
-            total = splat(layout, 0.0)
-            for k in range(components):
-                total = total + exp_to_one(load(layout, tile, k * TILE + first) - peak)
-            store(out, base + first, peak + log_of_normal(total))
+    """Sums each state's weighted components, a lane for each state of each row.
+
+    `logs` is (T * N, K). `log_weights` is (K, N + lanes): the states, and then round again.
+    `tile` is scratch, a vector for each component.
+    """
+    lanes, components = lanes_of(layout), len(log_weights)
+    n, state = log_weights.shape[1] - lanes, 0
+    advance = lanes % n
+    for begin in range(0, len(logs), lanes):
+        for k in range(components):
+            weights = load(layout, log_weights, k * (n + lanes) + state)
+            store(tile, k * lanes, load_steps(layout, logs, begin, k) + weights)
+        peak, total = weigh_components(layout, tile, components)
+        store(out, begin, peak + log_of_normal(total))
+        state += advance if state + advance < n else advance - n
     for t in range(len(xs)):  # The weights sum to 1 only within rounding.
         x = floats(xs, t * xs.shape[1], xs.shape[1])
         missing = 0

@@ -23,13 +23,15 @@ def estimate_rows(
     totals: Floats,
     out: Floats,
 ) -> None:
-    """See `updated_rows`. `rows` may be empty. `totals` is zeros: two for each row."""
+    """See `updated_rows`. `rows` may be empty. `totals` is scratch: two cells for each row."""
     old, seen, new = (
         floats(current, 0, out.size),
         floats(counts, 0, out.size),
         floats(out, 0, out.size),
     )
     length = 1 if len(rows) else out.shape[-1]
+    for cell in range(len(totals)):
+        totals[cell] = 0.0
     for run in range(len(new) // length):
         row, count, total = rows[run] if len(rows) else run, 0.0, 0.0
         for cell in range(run * length, (run + 1) * length):
@@ -58,6 +60,32 @@ def keep_unfit(
             for name in range(len(found)):
                 cell = name, state, feature
                 found[cell] = found[cell] + 0.0 if fits else current[cell]
+
+
+@brief_kernel
+def take_visited(
+    found: Floats, current: Floats, weights: Floats, least: float, out: Floats
+) -> None:
+    """`found` where there is more than the `least` weight, and `current` elsewhere."""
+    for state in range(out.shape[0]):
+        for at in range(out.shape[1]):
+            visited = weights[state, at] > least
+            out[state, at] = found[state, at] + 0.0 if visited else current[state, at]
+
+
+@brief_kernel
+def estimate_variances(
+    scatter: Floats, current: Floats, weights: Floats, least: float, floors: Floats, out: Floats
+) -> bool:
+    """As `take_visited`, and none below its feature's floor. False if any is too large."""
+    fits = True
+    for state in range(out.shape[0]):
+        for at in range(out.shape[1]):
+            weight = weights[state, at]
+            variance = scatter[state, at] / weight if weight > least else current[state, at]
+            out[state, at] = floors[at] if variance < floors[at] else variance
+            fits &= out[state, at] <= 1e300
+    return fits
 
 
 @kernel

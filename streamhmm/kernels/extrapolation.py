@@ -7,10 +7,12 @@ from streamhmm.kernels.views import row_of
 
 #: How many of the latest steps are combined.
 DEPTH = 5
-#: The rows of `memory`: the last x, each number's largest step, and then the g(x) and the steps.
+#: The rows of `memory`: the last x, 1 over each number's usual step, and then the g(x) and the steps.
 POINT, _SCALE, IMAGES, _STEPS, ROWS = 0, 1, 2, 2 + DEPTH, 2 + 2 * DEPTH
 #: A step that is smaller than this share of its number is mostly rounding.
 _NOISE = 1e-9
+#: A number's usual step is its largest, which counts for this much less after each pass.
+_FADING = 0.7
 #: No positive number falls below this share of itself, so a count stays a count.
 _LEAST_SHARE = 0.1
 
@@ -48,6 +50,8 @@ def extrapolate(
     for k in range(len(image)):
         last[k], step[k] = image[k], image[k] - point[k]
         size = max(abs(step[k]), _NOISE * abs(image[k]))
+        scales[k] /= _FADING
+        scales[k] *= scales[k] < 1e200
         if size > 1e-200 and not 0 < scales[k] * size < 1:
             scales[k] = 1 / size
         now, then = now + (step[k] * scales[k]) ** 2, then + (earlier[k] * scales[k]) ** 2

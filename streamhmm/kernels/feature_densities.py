@@ -68,9 +68,9 @@ def _gamma(inverse_mean: Lanes, shape: Lanes, at_mean: Lanes, at_zero: Lanes, x:
 
 
 @inline
-def _log_normal(log_mean: Lanes, factor: Lanes, peak: Lanes, log_x: Lanes) -> Lanes:
+def _log_normal(log_mean: Lanes, factor: Lanes, cost: Lanes, log_x: Lanes) -> Lanes:
     z = (log_mean - log_x) * factor
-    return peak - log_x - z * z
+    return fma(z, z, cost + log_x) * -1.0
 
 
 @inline
@@ -158,9 +158,25 @@ def feature_logs(
 ) -> Lanes:
     """Of one reading, in a vector of states."""
     lanes = width(layout)
+    if family == NEGATIVE_BINOMIAL and 0 <= x < packed[len(packed) - 1]:
+        tabled = packed[len(packed) - 1]
+        table = np.int64(packed[len(packed) - 2]) + at // TERMS * np.int64(tabled)
+        return load(layout, packed, table + np.int64(x) * lanes)
     a, b = load(layout, packed, at), load(layout, packed, at + lanes)
     c, d = load(layout, packed, at + 2 * lanes), load(layout, packed, at + 3 * lanes)
     return _logs(layout, family, (a, b, c, d), splat(layout, x), splat(layout, u), splat(layout, v))
+
+
+@kernel
+def tabulate_counts(layout: Layout, size: int, counts: int, packed: Floats) -> None:
+    """After a negative binomial's `size` packed terms, puts its log-likelihoods of so many small
+    counts, which take long to work out. The last two cells, which are 0, take those two numbers."""
+    for at in range(0, size, TERMS * width(layout)):
+        for count in range(counts):
+            x, family = float(count), variable(NEGATIVE_BINOMIAL)
+            logs = feature_logs(layout, family, packed, at, x, log_factorial(x), 0.0)
+            store(packed, size + at // TERMS * counts + count * width(layout), logs)
+    packed[len(packed) - 2], packed[len(packed) - 1] = size, counts
 
 
 @inline

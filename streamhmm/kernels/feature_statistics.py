@@ -41,7 +41,7 @@ def _statistics(steps: Layout, family: int, x: Lanes) -> tuple[Lanes, Lanes, Lan
 def sum_statistics(
     family: int, layout: Layout, xs: Floats, weights: Floats, work: Floats, out: Floats
 ) -> None:
-    """Fills `out`, (up to `STATISTICS`, N, D), with weighted sums. `work` is zeros.
+    """Fills `out`, (up to `STATISTICS`, N, D), with weighted sums.
 
     Gamma: the positive readings' number, sum and sum of logs, and the zeros. Von Mises: the number
     of angles, their cosines and their sines. Bernoulli: the noes and the yeses.
@@ -49,6 +49,8 @@ def sum_statistics(
     steps, (count, features), padded = steps_layout(), xs.shape, weights.shape[1]
     block, plane = floats(work, 0, STATISTICS * BLOCK), features * padded
     sums = floats(work, len(block), STATISTICS * plane)
+    for cell in range(len(sums)):
+        sums[cell] = 0.0
     for begin in range(0, count, BLOCK):
         size = min(BLOCK, count - begin)
         for feature in range(features):

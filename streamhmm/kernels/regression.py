@@ -115,7 +115,13 @@ def point_near(values: Floats, slopes: Floats, intercepts: Floats, centres: Floa
 
 @kernel
 def improve_slopes(
-    counts: Floats, means: Floats, scatter: Floats, least: float, system: Floats, slopes: Floats
+    counts: Floats,
+    means: Floats,
+    scatter: Floats,
+    least: float,
+    current: Floats,
+    system: Floats,
+    slopes: Floats,
 ) -> None:
     """See `best_slopes`. `system` is scratch, (regressors + 1, regressors + readings)."""
     n, emitted, regressors = slopes.shape
@@ -130,13 +136,14 @@ def improve_slopes(
             for feature in range(emitted):
                 lacking = scatter[state, feature, emitted + k]
                 for other in range(regressors):
-                    lacking -= slopes[state, feature, other] * among[other]
+                    lacking -= current[state, feature, other] * among[other]
                 system[k, regressors + feature] = lacking
         if counts[state] > least:
             solve_normal(system, regressors, varies)
-            for feature in range(emitted):
-                for k in range(regressors):
-                    slopes[state, feature, k] += system[k, regressors + feature]
+        for feature in range(emitted):
+            for k in range(regressors):
+                step = system[k, regressors + feature] if counts[state] > least else 0.0
+                slopes[state, feature, k] = current[state, feature, k] + step + 0.0
 
 
 @inline

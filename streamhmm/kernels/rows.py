@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.jit import inline, kernel
-from streamhmm.kernels.views import row_of
+from streamhmm.kernels.views import floats, row_of
 
 
 @kernel
@@ -34,6 +34,14 @@ def add_rows(table: Floats, out: Floats) -> None:
         for row in range(len(table)):
             total += table[row, index]
         out[index] = total
+
+
+@kernel
+def add_cells(more: Floats, sums: Floats) -> None:
+    """Unlike NumPy, it does not warn of a sum that overflows."""
+    given, cells = floats(more, 0, more.size), floats(sums, 0, sums.size)
+    for cell in range(min(len(given), len(cells))):
+        cells[cell] += given[cell]
 
 
 @kernel

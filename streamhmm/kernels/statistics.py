@@ -4,20 +4,19 @@
 """
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.kernels.evidence import split_exp
+from streamhmm.kernels.densities import weigh_components
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
     Lanes,
     Layout,
     fma,
     load,
-    maximum,
-    power_of_two,
     splat,
     store,
     where_above,
     width,
 )
+from streamhmm.kernels.steps import load_steps, store_column
 from streamhmm.kernels.views import RowIndices
 
 # Products of smaller weights would be subnormal, which processors handle very slowly.
@@ -109,29 +108,19 @@ def share_weights(
 ) -> None:
     """Divides each state's weight among its components, by how well each explains the step.
 
-    `logs` is (T, N * K) and `out` the same but padded. `tile` is scratch: a vector a component.
+    `logs` is (T, N * K), and `out` the same with padding and with a vector of rows to spare.
+    `tile` is scratch: a vector for each component.
     """
-    n, components = log_weights.shape
-    lanes = width(layout)
+    (n, components), lanes, stride = log_weights.shape, width(layout), out.shape[1]
     for begin in range(0, len(logs), lanes):
-        size = min(lanes, len(logs) - begin)
         for state in range(n):
             column = state * components
             for k in range(components):
-                for step in range(size):
-                    tile[k * lanes + step] = logs[begin + step, column + k] + log_weights[state, k]
-            peak = splat(layout, -1e308)
+                own = load_steps(layout, logs, begin, column + k)
+                store(tile, k * lanes, own + log_weights[state, k])
+            total = weigh_components(layout, tile, components)[1]
+            share = load_steps(layout, weights, begin, state) / total
             for k in range(components):
-                peak = maximum(peak, load(layout, tile, k * lanes))
-            total = splat(layout, NEGLIGIBLE)
-            for k in range(components):
-                relative = load(layout, tile, k * lanes) - peak
-                factor, power = split_exp(maximum(relative, -300.0))
-                share = where_above(relative, -300.0, factor * power_of_two(power), 0.0)
-                store(tile, k * lanes, share)
-                total = total + share
-            for k in range(components):
-                store(tile, k * lanes, load(layout, tile, k * lanes) / total)
-                for step in range(size):
-                    t = begin + step
-                    out[t, column + k] = tile[k * lanes + step] * weights[t, state]
+                store_column(
+                    out, begin * stride + column + k, stride, load(layout, tile, k * lanes) * share
+                )

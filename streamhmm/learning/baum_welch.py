@@ -12,18 +12,21 @@ import numpy as np
 from streamhmm.base.arrays import Floats
 from streamhmm.emissions.estimator import estimator_of
 from streamhmm.emissions.rules import Rules
+from streamhmm.learning.climber import Climber
 from streamhmm.learning.collapse import CollapseTest
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.leaps import Leaps
-from streamhmm.learning.statistics import Statistics, expected
-from streamhmm.learning.update import log_prior, update
+from streamhmm.learning.statistics import Statistics
+from streamhmm.learning.update import log_prior
 from streamhmm.model import HMM
-from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE, Expectation, Inference
-from streamhmm.model.workers import workers
+from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE, Expectation
+from streamhmm.model.workers import Mapper, workers
 
 #: Observations times states in a shard: it fits the cache, and outweighs Python's share.
 _SHARD_CELLS = 1 << 17
 _LEAST_SHARD = 2048
+#: A recorded run keeps its arrays, and beyond these sizes Python's share is small anyway.
+_MOST_RECORDED_CELLS, _MOST_RECORDED_STATES = 1 << 16, 16
 #: After these iterations, the worse half of the restarts is given up.
 _HEATS = (25, 50, 100, 200)
 
@@ -53,19 +56,12 @@ class EMRun:
     starts: int = 1
 
 
-class _Climb:
+class _Climb(NamedTuple):
     """A run, and what it keeps from one pass to the next."""
 
-    #: The model and the statistics from which the run's model was made.
-    origin: tuple[HMM, Statistics]
-
-    def __init__(self, run: EMRun) -> None:
-        self.run, self.inference, self.leaps = run, run.model.inference, Leaps()
-
-    def move_to(self, model: HMM) -> None:
-        is_alike = model.edges.targets is self.run.model.edges.targets
-        self.inference = model.inference_like(self.inference) if is_alike else model.inference
-        self.run.model = model
+    run: EMRun
+    climber: Climber
+    leaps: Leaps
 
 
 @dataclass(frozen=True)
@@ -85,21 +81,14 @@ class BaumWelch:
         if not runs:
             return runs
         n, shards = runs[0].model.n_states, self._shards(runs[0].model)
-        work, climbs = n * len(self.corpus.encoded) // len(shards), list(map(_Climb, runs))
+        work = n * len(self.corpus.encoded) // len(shards)
+        is_small = len(shards) == 1 and work <= _MOST_RECORDED_CELLS and n <= _MOST_RECORDED_STATES
+        records = is_small and self.iterations > 1 and self.prior is None
+        climbs = [_Climb(run, Climber(run.model, self.rules, records), Leaps()) for run in runs]
         with workers(self.threads, len(runs) * len(shards), work) as mapper:
             for iteration in range(1, self.iterations + 1):
-                if not (waiting := [climb for climb in climbs if not climb.run.converged]):
+                if not self._iterate(climbs, shards, mapper, iteration == self.iterations):
                     break
-                while waiting:  # A leap that fails costs its run one more pass.
-                    parts, last = (
-                        mapper(_expect, product(waiting, shards)),
-                        iteration == self.iterations,
-                    )
-                    waiting = [
-                        c
-                        for c in waiting
-                        if not self._advance(c, *_joined(parts, len(shards)), last)
-                    ]
                 if len(climbs) > 1:
                     climbs.sort(key=lambda climb: -climb.run.history[-1])
                 if iteration in _HEATS:
@@ -108,16 +97,17 @@ class BaumWelch:
                     nearness = min(self._nearness(climb.run) for climb in climbs)
                     done = max(iteration / self.iterations, nearness)
                     self.progress(EMProgress(n, iteration, climbs[0].run.history[-1], done))
+        for run, climber, _ in climbs:
+            run.model = climber.finish()
         return [climb.run for climb in climbs]
 
     def log_likelihood(self, model: HMM) -> float:
-        passes = (_pass(model.inference, shard) for shard in self._shards(model))
+        passes = (_pass(model, shard) for shard in self._shards(model))
         return sum(float(each.log_likelihoods.sum()) for each in passes)
 
     def objective(self, model: HMM) -> float:
-        shards = self._shards(model)
-        parts = map(_expect, product([_Climb(EMRun(model))], shards))
-        found, statistics = _joined(parts, len(shards))
+        shards, climber = self._shards(model), Climber(model, self.rules, records=False)
+        found, statistics = _joined(map(climber.expect, shards), len(shards))
         return float(found.sum()) + log_prior(model, statistics, self.rules, self.prior)
 
     def collapsed(self, model: HMM) -> tuple[str, ...]:
@@ -126,7 +116,7 @@ class BaumWelch:
         if not (test := CollapseTest(emission, inner(self.corpus.encoded))):
             return ()
         tallies = (
-            test.tally(emission, inner(shard.encoded), _pass(model.inference, shard).padded_weights)
+            test.tally(emission, inner(shard.encoded), _pass(model, shard).padded_weights)
             for shard in self._shards(model)
         )
         (found,) = test.collapsed(reduce(add, tallies), model.transitions.diagonal()[None])
@@ -147,44 +137,57 @@ class BaumWelch:
         least = estimator_of(model.emission).least_shard(model.emission)
         return self.corpus.shards(max(_SHARD_CELLS // model.n_states, _LEAST_SHARD, least))
 
-    def _advance(
-        self, climb: _Climb, log_likelihoods: Floats, statistics: Statistics, last: bool
+    def _iterate(
+        self, climbs: list[_Climb], shards: list[Corpus], mapper: Mapper, last: bool
     ) -> bool:
+        """False if all have converged already."""
+        if len(climbs) == len(shards) == 1:
+            (climb,), (shard,) = climbs, shards
+            if climb.run.converged:
+                return False
+            while not self._advance(climb, *climb.climber.expect(shard), last):
+                pass
+            return True
+        running = waiting = [climb for climb in climbs if not climb.run.converged]
+        while waiting:
+            parts = mapper(_expect, product(waiting, shards))
+            waiting = [
+                c for c in waiting if not self._advance(c, *_joined(parts, len(shards)), last)
+            ]
+        return bool(running)
+
+    def _advance(self, climb: _Climb, scores: Floats, statistics: Statistics, last: bool) -> bool:
         """False if the pass only showed that a leap had failed, and so is to be made again."""
-        run, leaps = climb.run, climb.leaps
-        log_likelihood = float(
-            log_likelihoods.sum() if len(log_likelihoods) > 1 else log_likelihoods[0]
-        )
-        objective = log_likelihood + log_prior(run.model, statistics, self.rules, self.prior)
+        run, climber, leaps = climb
+        log_likelihood = scores.item() if len(scores) == 1 else float(scores.sum())
+        objective = log_likelihood + log_prior(climber.model, statistics, self.rules, self.prior)
         gain = objective - run.history[-1] if run.history else np.inf
         if leaps.leapt and not gain >= 0:
             leaps.undo()
-            climb.move_to(update(*climb.origin, self.rules))
+            climber.update_again()
             return False
         if log_likelihood == -np.inf:
-            raise _impossible(run.model, self.corpus, int(log_likelihoods.argmin()))
+            raise _impossible(climber.finish(), self.corpus, int(scores.argmin()))
         run.history.append(objective)
         is_small, was_plain = abs(gain) < self.tolerance * len(self.corpus.encoded), not leaps.leapt
         if self.prior is not None:
             statistics += self.prior
-        leaps.take(statistics.arrays(run.model), not (last or is_small))
+        leaps.take(climber.model, statistics, not (last or is_small))
         # A leap may gain little because it was a poor one. A plain pass then decides.
         if is_small and (was_plain or leaps.is_closing):
             run.converged, run.log_likelihood = True, log_likelihood
-            return True
-        climb.origin = run.model, statistics
-        climb.move_to(update(run.model, statistics, self.rules))
+        else:
+            climber.update(statistics)
         return True
 
 
-def _pass(inference: Inference, shard: Corpus) -> Expectation:
-    return inference.expect(shard.encoded, shard.bounds, known=shard.known)
+def _pass(model: HMM, shard: Corpus) -> Expectation:
+    return model.inference.expect(shard.encoded, shard.bounds, known=shard.known)
 
 
 def _expect(task: tuple[_Climb, Corpus]) -> tuple[Floats, Statistics]:
     climb, shard = task
-    expectation = _pass(climb.inference, shard)
-    return expectation.log_likelihoods, expected(climb.run.model, shard, expectation)
+    return climb.climber.expect(shard)
 
 
 def _joined(parts: Iterator[tuple[Floats, Statistics]], count: int) -> tuple[Floats, Statistics]:

@@ -6,12 +6,14 @@ not the parameters, so the one update still makes each model, under all of its r
 lower the objective: the next pass shows that, and `undo` then gives the plain statistics back.
 """
 
-from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.kernels.extrapolation import DEPTH, IMAGES, POINT, ROWS, extrapolate
+from streamhmm.learning.statistics import Statistics
+from streamhmm.model import HMM
 
 #: Beyond so many statistics, remembering a few passes would take much memory.
 _MOST_NUMBERS = 1 << 16
@@ -24,7 +26,11 @@ class Leaps:
 
     def __init__(self) -> None:
         self._memory, self._system = np.empty((ROWS, 0)), np.zeros((DEPTH + 1, DEPTH))
-        self._arrays: Sequence[Floats] = ()
+        self._image = np.empty(0)
+        #: The latest statistics, their arrays, and the part of `_image` that stands for each.
+        self._statistics: Statistics | None = None
+        self._arrays: list[Floats] = []
+        self._parts: list[Floats] = []
         #: Steps are numbered: the latest, the first that is of use, and the first that may leap.
         self._newest = self._oldest = self._resume = 0
         self._pause = 0
@@ -33,37 +39,51 @@ class Leaps:
         #: Whether they lay much nearer to those that made their model than the ones before did.
         self.is_closing = False
 
-    def take(self, arrays: Sequence[Floats] | None, may_leap: bool) -> None:
+    def take(self, model: HMM, statistics: Statistics, may_leap: bool) -> None:
         """Notes a pass's statistics, and may move them on in place."""
         self._pause = 0 if self.leapt else self._pause
         self.leapt = self.is_closing = False
-        if arrays is None:
+        if statistics is not self._statistics and not self._follows(model, statistics):
             return
-        image = np.concatenate(arrays, axis=None)
-        if len(image) != self._memory.shape[1]:
-            if len(image) <= _MOST_NUMBERS:
-                self._memory, self._oldest = np.zeros((ROWS, len(image))), self._newest + 1
-                self._memory[POINT] = image
+        if not self._arrays:
             return
+        np.concatenate(self._arrays, out=self._image)
         self._newest += 1
         older = min(self._newest - self._oldest, DEPTH - 1)
         older *= may_leap and self._newest >= self._resume
         self.leapt, self.is_closing = extrapolate(
-            image, self._memory, self._newest, older, self._system
+            self._image, self._memory, self._newest, older, self._system
         )
         if self.leapt:
-            self._arrays = arrays
-            self._write(image)
+            self._write()
 
     def undo(self) -> None:
         """Puts back the statistics that were last moved."""
-        self._memory[POINT] = plain = self._memory[IMAGES + self._newest % DEPTH]
-        self._write(plain)
+        self._memory[POINT] = self._image[:] = self._memory[IMAGES + self._newest % DEPTH]
+        self._write()
         self.leapt, self._oldest, self._resume = False, self._newest, self._newest + 1 + self._pause
         self._pause = min(2 * self._pause + 1, _LONGEST_PAUSE)
 
-    def _write(self, numbers: Floats) -> None:
-        end = 0
-        for array in self._arrays:
-            begin, end = end, end + array.size
-            array.flat[:] = numbers[begin:end]
+    def _follows(self, model: HMM, statistics: Statistics) -> bool:
+        """Turns to other statistics. False if they are the first of their sizes."""
+        arrays, self._statistics = statistics.arrays(model), statistics
+        sizes = [array.size for array in arrays]
+        if (
+            not arrays
+            or sum(sizes) > _MOST_NUMBERS
+            or not all(a.flags.c_contiguous for a in arrays)
+        ):
+            self._arrays, self._parts = [], []
+            return False
+        self._arrays = [array.ravel() for array in arrays]
+        if sizes == list(map(len, self._parts)):
+            return True
+        self._image, self._oldest = np.concatenate(self._arrays), self._newest + 1
+        self._parts = [self._image[a:b] for a, b in pairwise([0, *accumulate(sizes)])]
+        self._memory = np.zeros((ROWS, len(self._image)))
+        self._memory[POINT] = self._image
+        return False
+
+    def _write(self) -> None:
+        for index, array in enumerate(self._arrays):
+            array[...] = self._parts[index]

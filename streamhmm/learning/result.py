@@ -41,7 +41,8 @@ class FitResult:
     def __init__(
         self, trainer: BaumWelch, data: TrainingSet, run: EMRun, first: HMM, starts: int = 1
     ) -> None:
-        self._trainer, self._data, self._run = replace(trainer, progress=None), data, run
+        self._trainer = replace(trainer, progress=None) if trainer.progress else trainer
+        self._data, self._run = data, run
         self.model = run.model.replace(range=data.range) if data.range else run.model
         #: The objective before each update: the log-likelihood, plus the terms of smoothing and
         #: of the prior. It never falls.

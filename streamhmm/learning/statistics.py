@@ -41,14 +41,12 @@ class Statistics:
         counts = ("start", "moves", "end", "tally")
         return replace(self, **{name: getattr(self, name) * factor for name in counts})
 
-    def arrays(self, model: HMM) -> list[Floats] | None:
+    def arrays(self, model: HMM) -> list[Floats]:
         """All that the update of `model` reads, if the family lets EM extrapolate its tally."""
         tally = estimator_of(model.emission).arrays_in(model.emission, self.tally)
         if tally is None:
-            return None
-        arrays = [self.start, self.moves, *tally]
-        for part in self.driven:
-            arrays.append(part.moves)
+            return []
+        arrays = [self.start, self.moves, *tally, *(part.moves.T for part in self.driven)]
         return arrays if model.end is None else [*arrays, self.end]
 
     def counts_on(self, edges: Edges) -> Floats:

@@ -61,9 +61,8 @@ class TrainingSet(NamedTuple):
         rows = with_past(self.observed, tame, self.corpus.bounds)
         ready = TrainingSet(*self[:2], self.corpus._replace(encoded=rows), ranges or None, wild)
         own, missing = ready.own.encoded, self.emission.missing
-        if (
-            missing(own[:1]).all() and missing(own).all()
-        ):  # The first step nearly always settles it.
+        # The first step nearly always settles it.
+        if missing(own[:1])[0] and missing(own).all():
             raise ModelError("there is nothing to train on: every observation is missing")
         return ready, estimator_of(self.emission).scaled(rules, own, self.emission)
 

@@ -13,10 +13,15 @@ from streamhmm.emissions.observed import Observed
 from streamhmm.emissions.parameters import read_only, unchecked_copy
 from streamhmm.emissions.registry import family_named, family_names
 from streamhmm.emissions.rules import Rules, Smoothing, number, one_of
+from streamhmm.kernels.tape import (
+    cannot_replay,
+    checked,
+    computed,
+)
 from streamhmm.learning.logits import likelier_logits, mean_log_probabilities
 from streamhmm.learning.stationary import likeliest_transitions
 from streamhmm.learning.statistics import Statistics, pseudo_statistics
-from streamhmm.model import HMM, Edges, Emission
+from streamhmm.model import HMM, Edges, Emission, InputTransitions
 
 COVARIANCES = ("diagonal", "full", "spherical", "tied")
 _PARTS = ("start", "transitions", "emission")
@@ -111,8 +116,8 @@ def leaving(model: HMM, statistics: Statistics) -> tuple[Integers, Floats, Float
         return sources, probabilities, counts
     return (
         np.append(sources, np.arange(model.n_states)),
-        np.append(probabilities, model.end),
-        np.append(counts, statistics.end),
+        computed(np.append, probabilities, model.end),
+        computed(np.append, counts, statistics.end),
     )
 
 
@@ -141,20 +146,32 @@ def update(model: HMM, statistics: Statistics, rules: Rules) -> HMM:
         )
         if end is not None:
             chances, end = ways[: len(sources)], ways[len(sources) :]
-            end = end if end.any() else None
-    edges, observed = Edges(sources, targets, chances), model.observed
-    if np.count_nonzero(chances) < len(chances):  # The constructor drops an edge that has closed.
+    # The constructor drops an edge that has closed, and the ends if all have.
+    if not checked(_all_open, chances, end):
+        cannot_replay()
+        end = end if end is not None and end.any() else None
+        edges = Edges(sources, targets, chances)
         return model.replace(start=start, transitions=edges, end=end, emission=emission)
+    return with_parameters(model, start, chances, end, emission, driven)
+
+
+def _all_open(chances: Floats, end: Floats | None) -> bool:
+    return np.count_nonzero(chances) == len(chances) and (end is None or bool(end.any()))
+
+
+def with_parameters(
+    model: HMM,
+    start: Floats,
+    chances: Floats,
+    end: Floats | None,
+    emission: Emission,
+    driven: InputTransitions | None,
+) -> HMM:
+    """The same but for its numbers, which the caller vouches for: no edge's chance is 0."""
+    edges, observed = Edges(model.edges.sources, model.edges.targets, chances), model.observed
     observed = observed.of(emission) if isinstance(observed, Observed) else emission
-    return unchecked_copy(
-        model,
-        start=start,
-        edges=edges,
-        end=end,
-        input_transitions=driven,
-        emission=emission,
-        observed=observed,
-    )
+    chain = {"start": start, "edges": edges, "end": end, "input_transitions": driven}
+    return unchecked_copy(model, emission=emission, observed=observed, **chain)
 
 
 def _stationary_moves(model: HMM, statistics: Statistics, rules: Rules) -> Floats:

@@ -18,6 +18,11 @@ from streamhmm.kernels.evidence import LN2, row_size, tabulate_logs, tabulate_pr
 from streamhmm.kernels.matrix import DENSE, PackedMatrix, choose_layout, pack_matrix, pack_vector
 from streamhmm.kernels.smoothing import run_both_ways, whole_work_size
 from streamhmm.kernels.sweeps import Kept, run_forward, run_logs
+from streamhmm.kernels.tape import (
+    cleared,
+    computed,
+    perform,
+)
 from streamhmm.kernels.together import AT, STOP, seats_size
 from streamhmm.kernels.transitions import refill
 from streamhmm.kernels.views import RowIndices, aligned_copy, aligned_zeros
@@ -66,7 +71,11 @@ def with_past(emission: Emission, encoded: Encoded, bounds: Integers | None = No
     for back in range(min(order + 1, len(encoded))):
         rows[back:, back] = encoded[: len(encoded) - back]
     for age in range(min(order, len(encoded))):
-        young = age if bounds is None else (bounds[:-1] + age)[np.diff(bounds) > age]
+        young = (
+            age
+            if bounds is None or len(bounds) == 2
+            else (bounds[:-1] + age)[np.diff(bounds) > age]
+        )
         rows[young, age + 1 :] = np.nan
     return rows.reshape(len(rows), (order + 1) * encoded.shape[1])
 
@@ -134,9 +143,9 @@ class Inference:
         twin.matrix, backward = aligned_copy(self.matrix), aligned_copy(backward)
         twin.transposed = PackedMatrix(backward, back_places, size)
         twin.start = np.zeros(len(self.start))
-        twin.end = self.ones if end is None else pack_vector(self.layout, end)
+        twin.end = self.ones if end is None else computed(pack_vector, self.layout, end)
         matrices = twin.matrix, self._places, backward, back_places
-        refill(self.layout, edges[2], *matrices, start, twin.start)
+        perform(refill, self.layout, edges[2], *matrices, start, twin.start)
         return twin
 
     @cached_property
@@ -174,19 +183,28 @@ class Inference:
 
     @cached_property
     def _symbol_table(self) -> Floats:
-        return self.tabulate_symbols()
+        return computed(self.tabulate_symbols)
+
+    def _new_table(self, rows: int, extra_columns: int = 0) -> Floats:
+        return np.empty((rows, row_size(self.padded) + extra_columns + self.varying_edges))
 
     def evidence(
-        self, encoded: Encoded, linear: bool = True, extra_columns: int = 0
+        self,
+        encoded: Encoded,
+        linear: bool = True,
+        extra_columns: int = 0,
+        room: Floats | None = None,
     ) -> tuple[Floats, RowIndices]:
-        """A likelihood table, and each observation's row in it."""
+        """A likelihood table, and each observation's row in it. `room` is from `_new_table`."""
         if self.emission.symbolic:
             return self._symbol_table, encoded
-        table = np.empty((len(encoded), row_size(self.padded) + extra_columns + self.varying_edges))
+        table = (
+            self._new_table(len(encoded), extra_columns) if room is None else room[: len(encoded)]
+        )
         for offset in range(0, len(encoded), self.block):
             rows, part = encoded[offset : offset + self.block], table[offset : offset + self.block]
             logs, common = self.emission.split_logs(rows)
-            tabulate_logs(self.layout, logs, part, linear)
+            perform(tabulate_logs, self.layout, logs, part, linear)
             if common is not None:
                 part[:, 2 * self.padded] += common / LN2
             if self.varying:
@@ -210,9 +228,9 @@ class Inference:
     def _carrying_past(self, blocks: Iterator[Encoded]) -> Iterator[Encoded]:
         past = np.empty((0, self.emission.width))
         for encoded in blocks:
-            joined = np.concatenate([past, encoded]) if len(past) else encoded
-            yield self.with_past(joined)[len(past) :]
-            past = joined[-self.emission.order :]
+            rows = self.with_past(np.concatenate([past, encoded]))[len(past) :]
+            past = np.concatenate([past, encoded[-self.emission.order :]])[-self.emission.order :]
+            yield rows
 
     def _blocks(self, encoded: Encoded, size: int) -> Iterator[tuple[int, Encoded]]:
         encoded = self.with_past(encoded)
@@ -238,10 +256,11 @@ class Inference:
         belief: Floats,
         posteriors: Floats | None = None,
         ended: bool = True,
+        room: Floats | None = None,
     ) -> tuple[int, float]:
         """Filters on from one of `new_beliefs`. Returns how many were possible, and the
         log-likelihood."""
-        table, rows = self.evidence(with_past(self.emission, encoded))
+        table, rows = self.evidence(with_past(self.emission, encoded), True, 0, room)
         leg, end = np.zeros((1, 2), np.int64), self.end if ended else self.ones
         leg[0, STOP] = len(rows)
         if self._may_cut:
@@ -284,9 +303,12 @@ class Inference:
         return self._score(part for _, part in self._blocks(encoded, self.span))
 
     def _score(self, spans: Iterator[Encoded]) -> float:
-        belief, log_likelihood = self.new_beliefs(), 0.0
+        belief, log_likelihood, room = self.new_beliefs(), 0.0, None
         for encoded in filter(len, spans):
-            possible, log_likelihood = self.advance(encoded, belief)
+            # One table serves all: the allocator may hand each new one back to the system.
+            if not self.emission.symbolic and (room is None or len(room) < len(encoded)):
+                room = self._new_table(len(encoded))
+            possible, log_likelihood = self.advance(encoded, belief, room=room)
             if possible < len(encoded):
                 break
         return log_likelihood
@@ -325,14 +347,12 @@ class Inference:
     def backward(self, observations: Any) -> Floats:
         return self._logs(self.rows_of(observations)[::-1].copy(), True)[::-1]
 
-    def _clamped(
-        self, table: Floats, rows: RowIndices, known: Integers
-    ) -> tuple[Floats, RowIndices]:
+    def _clamped(self, table: Floats, rows: RowIndices, known: Integers) -> Floats:
         """The evidence with every state but the known one ruled out, at the steps that have one."""
         table, padded = table[rows], self.padded
         ruled_out = (known[:, None] >= 0) & (known[:, None] != np.arange(padded))
         table[:, :padded][ruled_out], table[:, padded : 2 * padded][ruled_out] = 0.0, -np.inf
-        return table, np.arange(len(table), dtype=np.int32)
+        return table
 
     def _smooth(
         self,
@@ -362,9 +382,9 @@ class Inference:
                 return values, scores, moves, legs.item(-1, AT)
         (words, places), (transposed, back_places) = self._forwards(), self._backwards()
         scores, work = np.empty(count), np.empty(whole_work_size(self.padded, counting, count))
-        reached = run_both_ways(
-            self.layout, words, places, transposed, back_places, self.new_seats(), start, end,
-            table, rows, bounds, work, values, exponents, wide, scores, counts, moves,
+        reached = perform(
+            run_both_ways, self.layout, words, places, transposed, back_places, self.new_seats(),
+            start, end, table, rows, bounds, work, values, exponents, wide, scores, counts, moves,
         )  # fmt: skip
         return values, scores, moves, reached
 
@@ -405,13 +425,16 @@ class Inference:
             raise ValueError("bounds must rise from 0 to the number of observations")
         origin = self.start if start is None else pack_vector(self.layout, start)
         _, places, size = self.transposed
-        n, counts = self.n_states, aligned_zeros(2 * size)
+        n, counts = self.n_states, cleared(aligned_zeros(2 * size))
         evidence = self.evidence(with_past(self.emission, encoded, bounds))
         if known is not None:
-            evidence = self._clamped(*evidence, known)
+            evidence = (
+                computed(self._clamped, *evidence, known),
+                np.arange(len(known), dtype=np.int32),
+            )
         padded, log_likelihoods, moves, _ = self._smooth(evidence, bounds, origin, ended, counts)
-        sums = np.zeros(len(places) + 2 * n)
-        sum_counts(padded, bounds, counts, places, self._edges[2], sums)
+        sums = np.empty(len(places) + 2 * n)
+        perform(sum_counts, padded, bounds, counts, places, self._edges[2], sums)
         edges = np.ones(len(moves)) @ moves if self.varying else sums[: -2 * n]
         return Expectation(log_likelihoods, padded, sums[-2 * n : -n], edges, sums[-n:], moves)
 
