@@ -34,9 +34,7 @@ from streamhmm.emissions.gaussian import GAUSSIAN, Gaussian, read_gaussians
 from streamhmm.emissions.moments import Moments, bounded
 from streamhmm.emissions.parameters import (
     distinct_names,
-    float_array,
     read_only,
-    require,
     unchecked_copy,
 )
 from streamhmm.emissions.regression import (
@@ -48,6 +46,7 @@ from streamhmm.emissions.regression import (
 )
 from streamhmm.emissions.rivals import JoinedRivals, Rivals, Source
 from streamhmm.emissions.rules import Rules, Smoothing, whole_number
+from streamhmm.emissions.slopes import LARGEST_SLOPE, by_input, checked_slopes, read_lags
 from streamhmm.emissions.vectors import READINGS, Density, Marginals, too_large
 from streamhmm.kernels.calls import Calls, Run
 from streamhmm.kernels.densities import pack_by_state, pack_terms
@@ -58,7 +57,6 @@ from streamhmm.kernels.terms import regression_terms
 
 MAX_ORDER = 256
 _MOST_REGRESSORS = 1024
-_LARGEST_SLOPE = 1e150
 
 
 class Autoregressive(ColumnEmission):
@@ -97,8 +95,8 @@ class Autoregressive(ColumnEmission):
             distinct_names(names, self.width, "features") if self.inputs else noise.features
         )
         self.column_kinds = (READINGS,) * emitted + (INPUTS,) * len(self.inputs)
-        lags = _checked_slopes(ar, "ar", n, emitted, matrices=True)
-        factors = _checked_slopes(coefficients, "coefficients", n, emitted)
+        lags = checked_slopes(ar, "ar", n, emitted, matrices=True)
+        factors = checked_slopes(coefficients, "coefficients", n, emitted)
         self.order = lags.shape[1]
         if factors.shape[1] != len(self.inputs):
             raise ModelError("give one of the coefficients for each of the inputs")
@@ -131,9 +129,9 @@ class Autoregressive(ColumnEmission):
         width = arguments["means"].shape[1]
         check_size(top, len(emits) * width * (order * width + len(inputs)))
         if order:
-            arguments["ar"] = [_read_lags(emit["ar"], order, width) for emit in emits]
+            arguments["ar"] = [read_lags(emit["ar"], order, width) for emit in emits]
         if inputs:
-            fields = [_by_input(emit["coefficients"], inputs) for emit in emits]
+            fields = [by_input(emit["coefficients"], inputs) for emit in emits]
             arguments["coefficients"] = [
                 [f.vector(width, "feature") for f in row] for row in fields
             ]
@@ -263,49 +261,6 @@ def _applied(slopes: Floats, regressors: Floats) -> Floats:
     return np.asarray(sum(terms))
 
 
-def _checked_slopes(given: Any, what: str, n: int, width: int, matrices: bool = False) -> Floats:
-    each = (width, width) if matrices else (width,)
-    if given is None:
-        return np.zeros((n, 0, *each))
-    slopes = float_array(given, what, 1, 2, 3, 4)
-    if width == 1 and slopes.ndim < 3:
-        slopes = slopes.reshape(len(slopes), -1, 1)
-    if matrices and slopes.shape[2:] == (width,):
-        slopes = np.where(np.eye(width, dtype=bool), slopes[..., None], 0.0)
-    if len(slopes) != n or slopes.shape[2:] != each:
-        shape = ", ".join(map(str, (n, "order" if matrices else "inputs", *each)))
-        raise ModelError(f"{what} needs shape ({shape}), not {np.shape(given)}")
-    require(
-        np.abs(slopes) <= _LARGEST_SLOPE,
-        slopes,
-        f"{what} holds {{}}; use a number within 1e150 of 0",
-    )
-    return slopes
-
-
-def _listed(field: Field, count: int, each: str) -> list[Field]:
-    items = field.items() if isinstance(field.value, list) else [field]
-    if len(items) != count:
-        field.fail(f"found {len(items)}; give {count}, one for each {each}")
-    return items
-
-
-def _read_lags(field: Field, order: int, width: int) -> list[Any]:
-    return [
-        [row.vector(width, "feature") for row in _listed(lag, width, "feature")]
-        if isinstance(lag.value, list) and isinstance(lag.array()[0], list)
-        else np.diag(lag.vector(width, "feature"))
-        for lag in _listed(field, order, "earlier reading")
-    ]
-
-
-def _by_input(field: Field, inputs: tuple[str, ...]) -> list[Field]:
-    if isinstance(field.value, dict):
-        field.table(inputs)
-        return [field[name] for name in inputs]
-    return _listed(field, len(inputs), "input")
-
-
 class AutoregressiveEstimator(Estimator[Autoregressive]):
     """The tally is the joint moments of the emitted features and their regressors."""
 
@@ -430,7 +385,7 @@ def _lacks_regressors(emission: Autoregressive, rows: Floats) -> NDArray[np.bool
 
 def _regression(like: Autoregressive, noise: Gaussian, slopes: Floats) -> Autoregressive:
     twin = _with_noise(like, noise, slopes)
-    if checked(is_within, twin.slopes, _LARGEST_SLOPE):
+    if checked(is_within, twin.slopes, LARGEST_SLOPE):
         return twin
     cannot_replay()
     return twin.replace()

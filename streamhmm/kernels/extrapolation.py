@@ -7,7 +7,7 @@ from streamhmm.kernels.views import row_of
 
 #: How many of the latest steps are combined.
 DEPTH = 5
-#: The rows of `memory`: the last x, 1 over each number's usual step, and then the g(x) and the steps.
+#: The rows of `memory`: the last x, 1 over each number's usual step, the g(x) and the steps.
 POINT, _SCALE, IMAGES, _STEPS, ROWS = 0, 1, 2, 2 + DEPTH, 2 + 2 * DEPTH
 #: A step that is smaller than this share of its number is mostly rounding.
 _NOISE = 1e-9

@@ -77,7 +77,8 @@ def mean_log_probabilities(model: HMM, parts: Sequence[DrivenMoves]) -> float:
     total = 0.0
     for cells, _, _ in _ways_out(model):
         logits = weights[cells][:, :1] + weights[cells][:, 1:] @ inputs
-        total += logits.mean(axis=1).sum() - (len(logits) + 1) * _normalised(logits)[1].mean()
+        _, peaks, totals = _normalised(logits)
+        total += logits.mean(axis=1).sum() - (len(logits) + 1) * (np.log(totals) + peaks).mean()
     return total
 
 
@@ -90,31 +91,33 @@ def _ways_out(model: HMM) -> Iterator[tuple[Any, Any, Any]]:
             yield (state, targets[leaving]), leaving, own
 
 
-def _normalised(logits: Floats) -> tuple[Floats, Floats]:
-    """The probability of each way out, and the logarithm of the sum that includes staying."""
+def _normalised(logits: Floats) -> tuple[Floats, Any, Floats]:
+    """The probability of each way out; and the sum that includes staying, as e**peak * total."""
     peaks = np.maximum(logits.max(axis=0), 0.0) if logits.max() > _LARGEST_LOGIT else 0.0
     odds = np.exp(logits - peaks)
     sums = odds.sum(axis=0) + np.exp(-peaks)
     odds /= sums
-    return odds, np.log(sums) + peaks
+    return odds, peaks, sums
 
 
 def _newton_step(weights: Floats, design: Floats, moves: Floats, total: Floats) -> Floats:
     """`weights` is (ways, terms), `design` (terms, steps) and `moves` (ways, steps)."""
     (ways, terms), sums = weights.shape, moves @ design.T
-    shares, logs = _normalised(weights @ design)
+    shares, peaks, totals = _normalised(weights @ design)
     spread = (shares[:, None] * design).reshape(ways * terms, -1)
     expected = spread * total
     curvature = -(expected @ spread.T).reshape(ways, terms, ways, terms)
-    curvature[range(ways), :, range(ways)] += (expected @ design.T).reshape(ways, terms, terms)
+    for way, own in enumerate((expected @ design.T).reshape(ways, terms, terms)):
+        curvature[way, :, way] += own
     matrix = curvature.reshape(ways * terms, -1)
-    matrix += np.eye(len(matrix)) * _RIDGE * max(np.abs(matrix).max(), 1e-10)
+    matrix.flat[:: len(matrix) + 1] += _RIDGE * max(np.abs(matrix).max(), 1e-10)
     step = np.linalg.solve(matrix, sums.ravel() - expected.sum(axis=1)).reshape(ways, terms)
     reach = np.abs(design).max(axis=1)
     for _ in range(_HALVINGS):
         if (np.abs(step) @ reach).max() < _SAFE_STEP:
             return step
-        if (sums * step).sum() >= total @ (_normalised((weights + step) @ design)[1] - logs):
+        _, new_peaks, new_totals = _normalised((weights + step) @ design)
+        if (sums * step).sum() >= total @ (np.log(new_totals / totals) + (new_peaks - peaks)):
             return step
         step /= 2
     return np.zeros_like(step)
