@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.decimals import unsigned_number
 from streamhmm.kernels.jit import inline, kernel
-from streamhmm.kernels.text import SPAN, Text, byte_at, copy, low_zeros, places_of
+from streamhmm.kernels.text import SPAN, Text, byte_at, copy, low_zeros, places_of, word_at
 
 _LINE_FEED, _MINUS, _QUOTE, _SPACE = b'\n-" '
 _U = np.uint64
@@ -56,11 +56,31 @@ def _content(text: Text, bounds: Integers, cell: int) -> tuple[int, int]:
     return start, stop
 
 
+@inline
+def _is_among(text: Text, start: int, stop: int, words: NDArray[np.uint64]) -> bool:
+    if stop - start >= 8 or not byte_at(text, stop - 1):
+        return False
+    cell = word_at(text, start) & ~(~_U(0) << 8 * (stop - start))
+    for word in words:  # noqa: SIM110  # Kernels have no generators.
+        if word == cell:
+            return True
+    return False
+
+
 @kernel
 def read_numbers(
-    text: Text, bounds: Integers, width: int, columns: Integers, mark: int, numbers: Floats
+    text: Text,
+    bounds: Integers,
+    width: int,
+    columns: Integers,
+    mark: int,
+    missing: NDArray[np.uint64],
+    numbers: Floats,
 ) -> int:
-    """An empty cell is NaN, and one that is no plain number is infinite. Returns how many are."""
+    """Returns how many cells are no plain number, and so are infinite.
+
+    One that is empty, or one of the short texts in `missing`, is NaN.
+    """
     unread = 0
     for place in range(len(columns)):
         column = columns[place]
@@ -70,6 +90,8 @@ def read_numbers(
                 start += 1
             negative = byte_at(text, start) == _MINUS
             value = unsigned_number(text, start + negative, stop, mark) if start < stop else np.nan
+            if value == np.inf and _is_among(text, start, stop, missing):
+                value = np.nan
             numbers[row, place] = -value if negative else value
             unread += value == np.inf
     return unread

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import functools
 import gzip
 import io
 import os
@@ -22,7 +23,6 @@ BLOCK_BYTES = 1 << 16
 #: In characters. A longer line is rejected; one past the second limit ends the run.
 MAX_LINE = MAX_PAYLOAD_BYTES
 ENDLESS_LINE = 32 * MAX_LINE
-_KEPT_BY_ALLOCATOR = 1 << 24
 
 # Real text holds no lone surrogates, so these can mark a fault in the line where it happened.
 UNDECODABLE, TOO_LONG, CUT_OFF = "\udcff", "\udcfe", "\udcfd"
@@ -66,9 +66,7 @@ class Source:
         self.position = 0
 
     def __enter__(self) -> "Source":
-        # Once it has freed a block this large, glibc keeps as much for reuse. Otherwise it may give
-        # each batch's memory back to the system, and touching it again costs as much as reading.
-        bytes(_KEPT_BY_ALLOCATOR)
+        _keep_freed_memory()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -177,6 +175,13 @@ class Source:
             f"the line is not {self.encoding.upper()} text: name its encoding with --encoding, "
             "such as cp1252 or utf-16"
         )
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc keeps as much for reuse. Otherwise it may give
+    each batch's memory back to the system, and touching it again costs as much as reading."""
+    bytes(1 << 24)
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:

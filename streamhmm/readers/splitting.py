@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -66,11 +66,14 @@ class Grid:
         self._bounds = bounds[:-SPAN]
         self._cut: dict[int, list[str]] = {}
 
-    def numbers(self, columns: list[int], mark: str, missing: Container[str] = ()) -> Floats | None:
+    def numbers(
+        self, columns: list[int], mark: str, missing: Collection[str] = ()
+    ) -> Floats | None:
         """None if a cell needs the whole grammar. An empty or `missing` one is NaN."""
         numbers = np.empty((self.count, len(columns)))
+        words = np.array([text for text in missing if len(text) < 8], "S8").view(np.uint64)
         unread = read_numbers(
-            self._text, self._bounds, self._width, np.array(columns), ord(mark), numbers
+            self._text, self._bounds, self._width, np.array(columns), ord(mark), words, numbers
         )
         for found, index in zip(numbers.T, columns, strict=True) if unread else ():
             rows = np.flatnonzero(np.isinf(found)).tolist()

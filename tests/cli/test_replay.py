@@ -43,6 +43,7 @@ def replayed(*arguments, model="casino", **settings):
 def test_an_ordinary_log_gives_what_decode_gives(path, text):
     path.write_text(text)
     flags = [path, path, "--lag", 1, *(["--column", "roll"] if "roll" in text else [])]
+    run("decode", "casino", *flags, status=None)  # The first run may say that it compiles.
     outcome = run("replay", "casino", *flags, status=None)
     assert outcome.records("decision")
     assert outcome == run("decode", "casino", *flags, status=None)

@@ -37,7 +37,9 @@ def test_any_digits_with_any_exponent_are_read_as_float_reads_them_or_not_at_all
         cells.append(f"{(Decimal(value) + Decimal(np.nextafter(value, 0))) / 2:.19g}")
     grid = Grid("".join(f"{cell}\n" for cell in cells), ",", 1)
     found = np.empty((len(cells), 1))
-    unread = read_numbers(grid._text, grid._bounds, 1, np.array([0]), ord("."), found)
+    unread = read_numbers(
+        grid._text, grid._bounds, 1, np.array([0]), ord("."), np.empty(0, np.uint64), found
+    )
     read = np.isfinite(found[:, 0])
     assert unread == (~read).sum() < len(cells) / 50
     assert found[read].tobytes() == np.array(list(map(float, cells)))[read].tobytes()
@@ -81,6 +83,13 @@ def test_ties_and_other_spellings_are_left_to_the_whole_grammar(cell):
 def test_exponents_padding_and_missing_cells_do_not_slow_the_rest():
     numbers = Grid('1e3\nNA\n"2.5"\n  -4\n \n', ",", 1).numbers([0], ".", {"NA"})
     assert np.array_equal(numbers[:, 0], [1000, np.nan, 2.5, -4, np.nan], equal_nan=True)
+
+
+@pytest.mark.parametrize("cell", ["N", "NAN", "-NA", "NA\0", "\0", "na", "unavailab"])
+def test_only_the_very_words_are_missing(cell):
+    missing = {"", "NA", "unavailable"}
+    assert Grid(f"{cell}\n", ",", 1).numbers([0], ".", missing) is None
+    assert np.isnan(Grid("NA\nunavailable\n", ",", 1).numbers([0], ".", missing)).all()
 
 
 def test_quotation_marks_hold_a_cell_together():
