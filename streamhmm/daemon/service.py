@@ -108,6 +108,7 @@ async def _run(
             server = serve_http(settings.http, settings.http_hosts, metrics, views, health.problem)
             log.info("serving HTTP", url=await resources.enter_async_context(server))
         gc.freeze()  # Or each full collection would pause decoding to walk Numba's objects.
+        gc.set_threshold(50_000)  # paho leaves a cycle for each message, which must not pile up.
         working = asyncio.create_task(commits.run(configuration))
         tasks = [working, *(asyncio.create_task(job()) for job in jobs)]
         try:
