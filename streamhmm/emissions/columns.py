@@ -18,14 +18,13 @@ from streamhmm.emissions.vectors import READINGS, Domain, encode_numbers
 from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.densities import count_unfit
 from streamhmm.kernels.rows import add_cells, add_coded_rows, take_cells, take_codes, take_columns
+from streamhmm.kernels.steps import LONG
 from streamhmm.kernels.tape import (
     perform,
 )
 
 #: An input is often a flag, such as whether it is the weekend.
 INPUTS = READINGS._replace(flags=True)
-#: Fewer rows repay neither a kernel's compilation nor its call.
-_LONG = 256
 
 
 def encode_columns(
@@ -113,7 +112,7 @@ class Part:
 
     def rows(self, outer: Floats) -> Encoded:
         """In the part's own encoding, with as much of their past as it needs and they have."""
-        is_long = len(outer) > _LONG and outer.shape[1] >= self.width and outer.flags.carray
+        is_long = len(outer) > LONG and outer.shape[1] >= self.width and outer.flags.carray
         if not self.emission.symbolic:
             columns = self._columns_in(outer)
             if not is_long:
@@ -135,7 +134,7 @@ class Part:
     def add_logs(self, outer: Floats, logs: Floats) -> None:
         """Adds its log-likelihoods of the rows."""
         table = getattr(self.emission, "logs_by_code", None)
-        if table is not None and len(outer) > _LONG and outer.flags.carray:
+        if table is not None and len(outer) > LONG and outer.flags.carray:
             perform(add_coded_rows, table, outer, self.first, logs)
         else:
             more = self.emission.log_likelihoods(self.rows(outer))
@@ -166,7 +165,7 @@ class ColumnEmission(Emission):
     def _plain_rows(self, values: Any) -> Floats | None:
         """A long array of floats is encoded whole, unless anything in it needs a closer look."""
         is_table = type(values) is np.ndarray and values.shape[1:] == (self.width,)
-        if not (is_table and values.dtype == np.float64 and len(values) > _LONG):
+        if not (is_table and values.dtype == np.float64 and len(values) > LONG):
             return None
         alphabets, domains = self._kinds_apart
         rows: Floats = values if values.flags.carray and not alphabets else values.copy()

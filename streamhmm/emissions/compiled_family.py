@@ -23,13 +23,11 @@ from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.densities import layout_for, pack_terms
 from streamhmm.kernels.feature_densities import TERMS, independent_features, lone_feature
 from streamhmm.kernels.feature_statistics import sum_statistics, take_logs, work_size
-from streamhmm.kernels.steps import STEPS
+from streamhmm.kernels.steps import LONG, STEPS
 from streamhmm.kernels.tape import perform
 
 #: A smaller variance of a logarithm or of an angle would be lost in the rounding of a tally.
 _LEAST_UNITLESS_VARIANCE = 1e-12
-#: Fewer steps do not repay compiling the kernel that takes many at once.
-_LONG = 256
 
 #: SciPy's would slow the start of decoding.
 log_gamma: Callable[[Floats], Floats] = np.vectorize(math.lgamma, otypes=[np.float64])
@@ -112,7 +110,7 @@ class CompiledEmission(PerFeatureEmission):
     def _density(self, xs: Floats) -> Floats:
         n, layout = self.n_states, layout_for(self.n_states)
         cells, table = spacious_table(len(xs), n)
-        if self.width == 1 and n <= layout.width and len(xs) > _LONG:
+        if self.width == 1 and n <= layout.width and len(xs) > LONG:
             perform(lone_feature, self.code, layout.width, self.packed, n, xs, cells)
         else:
             perform(independent_features, self.code, layout, self.packed, n, xs, cells)

@@ -100,11 +100,11 @@ def _linear(relative: Lanes) -> Lanes:
     return where_above(relative, -np.inf, value, 0.0)
 
 
-@inline
-def _tabulate_steps(padded: int, logs: Floats, table: Floats, linear: bool) -> None:
-    """For up to four states, and a vector of steps at least. The last vector overlaps."""
+@kernel
+def tabulate_steps(layout: Layout, logs: Floats, table: Floats, linear: bool) -> None:
+    """`tabulate_logs` with steps in the lanes: for up to four states, and a vector of steps."""
     steps, (count, n), stride = steps_layout(), logs.shape, table.shape[1]
-    lanes, columns = width(steps), spare_cells(steps)
+    padded, lanes, columns = width(layout), width(steps), spare_cells(steps)
     for state in range(n, padded):
         store(columns, state * lanes, splat(steps, -np.inf))
     for wanted in range(0, count, lanes):
@@ -131,9 +131,6 @@ def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear
     lanes, stride = width(layout), table.shape[1]
     padded = lanes if is_single(layout) else (n_states + lanes - 1) // lanes * lanes
     if not count:
-        return
-    if is_single(layout) and lanes <= 4 and count >= width(steps_layout()):
-        _tabulate_steps(lanes, log_likelihoods, table, linear)
         return
     # A row is read where it lies, and what its last vector takes from later rows is masked.
     for lane in range(lanes):

@@ -17,6 +17,8 @@ from streamhmm.kernels.views import element_pointer, view_of
 
 #: Enough registers that a long series of multiplications keeps the processor busy.
 STEPS = Layout(16, single=False)
+#: Up to so many rows repay neither the compilation nor the call of a kernel for long input.
+LONG = 256
 _I32 = ir.IntType(32)
 
 

@@ -14,9 +14,16 @@ from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.observations import Unexplained
 from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.counting import sum_counts
-from streamhmm.kernels.evidence import LN2, row_size, tabulate_logs, tabulate_probabilities
+from streamhmm.kernels.evidence import (
+    LN2,
+    row_size,
+    tabulate_logs,
+    tabulate_probabilities,
+    tabulate_steps,
+)
 from streamhmm.kernels.matrix import DENSE, PackedMatrix, choose_layout, pack_matrix, pack_vector
 from streamhmm.kernels.smoothing import run_both_ways, whole_work_size
+from streamhmm.kernels.steps import LONG
 from streamhmm.kernels.sweeps import Kept, run_forward, run_logs
 from streamhmm.kernels.tape import (
     cleared,
@@ -204,7 +211,8 @@ class Inference:
         for offset in range(0, len(encoded), self.block):
             rows, part = encoded[offset : offset + self.block], table[offset : offset + self.block]
             logs, common = self.emission.split_logs(rows)
-            perform(tabulate_logs, self.layout, logs, part, linear)
+            tabulate = tabulate_steps if self.padded <= 4 and len(rows) > LONG else tabulate_logs
+            perform(tabulate, self.layout, logs, part, linear)
             if common is not None:
                 part[:, 2 * self.padded] += common / LN2
             if self.varying:
