@@ -8,8 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamhmm.base.arrays import Floats, Integers
-from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.results import Decision, Update
+from streamhmm.decoding.runner import Runner
 from streamhmm.emissions.alphabet import Alphabet
 from streamhmm.emissions.emission import Emission
 from streamhmm.kernels import quick, stream
@@ -30,15 +30,8 @@ class BoundDesk:
     The kernels reach all that it holds by `address`, so it must outlive their calls.
     """
 
-    def __init__(
-        self,
-        compiled: CompiledDecoder,
-        fixed: tuple[Any, ...],
-        work: Floats,
-        decisions: stream.Records,
-        words: Floats,
-        lock: Any,
-    ) -> None:
+    def __init__(self, runner: Runner, decisions: stream.Records, words: Floats, lock: Any) -> None:
+        compiled = runner.compiled
         observed, watch = compiled.model.observed, compiled.watch
         self._observed, self._words, self.width = observed, words, observed.width
         self._calls = recall, weigh, advance, remember = Calls(), Calls(), Calls(), Calls()
@@ -56,7 +49,7 @@ class BoundDesk:
         posterior = posteriors[0, : self.n_states]
         crossings = np.zeros(1, CROSSING)
         advance.add(
-            stream.advance_many, *fixed, table, work, decisions, crossings, words,
+            stream.advance_many, *runner.fixed, table, runner.work, decisions, crossings, words,
             slot, code, 0, time, posteriors, log_likelihood, 0,
         )  # fmt: skip
 

@@ -2,9 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial, wraps
-from itertools import repeat
+from functools import cached_property, wraps
 from threading import RLock
 from typing import Any, TypeVar, cast
 
@@ -13,10 +11,11 @@ import numpy as np
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
 from streamhmm.base.wording import brief
-from streamhmm.decoding import saving, turns
+from streamhmm.decoding import saving
 from streamhmm.decoding.compiled import CompiledDecoder
 from streamhmm.decoding.desk import BoundDesk
 from streamhmm.decoding.results import Alert, Decision, Update, Updates
+from streamhmm.decoding.runner import BLOCK, Runner, distinct
 from streamhmm.decoding.snapshots import Snapshot
 from streamhmm.emissions.distributions import log_of
 from streamhmm.emissions.emission import Encoded
@@ -24,10 +23,8 @@ from streamhmm.kernels import stream
 from streamhmm.kernels.belief import WIDE
 from streamhmm.kernels.calls import UnboundError
 from streamhmm.kernels.evidence import LN2
-from streamhmm.kernels.overdue import advance_or_commit
 from streamhmm.kernels.quick import DECLINED
 from streamhmm.kernels.stream import DECISION
-from streamhmm.kernels.watch import CROSSING
 from streamhmm.kernels.words import (
     BELIEF,
     COUNT,
@@ -36,12 +33,9 @@ from streamhmm.kernels.words import (
     IN_EPISODE,
     PEAK_AT,
     SINCE,
-    recall_past,
 )
 from streamhmm.model.inference import IMPOSSIBLE
-from streamhmm.model.pieces import LEAST_STATES
 
-_BLOCK = 4096
 #: Up to so many observations go one by one through the desk, which spares a batch's fixed cost.
 _FEW = 64
 #: Up to so many words are copied sooner than the distinct slots are found.
@@ -70,13 +64,8 @@ class StreamArray:
     """
 
     def __init__(self, compiled: CompiledDecoder) -> None:
-        self.compiled, self.lock, inference = compiled, RLock(), compiled.inference
-        matrices = inference.both_ways(backward=compiled.options.confidence)
-        normal = compiled.watch.normal if compiled.watch else None
-        shared = inference.layout, *matrices, compiled.origins, normal, compiled.settings
-        self._fixed = *shared, inference.new_seats()
+        self.compiled, self.lock, self._runner = compiled, RLock(), Runner(compiled)
         self.words = np.zeros((1, compiled.stream_dtype.itemsize // 8))
-        self._work = np.zeros(compiled.work_size)
         self._decisions = np.zeros(compiled.options.lag + 1, DECISION)
         observed = compiled.model.observed
         self._has_had_few = False
@@ -94,9 +83,7 @@ class StreamArray:
     @cached_property
     def _desk(self) -> BoundDesk | None:
         try:
-            return BoundDesk(
-                self.compiled, self._fixed, self._work, self._decisions, self.words, self.lock
-            )
+            return BoundDesk(self._runner, self._decisions, self.words, self.lock)
         except UnboundError:
             return None
 
@@ -120,15 +107,6 @@ class StreamArray:
     @locked
     def count(self, slot: int) -> int:
         return int(self.words.view(np.int64)[slot, COUNT])
-
-    def _pending(self, slots: Integers) -> int:
-        headers = self.words.view(np.int64)
-        return int((headers[slots, COUNT] - headers[slots, DECIDED]).sum())
-
-    def _distinct(self, slots: Integers) -> Integers:
-        if len(slots) < len(self.words):
-            return np.unique(slots)
-        return np.flatnonzero(np.bincount(slots))
 
     @locked
     def updater(
@@ -156,7 +134,7 @@ class StreamArray:
             given = observation.tolist() if is_row else observation
             if taken := desk.advance_one(desk.packed, {0: slot}, 0, given):
                 return taken
-        one = self._advance_batch(np.array([slot]), observed.encode([observation]))
+        one = self._runner.advance(self.words, np.array([slot]), observed.encode([observation]))
         if one.t[0] < 0:
             raise ObservationError(IMPOSSIBLE, 0)
         head = one.t.item(), one.posteriors[0], one.log_likelihoods.item()
@@ -192,7 +170,7 @@ class StreamArray:
             return None
         times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
         posteriors = np.empty((count, desk.n_states))
-        decisions = self._room_for_decisions(slots, count)
+        decisions = self._runner.room_for_decisions(self.words, slots, count)
         touched, made = self._touched(slots), DECLINED
         before = self.words.take(touched, 0)
         try:
@@ -209,17 +187,10 @@ class StreamArray:
         wild = np.zeros((count, desk.width), np.bool_) if self._has_range else None
         return Updates(times, posteriors, log_likelihoods, decisions, [], wild)
 
-    def _room_for_decisions(
-        self, slots: Integers, count: int, commits: bool = False
-    ) -> stream.Records:
-        is_sooner = commits or self.compiled.options.early
-        backlog = self._pending(self._distinct(slots)) if is_sooner else 0
-        return np.empty(count + backlog, DECISION)
-
     def _touched(self, slots: Integers) -> Integers:
         """The slots to copy before a change that may have to be undone."""
         is_quick = len(slots) == 1 or len(slots) * self.words.shape[1] <= _QUICKLY_COPIED
-        return slots if is_quick else self._distinct(slots)
+        return slots if is_quick else distinct(self.words, slots)
 
     @locked
     def advance(self, slots: Integers, encoded: Encoded, spared: Integers | None = None) -> Updates:
@@ -228,86 +199,7 @@ class StreamArray:
             rows = encoded if encoded.ndim == 2 else encoded[:, None].astype(np.float64)
             if few := self._advance_few(slots, count, (), rows):
                 return few
-        return self._advance_batch(slots, encoded, spared)
-
-    def _advance_batch(
-        self, slots: Integers, encoded: Encoded, spared: Integers | None = None
-    ) -> Updates:
-        observed = self.compiled.model.observed
-        if not observed.order or not len(encoded):
-            return self._advance(slots, encoded, observed.wild(encoded), spared)
-        touched, skipped = self._distinct(slots), np.zeros(len(encoded), np.bool_)
-        before, rows = (
-            self.words[touched],
-            np.empty((len(encoded), (observed.order + 1) * observed.width)),
-        )
-        # An impossible observation must not join its stream's past, and shows only afterwards.
-        while True:
-            recall_past(self.words, slots, encoded, skipped, rows)
-            updates = self._advance(slots, rows, observed.wild(encoded), spared)
-            if np.array_equal(skipped, updates.t < 0):
-                return updates
-            self.words[touched], skipped = before, updates.t < 0
-
-    def _advance(
-        self, slots: Integers, encoded: Encoded, wild: Any, spared: Integers | None
-    ) -> Updates:
-        inference = self.compiled.inference
-        is_large = inference.seated and inference.padded >= LEAST_STATES
-        if len(slots) <= _FEW or not is_large or spared is not None:
-            return self._advance_in_order(slots, encoded, wild, spared)
-        orders, parts = [], []
-        for first in range(0, len(slots), inference.span):
-            shares = turns.share_out(slots[first : first + inference.span], inference.n_states)
-            orders += (shares := [first + share for share in shares])
-            if len(shares) == 1:
-                parts.append(self._advance_in_order(slots[shares[0]], encoded[shares[0]], None))
-            else:
-                parts += self._advance_apart([(slots[each], encoded[each]) for each in shares])
-        return turns.merged(orders, parts, wild)
-
-    def _advance_apart(self, shares: list[tuple[Integers, Encoded]]) -> list[Updates]:
-        """Each thread has a copy of its streams, so none touches `words` after a Ctrl-C."""
-        arrays = [StreamArray(self.compiled) for _ in shares]
-        owned, places = zip(
-            *(np.unique(each, return_inverse=True) for each, _ in shares), strict=True
-        )
-        for array, slots in zip(arrays, owned, strict=True):
-            array.words = self.words[slots]
-        with ThreadPoolExecutor(len(shares)) as pool:
-            rows = (encoded for _, encoded in shares)
-            parts = list(
-                pool.map(StreamArray._advance_in_order, arrays, places, rows, repeat(None))
-            )
-        for array, slots in zip(arrays, owned, strict=True):
-            self.words[slots] = array.words
-        return parts
-
-    def _advance_in_order(
-        self, slots: Integers, encoded: Encoded, wild: Any, spared: Integers | None = None
-    ) -> Updates:
-        compiled, count = self.compiled, len(encoded)
-        times, log_likelihoods = np.empty(count, np.int64), np.empty(count)
-        posteriors = np.empty((count, compiled.inference.padded))
-        decisions = self._room_for_decisions(slots, count, spared is not None)
-        advance: Any = stream.advance_many
-        if spared is not None:
-            advance = partial(advance_or_commit, spared, compiled.inference.ones)
-        alerts: list[Alert] = []
-        block, made = min(compiled.inference.block, _BLOCK), 0
-        crossings = np.empty(min(block, count), CROSSING)
-        for offset in range(0, count, block):
-            table, rows = compiled.evidence(encoded[offset : offset + block])
-            made, raised = advance(
-                *self._fixed, table, self._work, decisions, crossings, self.words,
-                slots, rows, offset, times, posteriors, log_likelihoods, made,
-            )  # fmt: skip
-            if raised and compiled.watch:
-                for crossing in crossings[:raised]:
-                    posterior = posteriors[crossing["position"], : compiled.model.n_states]
-                    alerts.append(compiled.watch.explain(crossing, posterior))
-        posteriors = posteriors[:, : compiled.model.n_states]
-        return Updates(times, posteriors, log_likelihoods, decisions[:made], alerts, wild)
+        return self._runner.advance(self.words, slots, encoded, spared)
 
     @locked
     def advance_or_raise(self, slots: Integers, encoded: Encoded) -> Updates:
@@ -329,11 +221,11 @@ class StreamArray:
         waiting = 0 if through is None else max(count - 1 - operator.index(through), 0)
         if count - decided <= waiting:
             return []
-        layout, forward, backward, places, _, _, settings, _ = self._fixed
+        layout, forward, backward, places, _, _, settings, _ = self._runner.fixed
         inference = self.compiled.inference
         made = stream.commit(
             layout, forward, backward, places, settings, self.words[slot], inference.end,
-            inference.ones, bool(ended), waiting, self._work, self._decisions,
+            inference.ones, bool(ended), waiting, self._runner.work, self._decisions,
         )  # fmt: skip
         return self._read(self._decisions[:made])
 
@@ -394,7 +286,7 @@ class StreamArray:
         inference = self.compiled.inference
         belief = inference.new_beliefs()
         belief[:] = self.words[slot, BELIEF:][: belief.size]
-        block = min(steps, inference.block, _BLOCK)
+        block = min(steps, inference.block, BLOCK)
         unseen = (inference.rows_of([None]) if blank is None else blank).repeat(block, axis=0)
         posteriors = np.empty((block, inference.padded))
         for offset in range(0, steps, block):

@@ -24,6 +24,7 @@ from streamhmm.kernels.lanes import (
     exponent,
     fma,
     highest,
+    is_single,
     load,
     lowest,
     mantissa,
@@ -105,7 +106,7 @@ def flatten(layout: Layout, padded: int, belief: Floats, linear: Floats) -> None
         store(linear, first, values)
 
 
-@routine
+@inline
 def _predict_wide(
     layout: Layout, words: Floats, belief: Floats, scratch: Floats, summed: bool
 ) -> None:
@@ -161,7 +162,8 @@ def step_wide(
         for first in range(0, 2 * padded, lanes):
             store(scratch, VALUES + first, load(layout, origin, MANTISSA * padded + first))
     else:
-        _predict_wide(layout, words, belief, scratch, summed)
+        # A small product is made again sooner than a choice is.
+        _predict_wide(layout, words, belief, scratch, summed & (not is_single(layout)))
     scratch[FORM] = WIDE
 
     products = floats(scratch, VALUES + 3 * padded, padded)
@@ -259,7 +261,8 @@ def step_held_wide(
 ) -> int:
     """Follows a failed `step_narrow` on a belief that a loop holds in registers. `belief` is right
     afterwards too."""
-    synchronise(layout, belief, held)
+    if held[FORM] != WIDE:  # Only this makes one wide, so `belief` is then right already.
+        synchronise(layout, belief, held)
     used = step_wide(layout, words, origin, row, belief, scratch, summed | (belief[FORM] == NARROW))
     synchronise(layout, held, belief)
     return used

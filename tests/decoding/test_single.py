@@ -16,7 +16,7 @@ from streamhmm import (
     calibrate,
     load,
 )
-from streamhmm.decoding.stream_array import StreamArray
+from streamhmm.decoding.runner import Runner
 from streamhmm.model.inference import IMPOSSIBLE
 from tests.support.models import EVERY_FAMILY, random_model
 
@@ -92,7 +92,7 @@ def test_ordinary_readings_never_go_the_way_of_a_batch(family, monkeypatch):
     model = watched(family)
     decoder, values = Decoder(model), readings(model)
     decoder.update_many(values[:100])
-    monkeypatch.delattr(StreamArray, "_advance_batch")
+    monkeypatch.delattr(Runner, "advance")
     assert [decoder.update(value).t for value in values[100:]] == list(range(100, 200))
 
 
@@ -118,8 +118,8 @@ def test_an_odd_value_means_what_it_does_in_a_batch(family):
         return decoder.snapshot()
 
     def batch(decoder, value):
-        encoded = model.observed.encode([value])
-        if decoder._streams._advance_batch(np.zeros(1, np.int64), encoded).t[0] < 0:
+        encoded, streams = model.observed.encode([value]), decoder._streams
+        if streams._runner.advance(streams.words, np.zeros(1, np.int64), encoded).t[0] < 0:
             raise ObservationError(IMPOSSIBLE, 0)
 
     rows = [
