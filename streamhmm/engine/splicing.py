@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from streamhmm.base.arrays import Integers
 from streamhmm.engine.record_types import DECISION, N_TYPES, POSTERIOR, STATE
 from streamhmm.kernels.jit import brief_kernel, inline, kernel, routine, variable
-from streamhmm.kernels.text import Text, copy, high_zeros, line_end, low_zeros, put_word, word_at
+from streamhmm.kernels.lanes import high_zeros, low_zeros
+from streamhmm.kernels.text import Text, copy, line_end, put_word, word_at
 
 #: The fixed words. After them come each state's key in a posterior, then its label in a decision.
 WORDS: list[bytes] = []

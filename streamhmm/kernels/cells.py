@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.decimals import unsigned_number
 from streamhmm.kernels.jit import inline, kernel
-from streamhmm.kernels.text import SPAN, Text, byte_at, copy, low_zeros, places_of, word_at
+from streamhmm.kernels.lanes import low_zeros
+from streamhmm.kernels.text import SPAN, Text, byte_at, copy, places_of, word_at
 
 _LINE_FEED, _MINUS, _QUOTE, _SPACE = b'\n-" '
 _U = np.uint64

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamhmm.base.arrays import Integers
 from streamhmm.kernels.jit import inline, kernel
+from streamhmm.kernels.lanes import low_zeros
 from streamhmm.kernels.text import (
     PADDING,
     SPAN,
@@ -16,7 +17,6 @@ from streamhmm.kernels.text import (
     byte_at,
     copy,
     line_end,
-    low_zeros,
     places_of,
     places_unlike,
     put_word,

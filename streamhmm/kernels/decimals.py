@@ -14,15 +14,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from streamhmm.kernels.jit import inline
-from streamhmm.kernels.text import (
-    Text,
-    byte_at,
-    high_zeros,
-    low_zeros,
-    places_of,
-    places_within,
-    word_at,
-)
+from streamhmm.kernels.lanes import high_zeros, low_zeros
+from streamhmm.kernels.text import Text, byte_at, places_of, places_within, word_at
 
 _PLUS, _MINUS, _ZERO, _NINE, _E = b"+-09e"
 _U = np.uint64

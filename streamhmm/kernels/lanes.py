@@ -363,13 +363,18 @@ def at_least(typing: Any, lanes: Any, floor: Any) -> Any:
     return types.int64(lanes, types.float64), generate
 
 
-@_primitive
-def first_marked(typing: Any, marks: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], ir.IntType(1)(0))
+def _zero_counter(instruction: str) -> Any:
+    def count(typing: Any, bits: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return getattr(builder, instruction)(values[0], ir.IntType(1)(0))
 
-    return types.int64(types.int64), generate
+        return types.int64(types.uint64), generate
 
+    return _primitive(count)
+
+
+#: How many of 64 bits are 0 below the lowest 1, and above the highest.
+low_zeros, high_zeros = _zero_counter("cttz"), _zero_counter("ctlz")
 
 # A small integer added to 2**52 lands in the low bits of the float, and 1023 is the exponent bias.
 _BIASED = 2.0**52 + 1023

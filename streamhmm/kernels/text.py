@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamhmm.kernels.jit import inline
+from streamhmm.kernels.lanes import low_zeros
 from streamhmm.kernels.views import element_pointer
 
 Text = NDArray[np.uint8]
@@ -98,20 +99,6 @@ def put_word(typing: Any, out: Any, at: Any, word: Any) -> Any:
         builder.store(values[2], target, align=1)
 
     return types.void(out, types.intp, types.uint64), generate
-
-
-def _zero_counter(instruction: str) -> Any:
-    def count(typing: Any, bits: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return getattr(builder, instruction)(values[0], ir.IntType(1)(0))
-
-        return types.int64(types.uint64), generate
-
-    return _primitive(count)
-
-
-#: How many of 64 bits are 0 below the lowest 1, and above the highest.
-low_zeros, high_zeros = _zero_counter("cttz"), _zero_counter("ctlz")
 
 
 @inline

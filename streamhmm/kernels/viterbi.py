@@ -18,10 +18,10 @@ from streamhmm.kernels.lanes import (
     Lanes,
     Layout,
     at_least,
-    first_marked,
     highest,
     hold,
     load,
+    low_zeros,
     lowest,
     maximum,
     splat,
@@ -87,7 +87,7 @@ def _reach_sparing(
         store(reached, first, where_above(unentered, 0.0, np.inf, _LEAST_SCORE))
     for group in range(0, padded, lanes):
         top = highest(load(layout, scores, group))
-        source = group + first_marked(at_least(load(layout, scores, group), top))
+        source = group + low_zeros(at_least(load(layout, scores, group), top))
         for first in range(0, padded if top > -np.inf else 0, lanes):
             via = load(layout, matrix.tiles, logs + first * pitch + source * lanes) + top
             store(reached, first, maximum(load(layout, reached, first), via))
@@ -100,7 +100,7 @@ def _reach_sparing(
                 bounds = load(layout, scores, group) + load(layout, peaks, tile + group)
                 marks |= at_least(bounds, floor) << (group - chunk)
             while marks:
-                source, marks = chunk + first_marked(marks), marks & (marks - 1)
+                source, marks = chunk + low_zeros(marks), marks & (marks - 1)
                 score = scores[np.uint64(source)]
                 best, choice = _try_tile(layout, matrix, tile + source, source, score, best, choice)
         store(reached, first, best)
