@@ -94,7 +94,7 @@ def _by_em(case: Case, rough: Parameters, logits: Any, xs: Any) -> Callable[[], 
 
 def _by_fit_em(first: HMM, xs: Any) -> Callable[[], float]:
     """As its users call it, compiling and all. It has no rule to stop by, so it is told when."""
-    passes = len(fit(np.asarray(xs), first, smoothing=0, frozen="start").history)
+    passes = len(fit(np.asarray(xs), first, smoothing=0, frozen="start", iterations=100).history)
     twin = BernoulliHMM(first.n_states, 1)
     parameters, properties = twin.initialize(
         initial_probs=jnp.asarray(first.start),

@@ -16,12 +16,7 @@ from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.rivals import Rivals, percent
 from streamhmm.emissions.symbol_rivals import SymbolRivals, declared_shapes
 from streamhmm.kernels import watch, words
-from streamhmm.kernels.baseline import (
-    MODEL,
-    OWN_LANES,
-    REPEAT,
-    pack_normal,
-)
+from streamhmm.kernels.baseline import MODEL, OWN_LANES, REPEAT, pack_normal
 from streamhmm.kernels.calls import Calls, Run
 from streamhmm.kernels.densities import LANES
 from streamhmm.kernels.rival_densities import fill_rivals

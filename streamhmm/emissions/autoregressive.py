@@ -32,11 +32,7 @@ from streamhmm.emissions.file_keys import check_size, read_features
 from streamhmm.emissions.free import Free, between, joined
 from streamhmm.emissions.gaussian import GAUSSIAN, Gaussian, read_gaussians
 from streamhmm.emissions.moments import Moments, bounded
-from streamhmm.emissions.parameters import (
-    distinct_names,
-    read_only,
-    unchecked_copy,
-)
+from streamhmm.emissions.parameters import distinct_names, read_only, unchecked_copy
 from streamhmm.emissions.regression import (
     best_slopes,
     joint_covariances,

@@ -8,18 +8,13 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from streamhmm.base.arrays import Floats
-from streamhmm.emissions.compiled_family import (
-    CompiledEmission,
-    ReplayedEstimator,
-)
+from streamhmm.emissions.compiled_family import CompiledEmission, ReplayedEstimator
 from streamhmm.emissions.distributions import with_odds_times
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import updated_rows, weighted_logs
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import Domain
-from streamhmm.kernels.feature_densities import (
-    BERNOULLI,
-)
+from streamhmm.kernels.feature_densities import BERNOULLI
 from streamhmm.kernels.tape import assign, contiguous, perform
 from streamhmm.kernels.terms import bernoulli_terms
 

@@ -27,12 +27,7 @@ from streamhmm.emissions.tables import TableEmission, TableEstimator, read_table
 from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.rows import take_row
 from streamhmm.kernels.statistics import add_symbol_counts
-from streamhmm.kernels.tape import (
-    computed,
-    contiguous,
-    perform,
-    zeros,
-)
+from streamhmm.kernels.tape import computed, contiguous, perform, zeros
 from streamhmm.kernels.terms import symbol_logs
 
 _COMMONEST_SYMBOLS = 64

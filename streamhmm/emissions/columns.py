@@ -19,9 +19,7 @@ from streamhmm.kernels.calls import Calls
 from streamhmm.kernels.densities import count_unfit
 from streamhmm.kernels.rows import add_cells, add_coded_rows, take_cells, take_codes, take_columns
 from streamhmm.kernels.steps import LONG
-from streamhmm.kernels.tape import (
-    perform,
-)
+from streamhmm.kernels.tape import perform
 
 #: An input is often a flag, such as whether it is the weekend.
 INPUTS = READINGS._replace(flags=True)
@@ -96,6 +94,12 @@ def bind_columns(calls: Calls, row: Floats, columns: Integers) -> Floats:
     return taken
 
 
+def summable(logs: Any) -> Floats:
+    """As kernels may add to it, whatever a user's family gave."""
+    array: Floats = np.ascontiguousarray(logs, np.float64)
+    return array if array.flags.writeable else array.copy()
+
+
 class Part:
     """An emission that reads some of the `width` columns of another's rows."""
 
@@ -138,7 +142,7 @@ class Part:
             perform(add_coded_rows, table, outer, self.first, logs)
         else:
             more = self.emission.log_likelihoods(self.rows(outer))
-            perform(add_cells, np.ascontiguousarray(more, np.float64), logs)
+            perform(add_cells, summable(more), logs)
 
     def sample(
         self, path: Integers, rng: np.random.Generator, given: Floats, past: Floats | None

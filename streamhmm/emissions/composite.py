@@ -12,7 +12,14 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ModelError
 from streamhmm.base.fields import Document, Field
 from streamhmm.base.wording import brief, shown
-from streamhmm.emissions.columns import INPUTS, ColumnEmission, Part, checked_inputs, side_by_side
+from streamhmm.emissions.columns import (
+    INPUTS,
+    ColumnEmission,
+    Part,
+    checked_inputs,
+    side_by_side,
+    summable,
+)
 from streamhmm.emissions.emission import Emission, Encoded
 from streamhmm.emissions.estimator import Estimator, Outline, estimator_of
 from streamhmm.emissions.file_keys import read_features
@@ -128,7 +135,7 @@ class Composite(ColumnEmission):
     def log_likelihoods(self, encoded: Encoded) -> Floats:
         self.require_rows(encoded)
         first, *others = self._parts
-        logs = np.ascontiguousarray(first.emission.log_likelihoods(first.rows(encoded)))
+        logs = summable(first.emission.log_likelihoods(first.rows(encoded)))
         for part in others:
             part.add_logs(encoded, logs)
         return logs

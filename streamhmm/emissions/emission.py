@@ -17,11 +17,7 @@ from streamhmm.emissions.parameters import Immutable
 from streamhmm.emissions.rivals import Rivals
 from streamhmm.kernels.calls import Calls, UnboundError
 from streamhmm.kernels.densities import find_blurred
-from streamhmm.kernels.tape import (
-    cannot_replay,
-    checked,
-    contiguous,
-)
+from streamhmm.kernels.tape import cannot_replay, checked, contiguous
 
 if TYPE_CHECKING:
     from streamhmm.emissions.predictive import Predictive

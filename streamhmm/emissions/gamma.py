@@ -18,10 +18,7 @@ from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import READINGS, Domain
 from streamhmm.kernels.feature_densities import GAMMA, TERMS
 from streamhmm.kernels.shapes import gamma_log_peak, gamma_terms, likeliest_gammas
-from streamhmm.kernels.tape import (
-    contiguous,
-    perform,
-)
+from streamhmm.kernels.tape import contiguous, perform
 
 
 class Gamma(CompiledEmission):

@@ -10,24 +10,15 @@ from numpy.typing import ArrayLike
 
 from streamhmm.base.arrays import Floats
 from streamhmm.emissions.clustering import standardised
-from streamhmm.emissions.compiled_family import (
-    CompiledEmission,
-    UnitlessEstimator,
-)
+from streamhmm.emissions.compiled_family import CompiledEmission, UnitlessEstimator
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.moments import Moments, measure
 from streamhmm.emissions.parameters import read_only
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import READINGS, Domain
 from streamhmm.kernels.estimates import estimate_variances
-from streamhmm.kernels.feature_densities import (
-    LOG_NORMAL,
-)
-from streamhmm.kernels.tape import (
-    assign,
-    contiguous,
-    perform,
-)
+from streamhmm.kernels.feature_densities import LOG_NORMAL
+from streamhmm.kernels.tape import assign, contiguous, perform
 from streamhmm.kernels.terms import normal_terms
 
 

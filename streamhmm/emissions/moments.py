@@ -12,13 +12,7 @@ from streamhmm.base.errors import ModelError
 from streamhmm.kernels.estimates import centre_moments, is_within
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.statistics import add_moments, add_wide_moments
-from streamhmm.kernels.tape import (
-    assign,
-    checked,
-    contiguous,
-    perform,
-    zeros,
-)
+from streamhmm.kernels.tape import assign, checked, contiguous, perform, zeros
 
 _WIDE, _FOUR, _TWO = (Layout(width, single=False) for width in (8, 4, 2))
 _LARGEST_SCATTER = 1e300

@@ -12,9 +12,7 @@ from numpy.typing import ArrayLike
 
 from streamhmm.base.arrays import Floats
 from streamhmm.emissions.clustering import standardised
-from streamhmm.emissions.compiled_family import (
-    CompiledEmission,
-)
+from streamhmm.emissions.compiled_family import CompiledEmission
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.free import Free, between, joined
 from streamhmm.emissions.moments import layout_for, ratio

@@ -21,10 +21,7 @@ from streamhmm.emissions.parameters import by_state, require
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import VectorEmission
 from streamhmm.kernels.estimates import keep_unfit
-from streamhmm.kernels.tape import (
-    contiguous,
-    perform,
-)
+from streamhmm.kernels.tape import contiguous, perform
 
 
 class PerFeatureEmission(VectorEmission):

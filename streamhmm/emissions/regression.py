@@ -15,11 +15,7 @@ from streamhmm.kernels.regression import (
     point_near,
     take_out_regressors,
 )
-from streamhmm.kernels.tape import (
-    cannot_replay,
-    contiguous,
-    perform,
-)
+from streamhmm.kernels.tape import cannot_replay, contiguous, perform
 
 
 def joint_moments(noise: Gaussian, slopes: Floats, values: Floats, weights: Floats) -> Moments:

@@ -19,19 +19,14 @@ from numpy.typing import ArrayLike
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.emissions.clustering import default_floor, locate, sample_of
-from streamhmm.emissions.compiled_family import (
-    CompiledEmission,
-    log_gamma,
-)
+from streamhmm.emissions.compiled_family import CompiledEmission, log_gamma
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import MOST_PASSES
 from streamhmm.emissions.free import Free, between, joined
 from streamhmm.emissions.moments import Moments, layout_for, ratio
 from streamhmm.emissions.per_feature import PerFeatureEstimator
 from streamhmm.emissions.rules import Rules
-from streamhmm.kernels.feature_densities import (
-    STUDENT_T,
-)
+from streamhmm.kernels.feature_densities import STUDENT_T
 from streamhmm.kernels.tails import add_tail_sums, best_tails
 
 #: Training keeps df between these. At the greater, the tails are as good as a Gaussian's.

@@ -25,10 +25,7 @@ from streamhmm.emissions.observations import Unexplained, as_column, cells_of, h
 from streamhmm.emissions.parameters import distinct_names
 from streamhmm.kernels.calls import Calls, UnboundError
 from streamhmm.kernels.densities import LANES, LOG_OF_ZERO, count_unfit, layout_for, pack_terms
-from streamhmm.kernels.tape import (
-    computed,
-    perform,
-)
+from streamhmm.kernels.tape import computed, perform
 
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
 _MOST_DESCRIBED = 4

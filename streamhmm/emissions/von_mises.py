@@ -9,19 +9,13 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from streamhmm.base.arrays import Floats
-from streamhmm.emissions.compiled_family import (
-    CompiledEmission,
-    UnitlessEstimator,
-)
+from streamhmm.emissions.compiled_family import CompiledEmission, UnitlessEstimator
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import ANGLES
 from streamhmm.kernels.feature_densities import TERMS, VON_MISES
 from streamhmm.kernels.shapes import likeliest_von_mises, von_mises_shape, von_mises_terms
-from streamhmm.kernels.tape import (
-    contiguous,
-    perform,
-)
+from streamhmm.kernels.tape import contiguous, perform
 
 
 class VonMises(CompiledEmission):

@@ -26,9 +26,7 @@ from streamhmm.kernels.lanes import (
 )
 from streamhmm.kernels.lanes import width as lanes_of
 from streamhmm.kernels.steps import load_steps
-from streamhmm.kernels.tape import (
-    assign,
-)
+from streamhmm.kernels.tape import assign
 from streamhmm.kernels.views import aligned_zeros, floats
 
 LANES = 8

@@ -6,7 +6,7 @@ LLVM splits a vector into as many registers as the processor needs.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import binding, ir
@@ -155,7 +155,7 @@ def _bitwise(instruction: str, operand: int) -> Callable[..., Any]:
     return emit
 
 
-def _picks(lanes: range) -> Any:
+def _picks(lanes: Sequence[int]) -> Any:
     return ir.Constant(ir.VectorType(_I32, len(lanes)), list(lanes))
 
 

@@ -6,16 +6,7 @@
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.densities import weigh_components
 from streamhmm.kernels.jit import inline, kernel
-from streamhmm.kernels.lanes import (
-    Lanes,
-    Layout,
-    fma,
-    load,
-    splat,
-    store,
-    where_above,
-    width,
-)
+from streamhmm.kernels.lanes import Lanes, Layout, fma, load, splat, store, where_above, width
 from streamhmm.kernels.steps import load_steps, store_column
 from streamhmm.kernels.views import RowIndices
 

@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from streamhmm.base.arrays import Floats
 from streamhmm.kernels.jit import inline
-from streamhmm.kernels.lanes import Lanes, Layout, _LanesType, load, width
+from streamhmm.kernels.lanes import Lanes, Layout, _LanesType, _picks, load, width
 from streamhmm.kernels.views import element_pointer, view_of
 
 #: Enough registers that a long series of multiplications keeps the processor busy.
@@ -28,10 +28,6 @@ def _cells(
     array, start, stride = values
     places = (builder.add(start, builder.mul(stride, stride.type(k))) for k in range(count))
     return [element_pointer(context, builder, kind, array, at, at.type(size)) for at in places]
-
-
-def _picks(lanes: list[int]) -> Any:
-    return ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
 
 
 def _steps_layout(typing: Any) -> Any:

@@ -20,7 +20,7 @@ from streamhmm.learning.statistics import Statistics
 from streamhmm.learning.update import log_prior
 from streamhmm.model import HMM
 from streamhmm.model.inference import CANNOT_END, IMPOSSIBLE, Expectation
-from streamhmm.model.workers import Mapper, workers
+from streamhmm.model.workers import Mapper, at_most, workers
 
 #: Observations times states in a shard: it fits the cache, and outweighs Python's share.
 _SHARD_CELLS = 1 << 17
@@ -29,6 +29,8 @@ _LEAST_SHARD = 2048
 _MOST_RECORDED_CELLS, _MOST_RECORDED_STATES = 1 << 16, 16
 #: After these iterations, the worse half of the restarts is given up.
 _HEATS = (25, 50, 100, 200)
+#: Who asks for no more passes than this may mean to count them, so they are the textbook's.
+_MOST_COUNTED = 100
 
 
 class EMProgress(NamedTuple):
@@ -103,11 +105,13 @@ class BaumWelch:
 
     def log_likelihood(self, model: HMM) -> float:
         passes = (_pass(model, shard) for shard in self._shards(model))
-        return sum(float(each.log_likelihoods.sum()) for each in passes)
+        with at_most(self.threads):
+            return sum(float(each.log_likelihoods.sum()) for each in passes)
 
     def objective(self, model: HMM) -> float:
         shards, climber = self._shards(model), Climber(model, self.rules, records=False)
-        found, statistics = _joined(map(climber.expect, shards), len(shards))
+        with at_most(self.threads):
+            found, statistics = _joined(map(climber.expect, shards), len(shards))
         return float(found.sum()) + log_prior(model, statistics, self.rules, self.prior)
 
     def collapsed(self, model: HMM) -> tuple[str, ...]:
@@ -119,7 +123,8 @@ class BaumWelch:
             test.tally(emission, inner(shard.encoded), _pass(model, shard).padded_weights)
             for shard in self._shards(model)
         )
-        (found,) = test.collapsed(reduce(add, tallies), model.transitions.diagonal()[None])
+        with at_most(self.threads):
+            (found,) = test.collapsed(reduce(add, tallies), model.transitions.diagonal()[None])
         if self.corpus.known is not None:
             found &= ~np.isin(np.arange(model.n_states), self.corpus.known)
         return tuple(compress(model.states, found))
@@ -172,7 +177,8 @@ class BaumWelch:
         is_small, was_plain = abs(gain) < self.tolerance * len(self.corpus.encoded), not leaps.leapt
         if self.prior is not None:
             statistics += self.prior
-        leaps.take(climber.model, statistics, not (last or is_small))
+        if self.tolerance and self.iterations > _MOST_COUNTED:
+            leaps.take(climber.model, statistics, not (last or is_small))
         # A leap may gain little because it was a poor one. A plain pass then decides.
         if is_small and (was_plain or leaps.is_closing):
             run.converged, run.log_likelihood = True, log_likelihood

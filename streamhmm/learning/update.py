@@ -13,11 +13,7 @@ from streamhmm.emissions.observed import Observed
 from streamhmm.emissions.parameters import read_only, unchecked_copy
 from streamhmm.emissions.registry import family_named, family_names
 from streamhmm.emissions.rules import Rules, Smoothing, number, one_of
-from streamhmm.kernels.tape import (
-    cannot_replay,
-    checked,
-    computed,
-)
+from streamhmm.kernels.tape import cannot_replay, checked, computed
 from streamhmm.learning.logits import likelier_logits, mean_log_probabilities
 from streamhmm.learning.stationary import likeliest_transitions
 from streamhmm.learning.statistics import Statistics, pseudo_statistics

@@ -25,11 +25,7 @@ from streamhmm.kernels.matrix import DENSE, PackedMatrix, choose_layout, pack_ma
 from streamhmm.kernels.smoothing import run_both_ways, whole_work_size
 from streamhmm.kernels.steps import LONG
 from streamhmm.kernels.sweeps import Kept, run_forward, run_logs
-from streamhmm.kernels.tape import (
-    cleared,
-    computed,
-    perform,
-)
+from streamhmm.kernels.tape import cleared, computed, perform
 from streamhmm.kernels.together import AT, STOP, seats_size
 from streamhmm.kernels.transitions import refill
 from streamhmm.kernels.views import RowIndices, aligned_copy, aligned_zeros

@@ -16,7 +16,7 @@ from streamhmm import (
     Scores,
     fit,
 )
-from streamhmm.model import pieces
+from streamhmm.model import pieces, workers
 from streamhmm.model.sweep import Sweep
 from tests.support.reference import Reference, possible_symbols, random_model
 
@@ -213,6 +213,17 @@ def test_threads_change_no_bit_of_a_long_sequence(joins, monkeypatch):
     np.testing.assert_equal(*found)
     assert joins == [True] * 2 * 6 * 15
     assert_as_in_sequence(model, xs, monkeypatch)
+
+
+def test_a_job_that_is_given_one_thread_starts_no_other(monkeypatch):
+    monkeypatch.setattr(pieces, "_FOUR_WORK", 1)
+    rng = np.random.default_rng(14)
+    model = dense(rng)
+    xs = model.sample(6000, rng)[0]
+    score = model.score(xs)
+    monkeypatch.delattr(workers, "ThreadPoolExecutor")
+    assert model.score_many([xs], threads=1) == score
+    assert fit(xs, model, iterations=1, threads=1).log_likelihood > score
 
 
 def test_training_does_not_depend_on_threads():

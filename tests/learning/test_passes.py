@@ -13,6 +13,11 @@ from tests.support.learning import STICKY, assert_never_falls
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.fixture(autouse=True)
+def short_runs_leap_too(monkeypatch):
+    monkeypatch.setattr(baum_welch, "_MOST_COUNTED", 0)
+
+
 @pytest.fixture
 def replays(monkeypatch):
     """Whether each replay went through."""
@@ -112,3 +117,15 @@ def test_a_run_that_is_cut_short_never_ends_on_a_failed_leap(iterations):
     result = fit(xs, first, smoothing=0, iterations=iterations)
     assert len(result.history) == iterations
     assert_never_falls([*result.history, result.log_likelihood])
+
+
+@pytest.mark.parametrize("limits", [{"iterations": 10}, {"iterations": 120, "tolerance": 0}])
+def test_counted_passes_are_textbook_steps(limits, monkeypatch):
+    monkeypatch.undo()
+    first = stepped = load("casino")
+    rolls = first.sample(500, seed=1)[0]
+    for _ in range(limits["iterations"]):
+        stepped = fit(rolls, stepped, iterations=1, smoothing=0).model
+    counted = fit(rolls, first, smoothing=0, **limits).model
+    assert_allclose(counted.transitions, stepped.transitions, rtol=1e-9)
+    assert_allclose(counted.emission.table, stepped.emission.table, rtol=1e-9)
