@@ -22,7 +22,7 @@ from streamhmm.learning.statistics import Statistics, expected
 from streamhmm.learning.update import constrained, prior_statistics, rules_for, update
 from streamhmm.learning.wild import widened
 from streamhmm.model import HMM
-from streamhmm.model.inference import with_past
+from streamhmm.model.packed import with_past
 
 #: Until a state has been seen this often it stays as it is, or it would leap to others' data.
 _LEAST_COUNT = 5.0

@@ -13,7 +13,7 @@ from streamhmm.emissions.rules import Rules
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.wild import FARTHEST, learnt_range
 from streamhmm.model import Emission
-from streamhmm.model.inference import with_past
+from streamhmm.model.packed import with_past
 
 Ranges = dict[str, tuple[float, float]]
 

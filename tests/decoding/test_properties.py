@@ -258,10 +258,11 @@ def test_a_wrong_snapshot_is_refused_with_the_cause():
 
 def forge(fields, rng):
     """Changes one number, or some bytes of one array, at any depth."""
-    key = rng.choice([key for key in fields if key not in ("model", "options")])
-    value = fields[key]
+    places = fields if isinstance(fields, dict) else range(len(fields))
+    keys = [key for key in places if key not in ("model", "options")]
+    value = fields[key := keys[rng.integers(len(keys))]]
     if isinstance(value, list | dict):
-        forge(value if isinstance(value, dict) else value[rng.integers(len(value))], rng)
+        forge(value, rng)
     elif isinstance(value, bytes):
         number = rng.choice([np.nan, np.inf, -np.inf, -1, 0, 1e300, 5e-324, 2])
         at, forged = 8 * rng.integers(1 + len(value) // 8), [number.tobytes(), rng.bytes(8), b""]

@@ -22,7 +22,7 @@ from streamhmm import (
     load,
 )
 from streamhmm.emissions.registry import family_names
-from streamhmm.model.inference import with_past
+from streamhmm.model.packed import with_past
 from tests.support import models
 from tests.support.conformance import (
     FAMILIES,

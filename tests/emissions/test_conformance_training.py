@@ -8,7 +8,7 @@ from streamhmm import OnlineEM, fit, fit_labelled
 from streamhmm.emissions.estimator import estimator_of
 from streamhmm.emissions.moments import zero_weights
 from streamhmm.emissions.rules import Rules, Smoothing
-from streamhmm.model.inference import with_past
+from streamhmm.model.packed import with_past
 from tests.support.conformance import (
     FAMILIES,
     drawn,

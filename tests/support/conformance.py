@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamhmm.model.inference import with_past
+from streamhmm.model.packed import with_past
 from tests.support import models
 from tests.support.own_family import Wald
 
