@@ -34,9 +34,7 @@ def _sunken() -> Iterator[Row]:
             xs, _ = model.sample(400_000 // n**2 + 5000)
             for job in ("score", "smooth"):
                 peers = hmmlearn_peers(model, job, xs, ("log",))
-                yield race(
-                    "Sunken states", f"{job}, {name}, {n} states", model, job, xs, peers, 1.5
-                )
+                yield race("Sunken states", f"{job}, {name}, {n} states", model, job, xs, peers, 2)
 
 
 def _awkward_input() -> Iterator[Row]:

@@ -62,7 +62,7 @@ def _slow_to_forget(n: int) -> Iterator[Row]:
     sticky = model.replace(transitions=0.9 * np.eye(n) + 0.1 * model.transitions)
     yield from _one_long(f"{n} states that stay 0.9", sticky, 2)
     apart = model.replace(transitions=islands + 1e-100)  # Zeros would halve the work.
-    yield from _one_long(f"{n} states in halves that stay apart", apart, 0)
+    yield from _one_long(f"{n} states in halves that stay apart", apart, 1)
 
 
 def rows(quick: bool) -> Iterator[Row]:

@@ -19,10 +19,8 @@ def rows(quick: bool) -> Iterator[Row]:
         model = models.dense(n)
         xs, _ = model.sample(length_for(n))
         for job in ("score", "viterbi") if quick else JOBS:
-            cache_bound = n >= 128 and job in ("score", "filter")
             peers = all_peers(model, job, xs)
-            target = 1.2 if cache_bound else 2
-            yield race("Whole sequences", f"{job}, {n} states", model, job, xs, peers, target)
+            yield race("Whole sequences", f"{job}, {n} states", model, job, xs, peers, 2)
         if n >= 128:
             peers = hmmlearn_peers(model, "score", xs, ("scaling", "log"))
             yield race("Large, hmmlearn alone", f"score, {n} states", model, "score", xs, peers, 2)
