@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -129,7 +131,29 @@ def brief_kernel(function: Function) -> Function:
     return _entry_point(function, nogil=False)
 
 
-class _Piece:
+class _LinkOnly(JITCodeLibrary):  # type: ignore[misc]
+    """Neither optimised nor made into machine code, since each caller does both to its own copy."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _PartCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        context = self.state.targetctx
+        self.state.library = _LinkOnly(context.codegen(), func.__qualname__)
+        self.state.flags.no_compile = True
+        result = super().compile_extra(func)
+        # Numba finds compiled code by its entry point. Any new built-in serves, as none is called.
+        entry_point = object().__sizeof__
+        context.insert_user_function(entry_point, result.fndesc, [result.library])
+        return result._replace(entry_point=entry_point)
+
+
+class _Part:
     """Becomes a dispatcher only when a caller is compiled, which spares each start the making."""
 
     def __init__(self, function: Callable[..., Any], forceinline: bool) -> None:
@@ -138,18 +162,18 @@ class _Piece:
     @functools.cached_property
     def _numba_type_(self) -> Any:
         options = {"forceinline": self._forceinline, "no_cpython_wrapper": True, **_OPTIONS}
-        self._dispatcher = numba.njit(**options)(self._function)  # The type holds it only weakly.
-        return numba.typeof(self._dispatcher)
+        self._dispatcher = numba.njit(pipeline_class=_PartCompiler, **options)(self._function)
+        return numba.typeof(self._dispatcher)  # Which holds it only weakly.
 
 
 def inline(function: Function) -> Function:
-    """A piece of a kernel that is compiled into its callers."""
-    return cast(Function, _Piece(function, forceinline=True))
+    """A part of a kernel that is compiled into its callers."""
+    return cast(Function, _Part(function, forceinline=True))
 
 
 def routine(function: Function) -> Function:
-    """A piece of a kernel that is large or seldom run, and so is called."""
-    return cast(Function, _Piece(function, forceinline=False))
+    """A part of a kernel that is large or seldom run, and so is called."""
+    return cast(Function, _Part(function, forceinline=False))
 
 
 def direct_call(entry_point: Function, *examples: Any) -> Function:
