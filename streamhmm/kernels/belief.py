@@ -21,6 +21,7 @@ from streamhmm.kernels.jit import inline, routine
 from streamhmm.kernels.lanes import (
     Lanes,
     Layout,
+    at_least,
     exponent,
     fma,
     highest,
@@ -58,6 +59,7 @@ FRESH, NARROW, WIDE, IMPOSSIBLE = range(4)
 # likelihood that was rounded up always fails the test, and a transition that was rounded up
 # changes a result that passes by less than 2**-70 of itself.
 FLOOR = 2.0**-300
+_LEAST_RESULT = math.ulp(0.0)
 _NARROW_SPREAD = 290.0
 _NEGLIGIBLE_EXPONENT = -600.0
 #: Stands in for an exponent of -inf where one is subtracted.
@@ -215,16 +217,17 @@ def step_narrow(
     matrix = open_matrix(layout, words)
     lanes, padded = width(layout), matrix.padded
     values = floats(belief, VALUES, padded)
-    least = splat(layout, np.inf)
+    standing = sunken = 0
     for first in range(0, padded, lanes):
         if summed:
             predicted = load(layout, scratch, VALUES + first)
         else:
             predicted = sum_block(layout, matrix, first, values)
         result = predicted * load(layout, row, first)
-        least = minimum(where_above(result, 0.0, result, np.inf), least)
+        high = at_least(result, FLOOR)
+        standing, sunken = standing | high, sunken | (at_least(result, _LEAST_RESULT) ^ high)
         store(scratch, VALUES + first, predicted)
-    if not FLOOR <= lowest(least) < np.inf:
+    if sunken or not standing:
         return False
     belief[SCALE] += row[2 * padded]
     for first in range(0, padded, lanes):
