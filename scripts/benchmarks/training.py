@@ -91,7 +91,7 @@ def race_passes(
             assert close.all(), f"{name} disagrees on {work}"
         times[name] = best_seconds(one_pass, 0.1, min(times.values(), default=np.inf))
     peer, scale = min(times, key=times.__getitem__), 1e9 / sum(map(len, sequences))
-    for threads in (1, None) if len(sequences) > 1 else (1,):
+    for threads in (1, None) if len(sequences) > 1 else (None,):
         cores = "" if len(sequences) == 1 else ", one core" if threads else ", all cores"
         ours = best_seconds(_ours(model, sequences, threads), 0.15)
         yield Row(group, work + cores, peer, scale * ours, scale * times[peer], "ns/obs", target)

@@ -1,6 +1,5 @@
 """Takes a batch of observations into the words of some streams."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -15,11 +14,13 @@ from streamhmm.kernels import stream
 from streamhmm.kernels.overdue import advance_or_commit
 from streamhmm.kernels.watch import CROSSING
 from streamhmm.kernels.words import COUNT, DECIDED, recall_past
-from streamhmm.model.pieces import LEAST_STATES
+from streamhmm.model.workers import workers
 
 BLOCK = 4096
 #: Fewer observations do not repay being reordered.
 _LEAST_REORDERED = 64
+#: With fewer states the matrix stays in the first cache, and turns gain too little.
+_LEAST_STATES = 64
 
 
 def distinct(words: Floats, slots: Integers) -> Integers:
@@ -37,7 +38,7 @@ class Runner:
         #: The first arguments of `advance_many`.
         self.fixed = *shared, inference.new_seats()
         self.work = np.zeros(compiled.work_size)
-        self._is_large = inference.seated and inference.padded >= LEAST_STATES
+        self._is_large = inference.seated and inference.padded >= _LEAST_STATES
 
     def advance(
         self, words: Floats, slots: Integers, encoded: Encoded, spared: Integers | None = None
@@ -78,19 +79,20 @@ class Runner:
         return turns.merged(orders, parts, wild)
 
     def _on_threads(self, words: Floats, shares: list[tuple[Integers, Encoded]]) -> list[Updates]:
-        """Each thread has a copy of its streams, so none touches `words` after a Ctrl-C."""
+        """Each thread has a copy of its streams, so a Ctrl-C leaves `words` as they were."""
         if len(shares) == 1:
             return [self._in_order(words, *shares[0])]
-        started = []
-        with ThreadPoolExecutor(len(shares)) as pool:
-            for slots, rows in shares:
-                owned, places = np.unique(slots, return_inverse=True)
-                copy, runner = words[owned], Runner(self.compiled)
-                started.append((owned, copy, pool.submit(runner._in_order, copy, places, rows)))
-        parts = [part.result() for _, _, part in started]
-        for owned, copy, _ in started:
+
+        def run(share: tuple[Integers, Encoded]) -> tuple[Integers, Floats, Updates]:
+            owned, places = np.unique(share[0], return_inverse=True)
+            copy = words[owned]
+            return owned, copy, Runner(self.compiled)._in_order(copy, places, share[1])
+
+        with workers(len(shares), len(shares)) as mapper:
+            done = list(mapper(run, shares))
+        for owned, copy, _ in done:
             words[owned] = copy
-        return parts
+        return [part for _, _, part in done]
 
     def _in_order(
         self,

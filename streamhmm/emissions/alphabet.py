@@ -162,9 +162,8 @@ class Alphabet(Immutable):
 
     def encode_leniently(self, values: Any) -> tuple[Codes, dict[int, str]]:
         """The codes of `values`, with missing in place of each rejected one, and the reasons."""
-        column = values if type(values) is np.ndarray and values.ndim == 1 else _column(values)
-        if isinstance(column, np.ndarray) and column.shape[1:] == (self.throw,):
-            column = column.tolist()
+        is_plain = type(values) is np.ndarray and values.ndim == 1
+        column = values if is_plain else _column(values, self.throw)
         if isinstance(column, np.ndarray):
             codes, complete = self.quick.of_array(column)
         elif isinstance(column, list):
@@ -264,9 +263,13 @@ def _as_numbers(texts: Iterable[str]) -> list[Symbol] | None:
     return symbols
 
 
-def _column(values: Any) -> str | list[Any] | NDArray[Any]:
+def _column(values: Any, dice: int) -> str | list[Any] | NDArray[Any]:
     column = values if isinstance(values, str) else as_column(values)
-    return column[:, 0] if isinstance(column, np.ndarray) and column.shape[1:] == (1,) else column
+    if not isinstance(column, np.ndarray):
+        return column
+    if column.shape[1:] == (dice,):
+        return list(column.tolist())
+    return column[:, 0] if column.shape[1:] == (1,) else column
 
 
 def _declared(value: object) -> Symbol:

@@ -68,11 +68,12 @@ class Categorical(TableEmission):
         return {"table": self.table, "symbols": self.symbols, "unknown": self.unknown}
 
     def encode_leniently(self, values: Any) -> tuple[Encoded, dict[int, str]]:
+        if not self.features:
+            return self.alphabet.encode_leniently(values)
         reasons: dict[int, str] = {}
-        if self.features:
-            first = values[0] if isinstance(values, list) and values else None
-            if has_columns(values, self.features) or named_cells(first) is not None:
-                (values,), reasons = columns_of(values, 1, self.features)
+        first = values[0] if isinstance(values, list) and values else None
+        if has_columns(values, self.features) or named_cells(first) is not None:
+            (values,), reasons = columns_of(values, 1, self.features)
         codes, faults = self.alphabet.encode_leniently(values)
         return codes, dict(sorted((faults | reasons).items())) if reasons else faults
 

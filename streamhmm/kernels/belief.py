@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from streamhmm.base.arrays import Floats
-from streamhmm.kernels.evidence import LEAST_LIKELIHOOD, LN2, split_exp
+from streamhmm.kernels.evidence import LEAST_LIKELIHOOD, split_exp
 from streamhmm.kernels.jit import inline, routine
 from streamhmm.kernels.lanes import (
     Lanes,
@@ -100,9 +100,10 @@ def widen(layout: Layout, padded: int, narrow: bool, vector: Floats, first: int)
 @inline
 def flatten(layout: Layout, padded: int, belief: Floats, linear: Floats) -> None:
     """Writes the belief as plain numbers, without the states that have sunk."""
+    is_wide = belief[FORM] == WIDE
     for first in range(0, padded, width(layout)):
         values = load(layout, belief, VALUES + first)
-        if belief[FORM] == WIDE:
+        if is_wide:
             power = load(layout, belief, VALUES + padded + first)
             values = where_above(power, _NEGLIGIBLE_EXPONENT, values * power_of_two(power), 0.0)
         store(linear, first, values)
@@ -118,8 +119,9 @@ def _predict_wide(
     linear = floats(scratch, VALUES + 2 * padded, padded)
     mantissas = floats(scratch, VALUES + 3 * padded, padded)
     exponents = floats(scratch, VALUES + 4 * padded, padded)
+    narrow = belief[FORM] == NARROW
     for first in range(0, padded, lanes):
-        factor, power = widen(layout, padded, belief[FORM] == NARROW, given, first)
+        factor, power = widen(layout, padded, narrow, given, first)
         store(mantissas, first, factor)
         store(exponents, first, power)
     if not summed:
@@ -313,8 +315,9 @@ def overlap(
     other_narrow: bool,
     other: Floats,
     probabilities: Floats,
-) -> float:
-    """Normalises the product of two [values..., exponents...], and returns the log of its sum."""
+) -> tuple[float, float]:
+    """Normalises the product of two [values..., exponents...]. Returns its sum as a factor and a
+    power of two."""
     peaks = splat(layout, NO_EXPONENT)
     for first in range(0, padded, width(layout)):
         power = widen(layout, padded, one_narrow, one, first)[1]
@@ -329,4 +332,4 @@ def overlap(
     mass = total(sums)
     for first in range(0, padded, width(layout)):
         store(probabilities, first, load(layout, probabilities, first) / mass)
-    return float(math.log(mass) + peak * LN2)
+    return mass, peak

@@ -46,7 +46,7 @@ class Layout:
     """Selects a kernel's specialisation: its vector width, and whether one vector holds all."""
 
     def __init__(self, width: int, single: bool) -> None:
-        self.width = width
+        self.width, self.single = width, single
         self._numba_type_ = _LayoutType(width, single)
 
     def padded(self, size: int) -> int:

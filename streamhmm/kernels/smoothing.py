@@ -58,7 +58,7 @@ def work_size(padded: int, counting: bool) -> int:
 
 
 @inline
-def _open_work(work: Floats, padded: int) -> _Work:
+def open_work(work: Floats, padded: int) -> _Work:
     size = VALUES + 2 * padded
     queue = 4 * size + 3 * padded
     return _Work(
@@ -71,7 +71,7 @@ def _open_work(work: Floats, padded: int) -> _Work:
 
 
 @inline
-def _smooth_step(
+def smooth_step(
     layout: Layout,
     words: Floats,
     places: Integers | None,
@@ -169,13 +169,13 @@ def run_backward(
     where transitions vary, written to `moves` step by step.
     """
     padded = open_matrix(layout, words).padded
-    work, queued = _open_work(space, padded), variable(0)
+    work, queued = open_work(space, padded), variable(0)
     if seats is None or len(legs) == 1:
         for leg in range(len(legs)):
             belief = floats(row_of(beliefs, leg), 0, VALUES + 2 * padded)
             held = hold(layout, belief)
             for t in range(legs[leg, STOP] - 1, legs[leg, AT] - 1, -1):
-                queued = _smooth_step(
+                queued = smooth_step(
                     layout, words, places, end, table, rows, t, held, belief, False,
                     work, kept, counts, moves, queued,
                 )  # fmt: skip
@@ -189,7 +189,7 @@ def run_backward(
                 belief = row_of(beliefs, leg)
                 legs[leg, STOP] = t = legs[leg, STOP] - 1
                 collect(layout, padded, seats, place, work.scratch)
-                queued = _smooth_step(
+                queued = smooth_step(
                     layout, words, places, end, table, rows, t, belief, belief, True,
                     work, kept, counts, moves, queued,
                 )  # fmt: skip

@@ -18,6 +18,7 @@ from streamhmm.kernels.belief import (
     WIDE,
     normalise,
     overlap,
+    scratch_size,
     step_held_wide,
     step_narrow,
     step_wide,
@@ -28,7 +29,7 @@ from streamhmm.kernels.lanes import Layout, hold, load, store, synchronise, widt
 from streamhmm.kernels.matrix import MANTISSA, open_matrix
 from streamhmm.kernels.together import AT, STOP, collect, occupant, sum_legs
 from streamhmm.kernels.transitions import set_linear, set_transitions
-from streamhmm.kernels.views import RowIndices, floats, row_of
+from streamhmm.kernels.views import RowIndices, floats, integers, row_of, table_in
 from streamhmm.kernels.words import FORM, SCALE, VALUES
 
 
@@ -46,12 +47,12 @@ def _log_total(layout: Layout, padded: int, belief: Floats, end: Floats, scratch
     if belief[FORM] == FRESH:
         return 0.0
     values, ends = floats(belief, VALUES, 2 * padded), floats(end, MANTISSA * padded, 2 * padded)
-    weight: float = overlap(layout, padded, belief[FORM] == NARROW, values, False, ends, scratch)
-    return float(weight + belief[SCALE] * LN2)
+    mass, power = overlap(layout, padded, belief[FORM] == NARROW, values, False, ends, scratch)
+    return float(math.log(mass) + power * LN2 + belief[SCALE] * LN2)
 
 
 @inline
-def _filter_step(
+def filter_step(
     layout: Layout,
     words: Floats,
     places: Integers | None,
@@ -73,7 +74,7 @@ def _filter_step(
 
 
 @inline
-def _write(
+def write_step(
     layout: Layout, padded: int, held: Floats, t: int, posteriors: Floats | None, kept: Kept | None
 ) -> None:
     if posteriors is not None:
@@ -118,12 +119,10 @@ def run_forward(
             held = hold(layout, belief)
             while t < stop:
                 row = row_of(table, rows[np.uint64(t)])
-                if not _filter_step(
-                    layout, words, places, start, row, held, belief, scratch, False
-                ):
+                if not filter_step(layout, words, places, start, row, held, belief, scratch, False):
                     totals[leg] = -np.inf
                     break
-                _write(layout, padded, held, t, posteriors, kept)
+                write_step(layout, padded, held, t, posteriors, kept)
                 t += 1
             synchronise(layout, belief, held)
             legs[leg, AT] = t
@@ -136,13 +135,44 @@ def run_forward(
                 belief, t = row_of(beliefs, leg), legs[leg, AT]
                 row = row_of(table, rows[t])
                 collect(layout, padded, seats, place, scratch)
-                if _filter_step(layout, words, places, start, row, belief, belief, scratch, True):
-                    _write(layout, padded, belief, t, posteriors, kept)
+                if filter_step(layout, words, places, start, row, belief, belief, scratch, True):
+                    write_step(layout, padded, belief, t, posteriors, kept)
                     legs[leg, AT] = t + 1
                 else:
                     legs[leg, STOP], totals[leg] = t, -np.inf
     for leg in range(len(legs)):
         totals[leg] += _log_total(layout, padded, row_of(beliefs, leg), end, scratch)
+
+
+def alone_work_size(padded: int) -> int:
+    return scratch_size(padded) + 3
+
+
+@kernel
+def run_alone(
+    layout: Layout,
+    words: Floats,
+    places: Integers | None,
+    start: Floats,
+    end: Floats,
+    table: Floats,
+    rows: RowIndices,
+    beliefs: Floats,
+    work: Floats,
+    posteriors: Floats | None,
+) -> tuple[int, float]:
+    """One leg over all the rows, since a short one takes less time than making its arrays does.
+
+    Returns how far it got, and its total.
+    """
+    last = len(work) - 3
+    leg, total = table_in(work, last, 1, 2, integers(work, 0, 0)), floats(work, last + 2, 1)
+    leg[0, AT], leg[0, STOP] = 0, len(rows)
+    run_forward(
+        layout, words, places, None, start, end, table, rows, leg, beliefs, work, total,
+        posteriors, None,
+    )  # fmt: skip
+    return leg[0, AT], total[0]
 
 
 @kernel

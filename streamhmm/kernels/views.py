@@ -19,6 +19,8 @@ RowIndices = NDArray[np.int32]
 States = NDArray[np.uint16]
 #: Fewer words stay in the first-level cache, where they may lie anyhow.
 _SHORT = 128
+#: Two cache lines, since processors fetch them in pairs.
+_MARGIN = 16
 
 
 def aligned_zeros(size: int) -> Floats:
@@ -37,6 +39,13 @@ def aligned_copy(words: Floats) -> Floats:
         return words.copy()
     copy = aligned_zeros(len(words))
     copy[:] = words
+    return copy
+
+
+def unshared(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy on cache lines of its own, so that writing to it holds up no other thread."""
+    copy = np.empty(array.size + 2 * _MARGIN, array.dtype)[_MARGIN:-_MARGIN].reshape(array.shape)
+    copy[...] = array
     return copy
 
 

@@ -15,19 +15,20 @@ from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.counting import sum_counts
 from streamhmm.kernels.matrix import pack_vector
 from streamhmm.kernels.smoothing import run_both_ways, whole_work_size
-from streamhmm.kernels.sweeps import Kept, run_forward, run_logs
-from streamhmm.kernels.tape import cleared, computed, perform
-from streamhmm.kernels.together import AT, STOP
+from streamhmm.kernels.sweeps import Kept, run_alone, run_logs
+from streamhmm.kernels.tape import cannot_replay, cleared, computed, perform
+from streamhmm.kernels.together import AT
 from streamhmm.kernels.views import RowIndices, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
 from streamhmm.model import pieces
-from streamhmm.model.packed import PackedModel, with_past
+from streamhmm.model.packed import PackedModel
 from streamhmm.model.sweep import Sweep
 
 IMPOSSIBLE = "it is impossible in every state that the model can reach"
 CANNOT_END = "the model cannot end after it"
 #: So many sequences fill the kernels' registers without being cut.
 _ENOUGH_SEQUENCES = 4
+_LISTED = list | tuple | str | range
 _NO_MOVES = np.zeros((0, 0))
 
 
@@ -76,10 +77,11 @@ class Inference(PackedModel):
             past = np.concatenate([past, encoded[-self.emission.order :]])[-self.emission.order :]
             yield rows
 
-    def _blocks(self, encoded: Encoded, size: int) -> Iterator[tuple[int, Encoded]]:
+    def _blocks(self, encoded: Encoded, size: int) -> list[tuple[int, Encoded]]:
         encoded = self.with_past(encoded)
-        for offset in range(0, len(encoded), size):
-            yield offset, encoded[offset : offset + size]
+        if 0 < len(encoded) <= size:
+            return [(0, encoded)]
+        return [(at, encoded[at : at + size]) for at in range(0, len(encoded), size)]
 
     def advance(
         self,
@@ -91,19 +93,15 @@ class Inference(PackedModel):
     ) -> tuple[int, float]:
         """Filters on from one of `new_beliefs`. Returns how many were possible, and the
         log-likelihood."""
-        table, rows = self.evidence(with_past(self.emission, encoded), True, 0, room)
-        leg, end = np.zeros((1, 2), np.int64), self.end if ended else self.ones
-        leg[0, STOP] = len(rows)
-        if self._may_cut:
-            total = pieces.filter_legs(
-                self._sweep((table, rows), self.start, end), leg, belief, posteriors
+        table, rows = self.evidence(self.with_past(encoded), True, 0, room)
+        end = self.end if ended else self.ones
+        if len(rows) < self._least_cut:
+            (words, places), work = self._forwards(), np.empty(self._alone_work_size)
+            return run_alone(
+                self.layout, words, places, self.start, end, table, rows, belief, work, posteriors
             )
-        else:  # A short sequence takes less time than the steps to the kernel would.
-            total, (words, places) = np.empty(1), self._forwards()
-            run_forward(
-                self.layout, words, places, self.new_seats(), self.start, end, table, rows,
-                leg, belief, np.empty(self._scratch_size), total, posteriors, None,
-            )  # fmt: skip
+        sweep, leg = self._sweep((table, rows), self.start, end), np.array([[0, len(rows)]])
+        total = pieces.filter_legs(sweep, leg, belief, posteriors)
         return leg.item(AT), total.item()
 
     def filter_sequences(
@@ -115,8 +113,7 @@ class Inference(PackedModel):
         return pieces.filter_legs(sweep, _legs(bounds), beliefs, posteriors)
 
     def score(self, observations: Any) -> float:
-        shape: tuple[int, ...] = getattr(observations, "shape", ())
-        sliceable = bool(shape) or isinstance(observations, list | tuple | str | range)
+        sliceable = bool(getattr(observations, "shape", ())) or isinstance(observations, _LISTED)
         is_whole = (
             len(observations) <= self.span if sliceable else not isinstance(observations, Iterator)
         )
@@ -136,23 +133,34 @@ class Inference(PackedModel):
     def _score(self, spans: Iterator[Encoded]) -> float:
         belief, log_likelihood, room = self.new_beliefs(), 0.0, None
         for encoded in filter(len, spans):
-            # One table serves all: the allocator may hand each new one back to the system.
-            if not self.emission.symbolic and (room is None or len(room) < len(encoded)):
-                room = self._new_table(len(encoded))
+            room = self._room_for(encoded, room)
             possible, log_likelihood = self.advance(encoded, belief, room=room)
             if possible < len(encoded):
                 break
         return log_likelihood
+
+    def _room_for(self, encoded: Encoded, room: Floats | None) -> Floats | None:
+        """One table serves all spans: the allocator may hand each new one back to the system."""
+        if self.emission.symbolic or (room is not None and len(room) >= len(encoded)):
+            return room
+        return self._new_table(len(encoded))
 
     def filter(self, observations: Any) -> Floats:
         return self.filter_encoded(self.emission.encode(observations))
 
     def filter_encoded(self, encoded: Encoded) -> Floats:
         posteriors, belief = np.empty((len(encoded), self.padded)), self.new_beliefs()
-        for offset, part in self._blocks(encoded, self.span):
-            possible, _ = self.advance(part, belief, posteriors[offset:])
-            if possible < len(part):
-                raise ObservationError(IMPOSSIBLE, offset + possible)
+        if len(encoded) <= self.span:
+            possible, _ = self.advance(encoded, belief, posteriors)
+        else:
+            room = None
+            for offset, part in self._blocks(encoded, self.span):
+                room = self._room_for(part, room)
+                possible = offset + self.advance(part, belief, posteriors[offset:], room=room)[0]
+                if possible < offset + len(part):
+                    break
+        if possible < len(encoded):
+            raise ObservationError(IMPOSSIBLE, possible)
         return posteriors[:, : self.n_states]
 
     def _logs(self, encoded: Encoded, predicted: bool) -> Floats:
@@ -200,9 +208,12 @@ class Inference(PackedModel):
         moves = (
             np.zeros((len(rows), self.varying_edges)) if self.varying and counting else _NO_MOVES
         )
-        if self._may_cut and not (counting and count >= _ENOUGH_SEQUENCES):
+        if len(rows) >= self._least_cut:
             forward, legs = self._sweep(evidence, start, end), _legs(bounds)
-            if warm_ups := pieces.find_warm_ups(forward, legs):
+            is_enough = counting and count >= _ENOUGH_SEQUENCES
+            warm_ups = {} if is_enough else pieces.find_warm_ups(forward, legs)
+            if warm_ups or (count > 1 and forward.is_small):
+                cannot_replay()
                 backward = Sweep(
                     self.layout, *self._backwards(), forward.seats, end, start, *evidence
                 )
@@ -213,8 +224,9 @@ class Inference(PackedModel):
                 return values, scores, moves, legs.item(-1, AT)
         (words, places), (transposed, back_places) = self._forwards(), self._backwards()
         scores, work = np.empty(count), np.empty(whole_work_size(self.padded, counting, count))
+        seats = self.new_seats() if count > 1 else None
         reached = perform(
-            run_both_ways, self.layout, words, places, transposed, back_places, self.new_seats(),
+            run_both_ways, self.layout, words, places, transposed, back_places, seats,
             start, end, table, rows, bounds, work, values, exponents, wide, scores, counts, moves,
         )  # fmt: skip
         return values, scores, moves, reached
@@ -257,7 +269,7 @@ class Inference(PackedModel):
         origin = self.start if start is None else pack_vector(self.layout, start)
         _, places, size = self.transposed
         n, counts = self.n_states, cleared(aligned_zeros(2 * size))
-        evidence = self.evidence(with_past(self.emission, encoded, bounds))
+        evidence = self.evidence(self.with_past(encoded, bounds))
         if known is not None:
             evidence = (
                 computed(self._clamped, *evidence, known),

@@ -15,11 +15,12 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
 from streamhmm.emissions.emission import Encoded
 from streamhmm.model.inference import Inference
+from streamhmm.model.pieces import least_share
 from streamhmm.model.workers import at_most, workers
 
 Result = TypeVar("Result")
-#: A filter takes about as long over so many transitions as training does over one state.
-_TRANSITIONS_A_CELL = 64
+#: An array takes about as much memory as so many symbols in it.
+_ROWS_AN_ARRAY = 32
 
 
 class _Job(NamedTuple):
@@ -84,9 +85,9 @@ def _many(
     results: list[Any] = []
     with at_most(threads) as count:
         for wave, others in _waves(inference, sequences, count * inference.span):
-            work = sum(map(len, wave)) * inference.n_states**2 // _TRANSITIONS_A_CELL
-            batches = _shared_out(wave, count)
-            with workers(count, len(batches), work // count) as mapper:
+            repaid = sum(map(len, wave)) // least_share(inference.padded)
+            batches = _shared_out(wave, max(min(count, repaid), 1))
+            with workers(count, len(batches)) as mapper:
                 found = [result for part in mapper(run, batches) for result in part]
             for rows, result in zip(wave, found, strict=True):
                 if result is None:
@@ -105,7 +106,7 @@ def _waves(
     for sequence in sequences:
         if (encoded := _encoded(inference, sequence)) is not None:
             wave.append(encoded)
-            held += len(encoded) + 1
+            held += len(encoded) + _ROWS_AN_ARRAY
         if encoded is None or held >= rows:
             yield wave, [sequence] * (encoded is None)
             wave, held = [], 0

@@ -8,7 +8,6 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.emissions.emission import Emission, Encoded
-from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.evidence import (
     LN2,
     row_size,
@@ -18,19 +17,25 @@ from streamhmm.kernels.evidence import (
 )
 from streamhmm.kernels.matrix import DENSE, PackedMatrix, choose_layout, pack_matrix, pack_vector
 from streamhmm.kernels.steps import LONG
-from streamhmm.kernels.tape import computed, perform
+from streamhmm.kernels.sweeps import alone_work_size
+from streamhmm.kernels.tape import cannot_replay, computed, perform
 from streamhmm.kernels.together import seats_size
 from streamhmm.kernels.transitions import refill
 from streamhmm.kernels.views import RowIndices, aligned_copy, aligned_zeros
 from streamhmm.kernels.words import belief_size
 from streamhmm.model import pieces
 from streamhmm.model.sweep import Sweep
+from streamhmm.model.workers import workers
 
 # Long input goes through in blocks that stay in the processor's cache and let Ctrl-C through.
 _BLOCK_WORDS = 1 << 15
 _BLOCK_WORK = 1 << 27
 # A sequence that may be cut into pieces goes in larger spans, since each piece needs a warm-up.
 _SPAN_WORDS, _SPAN_WORK, _LEAST_SPAN = 1 << 20, 1 << 33, 1024
+#: With fewer states, pieces gain less than numeric evidence loses by leaving the cache.
+_LEAST_NUMERIC_STATES = 64
+#: A smaller table would not repay a thread.
+_LEAST_SHARED_WORDS = 1 << 18
 _STEPS = np.arange(_BLOCK_WORDS, dtype=np.int32)
 
 
@@ -82,13 +87,16 @@ class PackedModel:
         self.block = max(16, min(cached, _BLOCK_WORK // len(self.matrix)))
         #: Whether several beliefs gain by going through the matrix together.
         self.seated = self.layout is DENSE and not varying
-        self._may_cut = self.seated and self.padded >= pieces.LEAST_STATES
-        held = 2 * _BLOCK_WORDS if emission.symbolic else _SPAN_WORDS // self.padded
+        #: No shorter sequence is cut into pieces.
+        self._least_cut = pieces.least_cut(self.padded)
+        is_cut = self.seated or (self.layout.single and not varying)
+        held = _SPAN_WORDS if emission.symbolic else _SPAN_WORDS // row_size(self.padded)
         #: How many rows the filter is given at a time.
         self.span = self.block
-        if self._may_cut:
+        if is_cut and (emission.symbolic or self.padded >= _LEAST_NUMERIC_STATES):
             self.span = max(_LEAST_SPAN, min(held, _SPAN_WORK // len(self.matrix)))
-        self._belief_size, self._scratch_size = belief_size(self.padded), scratch_size(self.padded)
+        self._belief_size = belief_size(self.padded)
+        self._alone_work_size = alone_work_size(self.padded)
 
     def refilled(
         self,
@@ -135,7 +143,7 @@ class PackedModel:
         return words, transposed, None if places is None else np.array([places, back_places])
 
     def with_past(self, encoded: Encoded, bounds: Integers | None = None) -> Encoded:
-        return with_past(self.emission, encoded, bounds)
+        return with_past(self.emission, encoded, bounds) if self.emission.order else encoded
 
     def rows_of(self, observations: Any) -> Encoded:
         return self.with_past(self.emission.encode(observations))
@@ -168,17 +176,31 @@ class PackedModel:
         table = (
             self._new_table(len(encoded), extra_columns) if room is None else room[: len(encoded)]
         )
-        for offset in range(0, len(encoded), self.block):
-            rows, part = encoded[offset : offset + self.block], table[offset : offset + self.block]
-            logs, common = self.emission.split_logs(rows)
-            tabulate = tabulate_steps if self.padded <= 4 and len(rows) > LONG else tabulate_logs
-            perform(tabulate, self.layout, logs, part, linear)
-            if common is not None:
-                part[:, 2 * self.padded] += common / LN2
-            if self.varying:
-                self.varying(rows, part)
+        if len(encoded) <= self.block:
+            self._tabulate(linear, encoded, table)
+        else:
+            self._tabulate_blocks(linear, encoded, table)
         is_short = len(encoded) <= len(_STEPS)
         return table, _STEPS[: len(encoded)] if is_short else np.arange(len(table), dtype=np.int32)
+
+    def _tabulate_blocks(self, linear: bool, encoded: Encoded, table: Floats) -> None:
+        blocks = [slice(first, first + self.block) for first in range(0, len(encoded), self.block)]
+        threads = None if len(encoded) * self.padded >= _LEAST_SHARED_WORDS else 1
+        if threads is None:
+            cannot_replay()
+        with workers(threads, len(blocks)) as mapper:
+            list(mapper(lambda own: self._tabulate(linear, encoded[own], table[own]), blocks))
+
+    def _tabulate(self, linear: bool, rows: Encoded, table: Floats) -> None:
+        if not len(rows):
+            return
+        logs, common = self.emission.split_logs(rows)
+        tabulate = tabulate_steps if self.padded <= 4 and len(rows) > LONG else tabulate_logs
+        perform(tabulate, self.layout, logs, table, linear)
+        if common is not None:
+            table[:, 2 * self.padded] += common / LN2
+        if self.varying:
+            self.varying(rows, table)
 
     def new_seats(self) -> Floats | None:
         return aligned_zeros(seats_size(self.padded)) if self.seated else None

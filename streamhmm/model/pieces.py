@@ -1,4 +1,4 @@
-"""Cuts one long sequence into pieces, so that they can go through a large matrix together.
+"""Cuts one long sequence into pieces, so that they can go through the matrix side by side.
 
 A piece needs the belief at its start, which only the piece before it can give. But most filters
 forget: from any positive guess, a *warm-up* over the rows before the piece leads to nearly that
@@ -30,26 +30,36 @@ from streamhmm.kernels.belief import NARROW
 from streamhmm.kernels.joins import compare
 from streamhmm.kernels.smoothing import drop_impossible
 from streamhmm.kernels.sweeps import Kept
-from streamhmm.kernels.together import AT, STOP, seats_size
-from streamhmm.kernels.views import aligned_zeros
+from streamhmm.kernels.together import AT, STOP
+from streamhmm.kernels.views import unshared
 from streamhmm.kernels.words import FORM, SCALE, VALUES, belief_size
 from streamhmm.model.sweep import Sweep
 from streamhmm.model.workers import workers
 
 CLOSE = 2.0**-43
-#: With fewer states the matrix stays in the first cache, and pieces gain too little.
-LEAST_STATES = 64
-_LEAST_LENGTH = 256
+_LEAST_LENGTH = 128
+#: Too many states for pairs, and too few to wait for the matrix.
+_GAINING_BY_THREADS = range(17, 65)
 #: A sequence is cut only if it is so many warm-ups long.
 _LEAST_WARM_UPS = 10
 #: The trial goes on until two beliefs are this close, and the rest of the way is extrapolated.
 _TRIAL_DISTANCE, _MARGIN = 1e-5, 1.3
 _FIRST_TRIAL_STEPS = 5
-#: Rows times transitions.
-_FOUR_WORK = 1 << 24
+#: About 0.2 ms, which repays the trial and the joins, or a thread.
+_LEAST_WORK = 1 << 23
 
 #: Where the filter writes its posteriors, or keeps its beliefs.
 Outputs = tuple[Floats | None, Kept | None]
+
+
+def least_share(padded: int) -> int:
+    """How many rows repay a thread. A step's time is not only in its transitions."""
+    return max(_LEAST_LENGTH, _LEAST_WORK // (padded + 8) ** 2)
+
+
+def least_cut(padded: int) -> int:
+    """How many rows repay being cut."""
+    return least_share(padded) * (2 if padded in _GAINING_BY_THREADS else 1)
 
 
 def filter_legs(
@@ -95,9 +105,9 @@ def smooth_legs(
 
 def find_warm_ups(sweep: Sweep, legs: Integers) -> dict[int, int]:
     """For each leg that is worth cutting, how many rows the filter needs to forget its start."""
-    if sweep.seats is None or sweep.padded < LEAST_STATES:
+    if sweep.seats is None and not sweep.is_small:
         return {}
-    long = np.flatnonzero(legs[:, STOP] - legs[:, AT] >= _LEAST_LENGTH).tolist()
+    long = np.flatnonzero(legs[:, STOP] - legs[:, AT] >= least_cut(sweep.padded)).tolist()
     return {index: warm_up for index in long if (warm_up := _try_forgetting(sweep, legs[index]))}
 
 
@@ -107,7 +117,7 @@ def _try_forgetting(sweep: Sweep, leg: Integers) -> int:
     longest = (stop - first) // _LEAST_WARM_UPS
     beliefs, every = _guesses(sweep.padded, 2), np.ones(sweep.padded, np.bool_)
     beliefs[1, VALUES : VALUES + sweep.padded] = np.arange(sweep.padded, 0, -1) / sweep.padded
-    apart, steps, more = math.log(sweep.padded), 0, _FIRST_TRIAL_STEPS
+    apart, steps, more = math.log(sweep.padded), 0, max(_FIRST_TRIAL_STEPS, longest // 256)
     while steps + more <= longest // 2:
         sweep.filter(np.array([[first + steps, first + steps + more]] * 2), beliefs)
         distance = max(compare(beliefs[0], beliefs[1], every)[0], CLOSE)
@@ -137,10 +147,12 @@ def _filter_in_pieces(
     warm_ups = windows.copy()
 
     def run(own: Sweep, four: slice) -> None:
+        steps, held = unshared(warm_ups[four]), unshared(beliefs[four])
         # The first piece's warm-up is real work. What the next three write is written over.
-        own.filter(warm_ups[four], beliefs[four], *(() if four.start else outputs))
-        entries[four] = beliefs[four]
-        own.filter(reached[four], beliefs[four], *outputs)
+        own.filter(steps, held, *(() if four.start else outputs))
+        warm_ups[four], entries[four], steps[:] = steps, held, reached[four]
+        own.filter(steps, held, *outputs)
+        reached[four], beliefs[four] = steps, held
 
     _in_fours(run, sweep, pieces)
     if warm_ups[0, AT] < pieces[0, AT]:
@@ -191,20 +203,21 @@ def _smooth_in_pieces(
     beliefs[-1], entries = 0.0, np.empty_like(beliefs)
     # A window is widened, since other beliefs than the filter's may take a little longer.
     ends = np.append(np.minimum(ends + (ends - joins) // 2, stop), stop)
-    backwards = sweep.rows[first:stop][::-1].copy()
-    warm_ups = stop - np.column_stack([ends, pieces[:, STOP]])
+    spans = zip(pieces[:, STOP].tolist(), ends.tolist(), strict=True)
+    backwards = np.concatenate([sweep.rows[a:b][::-1] for a, b in spans])
+    warm_ups = np.array([*pairwise([0, *np.cumsum(ends - pieces[:, STOP])])])
     # The backward pass may drop a state that the filter rules out, since it cannot matter.
     possible = np.where(
         kept.wide[joins, None], kept.exponents[joins] > -np.inf, kept.values[joins] > 0
     )
 
     def run(own: Sweep, four: slice) -> Floats | None:
-        own._replace(rows=backwards).filter(warm_ups[four], beliefs[four])
-        entries[four], counted = (
-            beliefs[four],
-            None if counts is None else aligned_zeros(len(counts)),
-        )
-        own.smooth(pieces[four], beliefs[four], kept, counted, moves)
+        held = unshared(beliefs[four])
+        own._replace(rows=backwards).filter(unshared(warm_ups[four]), held)
+        entries[four] = held
+        counted = None if counts is None else unshared(np.zeros(len(counts)))
+        own.smooth(unshared(pieces[four]), held, kept, counted, moves)
+        beliefs[four] = held
         return counted
 
     parts = _in_fours(run, sweep, pieces)
@@ -220,9 +233,7 @@ def _smooth_in_pieces(
 def _cut(leg: Integers, warm_up: int, padded: int) -> Integers:
     """More pieces can use more cores, but each needs a warm-up, and each four repays a thread."""
     first, stop = leg.tolist()
-    most = min(
-        (stop - first) // (_LEAST_WARM_UPS * warm_up), (stop - first) * padded**2 // _FOUR_WORK
-    )
+    most = (stop - first) // max(_LEAST_WARM_UPS * warm_up, least_share(padded))
     count = 16 if most >= 16 else 8 if most >= 2 else 4
     return np.array([*pairwise(first + (stop - first) * k // count for k in range(count + 1))])
 
@@ -231,9 +242,8 @@ def _in_fours(job: Callable[[Sweep, slice], Any], sweep: Sweep, pieces: Integers
     if len(pieces) == 4:
         return [job(sweep, slice(0, 4))]
     fours = [slice(first, first + 4) for first in range(0, len(pieces), 4)]
-    sweeps = [sweep._replace(seats=aligned_zeros(seats_size(sweep.padded))) for _ in fours]
-    work = (pieces.item(-1, STOP) - pieces.item(0, AT)) * sweep.padded // len(fours)
-    with workers(None, len(fours), work) as mapper:
+    sweeps = [sweep.for_another_thread() for _ in fours]
+    with workers(None, len(fours)) as mapper:
         return list(mapper(job, sweeps, fours))
 
 

@@ -1,8 +1,11 @@
 """Spreading work over the cores. The kernels release the GIL, so threads are enough."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import functools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,6 +18,7 @@ Mapper = Callable[..., Iterator[Any]]
 
 #: Observations times states in a task. Below this, threads would mostly wait for the GIL.
 _LEAST_WORK = 20_000
+_MOST_THREADS = 1024
 #: What a job leaves to the jobs within it.
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -22,7 +26,7 @@ _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 def thread_count(threads: int | None) -> int:
     """By default, as many threads as there are cores that this process may use."""
     wanted = _allowed.get() or numba.config.NUMBA_NUM_THREADS if threads is None else threads
-    return whole_number(wanted, "threads", 1, 1024)
+    return whole_number(wanted, "threads", 1, _MOST_THREADS)
 
 
 @contextlib.contextmanager
@@ -36,13 +40,64 @@ def at_most(threads: int | None) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def workers(threads: int | None, tasks: int, work_each: int) -> Iterator[Mapper]:
+def workers(threads: int | None, tasks: int, work_each: int = _LEAST_WORK) -> Iterator[Mapper]:
     with at_most(threads) as count:
         if min(count, tasks) <= 1 or work_each < _LEAST_WORK:
             yield map
             return
-        pool = ThreadPoolExecutor(min(count, tasks), "streamhmm", _allowed.set, (1,))
+        team = _Team(min(count, tasks))
         try:
-            yield pool.map
+            yield team.map
         finally:
-            pool.shutdown(cancel_futures=True)
+            team.stop()
+
+
+@functools.cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Kept, since starting a thread takes as long as a small job. A fork needs its own."""
+    return ThreadPoolExecutor(_MOST_THREADS, "streamhmm")
+
+
+class _Team:
+    """The caller is one of its threads, so a helper that is slow to wake delays nothing."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._waiting = deque[tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]]()
+        self._helping: list[Future[None]] = []
+
+    def map(self, job: Callable[..., Any], *columns: Iterable[Any]) -> Iterator[Any]:
+        tasks = [(Future[Any](), job, arguments) for arguments in zip(*columns, strict=True)]
+        self._call_off_helpers()
+        self._waiting += tasks
+        pool, wanted = _helpers(os.getpid()), min(self._size, len(tasks)) - 1
+        self._helping = [pool.submit(self._work_until, lambda: False) for _ in range(wanted)]
+        return self._results(deque(result for result, _, _ in tasks))
+
+    def stop(self) -> None:
+        self._waiting.clear()
+        self._call_off_helpers()
+
+    def _call_off_helpers(self) -> None:
+        for helping in self._helping:
+            if not helping.cancel():
+                helping.result()
+
+    def _results(self, results: deque[Future[Any]]) -> Iterator[Any]:
+        while results:
+            self._work_until(results[0].done)
+            yield results.popleft().result()
+
+    def _work_until(self, is_done: Callable[[], bool]) -> None:
+        with at_most(1):
+            while not is_done():
+                try:
+                    result, job, arguments = self._waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    result.set_result(job(*arguments))
+                except BaseException as error:
+                    result.set_exception(error)
+                    if not isinstance(error, Exception):  # Ctrl-C waits for no earlier result.
+                        raise
