@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import Linkage
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -113,8 +114,26 @@ class _LateCache:
         return getattr(self._cache, name)
 
 
+class _Closed(JITCodeLibrary):  # type: ignore[misc]
+    """Keeps its callees to itself, so that LLVM may drop the arguments that they do not read.
+    Each array is seven, and a call would otherwise take as long as a step."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        self.state.library = _Closed(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(func)
+
+
 def _entry_point(function: Function, nogil: bool) -> Function:
-    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = _LateCache(function)
     # No kernel needs Numba's extensions, and the search for them reads every installed package.
     dispatcher._compilation_chain_init_hook = lambda: None
