@@ -11,8 +11,6 @@ Either form begins by multiplying the belief's plain numbers by the matrix. A st
 that product is in its scratch already, because several beliefs went through the matrix together.
 """
 
-import math
-
 import numpy as np
 
 from streamhmm.base.arrays import Floats
@@ -59,7 +57,6 @@ FRESH, NARROW, WIDE, IMPOSSIBLE = range(4)
 # likelihood that was rounded up always fails the test, and a transition that was rounded up
 # changes a result that passes by less than 2**-70 of itself.
 FLOOR = 2.0**-300
-_LEAST_RESULT = math.ulp(0.0)
 _NARROW_SPREAD = 290.0
 _NEGLIGIBLE_EXPONENT = -600.0
 #: Stands in for an exponent of -inf where one is subtracted.
@@ -219,17 +216,18 @@ def step_narrow(
     matrix = open_matrix(layout, words)
     lanes, padded = width(layout), matrix.padded
     values = floats(belief, VALUES, padded)
-    standing = sunken = 0
+    least = splat(layout, np.inf)
     for first in range(0, padded, lanes):
         if summed:
             predicted = load(layout, scratch, VALUES + first)
         else:
             predicted = sum_block(layout, matrix, first, values)
         result = predicted * load(layout, row, first)
-        high = at_least(result, FLOOR)
-        standing, sunken = standing | high, sunken | (at_least(result, _LEAST_RESULT) ^ high)
+        positive = where_above(result, 0.0, result, np.inf)
+        least = positive if is_single(layout) else minimum(positive, least)
         store(scratch, VALUES + first, predicted)
-    if sunken or not standing:
+    every_lane = (1 << lanes) - 1
+    if at_least(least, FLOOR) != every_lane or at_least(least, np.inf) == every_lane:
         return False
     belief[SCALE] += row[2 * padded]
     for first in range(0, padded, lanes):

@@ -13,9 +13,11 @@ from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
     Lanes,
     Layout,
+    first_lane,
     fma,
     highest,
     is_single,
+    layout_of_four,
     load,
     load_pair,
     maximum,
@@ -151,9 +153,9 @@ def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear
         peaks = maximum(last, LEAST_LOG_LIKELIHOOD)
         for first in range(0, padded - lanes, lanes):
             peaks = maximum(peaks, load(layout, logs, first))
-        peak = splat(layout, highest(peaks))
-        shift, remainder = _shifted(peak)
-        row[2 * padded] = highest(shift)
+        peak = highest(peaks)
+        shifts, remainders = _shifted(splat(layout_of_four(), peak))
+        row[2 * padded], remainder = first_lane(shifts), first_lane(remainders)
         for first in range(0, padded, lanes):
             value = load(layout, logs, first) if first < padded - lanes else last
             store(row, padded + first, _relative(value, peak, remainder))

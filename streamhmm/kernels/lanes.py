@@ -353,6 +353,11 @@ def lowest(typing: Any, lanes: Any) -> Any:
 
 
 @_primitive
+def first_lane(typing: Any, lanes: Any) -> Any:
+    return _reduction(lambda builder, left, right: left, lanes)
+
+
+@_primitive
 def at_least(typing: Any, lanes: Any, floor: Any) -> Any:
     """A bit for each lane that is not below `floor`, the first lane's lowest."""
 
