@@ -29,7 +29,17 @@ def aligned_zeros(size: int) -> Floats:
     if size < _SHORT:
         return np.zeros(size)
     boundary = 1 << 18 if size >= 1 << 19 else 8
-    spare = np.zeros(size + boundary)
+    return _from_boundary(np.zeros(size + boundary), boundary, size)
+
+
+def aligned_table(rows: int, columns: int) -> Floats:
+    """Like `np.empty`. A long one starts on a cache line, so that no vector store straddles two."""
+    if rows < _SHORT:
+        return np.empty((rows, columns))
+    return _from_boundary(np.empty(rows * columns + 8), 8, rows * columns).reshape(rows, columns)
+
+
+def _from_boundary(spare: Floats, boundary: int, size: int) -> Floats:
     skipped = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) // 8 % boundary
     return spare[skipped : skipped + size]
 

@@ -18,7 +18,7 @@ from streamhmm.kernels.smoothing import run_both_ways, whole_work_size
 from streamhmm.kernels.sweeps import Kept, run_alone, run_logs
 from streamhmm.kernels.tape import cannot_replay, cleared, computed, perform
 from streamhmm.kernels.together import AT
-from streamhmm.kernels.views import RowIndices, aligned_zeros
+from streamhmm.kernels.views import RowIndices, aligned_table, aligned_zeros
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
 from streamhmm.model import pieces
 from streamhmm.model.packed import PackedModel
@@ -149,7 +149,7 @@ class Inference(PackedModel):
         return self.filter_encoded(self.emission.encode(observations))
 
     def filter_encoded(self, encoded: Encoded) -> Floats:
-        posteriors, belief = np.empty((len(encoded), self.padded)), self.new_beliefs()
+        posteriors, belief = aligned_table(len(encoded), self.padded), self.new_beliefs()
         if len(encoded) <= self.span:
             possible, _ = self.advance(encoded, belief, posteriors)
         else:
@@ -204,7 +204,8 @@ class Inference(PackedModel):
         """The padded weights, the log-likelihoods, any varying moves, and the filter's reach."""
         (table, rows), count, counting = evidence, len(bounds) - 1, counts is not None
         shape, end = (len(rows), self.padded), self.end if ended else self.ones
-        values, exponents, wide = np.empty(shape), np.empty(shape), np.empty(len(rows), np.bool_)
+        values, exponents = aligned_table(*shape), np.empty(shape)
+        wide = np.empty(len(rows), np.bool_)
         moves = (
             np.zeros((len(rows), self.varying_edges)) if self.varying and counting else _NO_MOVES
         )

@@ -14,6 +14,7 @@ import numpy as np
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
 from streamhmm.emissions.emission import Encoded
+from streamhmm.kernels.views import aligned_table
 from streamhmm.model.inference import Inference
 from streamhmm.model.pieces import least_share
 from streamhmm.model.workers import at_most, workers
@@ -61,7 +62,7 @@ def _scores(inference: Inference, encoded: Encoded, bounds: Integers) -> list[fl
 
 
 def _filtered(inference: Inference, encoded: Encoded, bounds: Integers) -> list[Floats | None]:
-    posteriors = np.empty((len(encoded), inference.padded))
+    posteriors = aligned_table(len(encoded), inference.padded)
     scores = inference.filter_sequences(encoded, bounds, posteriors)
     return _split(posteriors[:, : inference.n_states], bounds, scores)
 
