@@ -127,9 +127,15 @@ def _size(mean: Floats, variance: Floats) -> Floats:
 
 def _log_ways(counts: Floats, size: Floats) -> Floats:
     """The log of the binomial coefficient, which is precise however unlike the two are."""
-    from scipy.special import betaln
+    from scipy.special import betaln, gammaln
 
-    return np.asarray(-betaln(size, counts + 1) - np.log(counts + size))
+    few, many = np.minimum(size, counts + 1), np.maximum(size, counts + 1)
+    # SciPy subtracts two log gammas of `many`, which loses a digit for each that it has.
+    far = np.maximum(many, STIRLING_FROM)
+    rising = (far - 0.5) * np.log1p(few / far) + few * (np.log(far + few) - 1)
+    rising += stirling_error(1 / (far + few)) - stirling_error(1 / far)
+    log_beta = np.where(many < STIRLING_FROM, betaln(few, many), gammaln(few) - rising)
+    return np.asarray(-log_beta - np.log(counts + size))
 
 
 @dataclass(frozen=True)

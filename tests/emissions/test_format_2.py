@@ -1,5 +1,6 @@
 """The keys of the families in a model file, their limits, and rows that name their cells."""
 
+import math
 import re
 from collections import namedtuple
 from pathlib import Path
@@ -27,6 +28,7 @@ from streamhmm import (
     VonMises,
     load,
 )
+from streamhmm.emissions.negative_binomial import _log_ways
 from tests.support.conformance import rows_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -168,3 +170,11 @@ def test_every_hmm_in_the_manual_loads_and_scores_its_own_samples(tmp_path):
         (tmp_path / "model.toml").write_text(text)
         model = load(tmp_path / "model.toml")
         assert np.isfinite(model.score(model.sample(30, seed=0)[0]))
+
+
+@pytest.mark.parametrize("few", [1, 2, 5, 7, 8, 40])
+@pytest.mark.parametrize("many", [1, 6, 8, 200, 30_000, 900_000, 10**12])
+def test_a_negative_binomials_coefficient_keeps_its_digits_however_unlike_count_and_size(few, many):
+    exact = math.log(math.comb(few + many - 2, few - 1))
+    counts, sizes = np.array([few, many]) - 1.0, np.array([many, few], float)
+    assert_allclose(_log_ways(counts, sizes), exact, rtol=1e-14, atol=2e-14)
