@@ -28,7 +28,7 @@ IMPOSSIBLE = "it is impossible in every state that the model can reach"
 CANNOT_END = "the model cannot end after it"
 #: So many sequences fill the kernels' registers without being cut.
 _ENOUGH_SEQUENCES = 4
-_LISTED = list | tuple | str | range
+_LISTED = list, tuple, str, range
 _NO_MOVES = np.zeros((0, 0))
 
 

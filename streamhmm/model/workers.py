@@ -70,8 +70,10 @@ class _Team:
         tasks = [(Future[Any](), job, arguments) for arguments in zip(*columns, strict=True)]
         self._call_off_helpers()
         self._waiting += tasks
-        pool, wanted = _helpers(os.getpid()), min(self._size, len(tasks)) - 1
-        self._helping = [pool.submit(self._work_until, lambda: False) for _ in range(wanted)]
+        # None starts while Python exits or the system has no more, and the caller then does all.
+        with contextlib.suppress(RuntimeError):
+            for _ in range(min(self._size, len(tasks)) - 1):
+                self._helping.append(_helpers(os.getpid()).submit(self._work_until, lambda: False))
         return self._results(deque(result for result, _, _ in tasks))
 
     def stop(self) -> None:
@@ -81,7 +83,8 @@ class _Team:
     def _call_off_helpers(self) -> None:
         for helping in self._helping:
             if not helping.cancel():
-                helping.result()
+                helping.exception()  # Waits. What a task raised is in its own result.
+        self._helping.clear()
 
     def _results(self, results: deque[Future[Any]]) -> Iterator[Any]:
         while results:

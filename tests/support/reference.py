@@ -39,6 +39,12 @@ def random_model(rng, n_states, ends=None):
     return HMM(_random_rows(rng, 1, n_states, zeros, tiny)[0], transitions, emission, end=end)
 
 
+def dense_model(rng, n, stay=0.0, emission=None):
+    transitions = stay * np.eye(n) + (1 - stay) * rng.dirichlet(np.ones(n), n)
+    emission = emission or Categorical(rng.dirichlet(np.ones(5), n))
+    return HMM(rng.dirichlet(np.ones(n)), transitions, emission)
+
+
 def possible_symbols(rng, model, length):
     """Symbols that the model allows, chosen with no regard to how unlikely they are."""
     allowed, symbols = model.start > 0, []
