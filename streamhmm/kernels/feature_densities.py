@@ -16,6 +16,7 @@ from streamhmm.kernels.jit import inline, kernel, variable
 from streamhmm.kernels.lanes import (
     Lanes,
     Layout,
+    first_lane,
     fma,
     highest,
     layout_of_four,
@@ -107,14 +108,14 @@ def for_all_states(family: int, x: float) -> tuple[float, float]:
     if family == STUDENT_T:
         return (1.0, 0.0) if abs(x) < _LARGE else (1 / abs(x), 2 * math.log(abs(x)))
     if family == LOG_NORMAL:
-        return highest(log_of_positive(splat(layout_of_four(), x))), 0.0
+        return first_lane(log_of_positive(splat(layout_of_four(), x))), 0.0
     if family == NEGATIVE_BINOMIAL:
         return log_factorial(x), 0.0
     if family == VON_MISES and abs(x) > LARGEST_ANGLE:
         return math.cos(x), math.sin(x)
     if family == VON_MISES:
         cosine, sine = on_circle(splat(layout_of_four(), x))
-        return highest(cosine), highest(sine)
+        return first_lane(cosine), first_lane(sine)
     return 0.0, 0.0
 
 

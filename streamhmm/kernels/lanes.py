@@ -358,6 +358,11 @@ def first_lane(typing: Any, lanes: Any) -> Any:
 
 
 @_primitive
+def last_lane(typing: Any, lanes: Any) -> Any:
+    return _reduction(lambda builder, left, right: right, lanes)
+
+
+@_primitive
 def at_least(typing: Any, lanes: Any, floor: Any) -> Any:
     """A bit for each lane that is not below `floor`, the first lane's lowest."""
 

@@ -14,13 +14,16 @@ from streamhmm.kernels.lanes import (
     Lanes,
     Layout,
     fma,
+    last_lane,
     layout_of_four,
     load,
+    load_pair,
     maximum,
     minimum,
     power_of_two,
     splat,
     store,
+    store_pair,
     where_above,
 )
 from streamhmm.kernels.views import floats, row_of
@@ -84,9 +87,8 @@ def measure_features(
                 ratios = _quadratic(layout, polynomials, _RATIO, z)
             else:
                 ratios = _mixed(layout, polynomials, own, x)
-                store(logs, out, ratios)
-                usable &= abs(logs[out + LANES - 1]) < _FARTHEST**2
-                ratios = ratios - logs[out + LANES - 1]
+                usable &= abs(last_lane(ratios)) < _FARTHEST**2
+                ratios = ratios - last_lane(ratios)
             if usable:
                 store(logs, out, ratios)
                 store(stats, out, _quadratic(layout, polynomials, _STATISTIC, z))
@@ -96,9 +98,9 @@ def measure_features(
 
 
 @inline
-def _clipped(layout: Layout, values: Lanes) -> Lanes:
+def _clipped(values: Lanes) -> Lanes:
     """NaN stays NaN."""
-    return maximum(splat(layout, -_FARTHEST), minimum(splat(layout, _FARTHEST), values))
+    return maximum(-_FARTHEST, minimum(_FARTHEST, values))
 
 
 @kernel
@@ -125,14 +127,13 @@ def measure_distortions(
             if x == x:
                 u, v = for_all_states(family, x)
                 own = feature_logs(layout, family, packed, TERMS * feature * LANES, x, u, v)
-                store(logs, out, own)
-                if logs[out + LANES - 1] > -np.inf:
-                    ratios = _clipped(layout, own - logs[out + LANES - 1])
+                if last_lane(own) > -np.inf:
+                    ratios = _clipped(own - last_lane(own))
             store(logs, out, ratios)
             offset = x - means[feature]
             if family == VON_MISES and abs(offset) > math.pi:
                 offset = (offset + math.pi) % (2 * math.pi) - math.pi
-            offsets, squared = _clipped(layout, splat(layout, offset)), load(layout, is_spread, 0)
+            offsets, squared = _clipped(splat(layout, offset)), load(layout, is_spread, 0)
             store(stats, out, where_above(squared, 0.0, offsets * offsets, offsets))
 
 
@@ -189,14 +190,17 @@ def fill_rivals(
     """
     four = layout_of_four()
     for t in range(len(table)):
-        row = row_of(table, t)
-        for first in range(0, len(shares), 4):
-            share, at = load(four, shares, first), start + first
-            tempered = load(four, logs, t * rivals + first) * limits[0]
+        row, given = row_of(table, t), t * rivals
+        for first in range(0, len(shares), 8):
+            one, other = first, min(first + 4, len(shares) - 4)
+            share = load_pair(four, shares, one, other)
+            tempered = load_pair(four, logs, given + one, given + other) * limits[0]
             factor, power = split_exp(minimum(tempered, limits[1]))
             ratios = where_above(share, 0.0, factor * power_of_two(power), 0.0)
-            store(row, RATIO * lanes + at, ratios)
-            statistics = _clipped(four, load(four, stats, t * rivals + first))
+            statistics = _clipped(load_pair(four, stats, given + one, given + other))
             share = where_above(statistics, -np.inf, share, 0.0)
-            store(row, SHARE * lanes + at, share)
-            store(row, STATISTIC * lanes + at, where_above(share, 0.0, share * statistics, 0.0))
+            weighted = where_above(share, 0.0, share * statistics, 0.0)
+            one, other = start + one, start + other
+            store_pair(row, RATIO * lanes + one, RATIO * lanes + other, ratios)
+            store_pair(row, SHARE * lanes + one, SHARE * lanes + other, share)
+            store_pair(row, STATISTIC * lanes + one, STATISTIC * lanes + other, weighted)
