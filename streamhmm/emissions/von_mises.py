@@ -9,13 +9,20 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from streamhmm.base.arrays import Floats
+from streamhmm.base.errors import ModelError
 from streamhmm.emissions.compiled_family import CompiledEmission, UnitlessEstimator
 from streamhmm.emissions.emission import Encoded
+from streamhmm.emissions.parameters import require
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import ANGLES
 from streamhmm.kernels.feature_densities import TERMS, VON_MISES
 from streamhmm.kernels.shapes import likeliest_von_mises, von_mises_shape, von_mises_terms
 from streamhmm.kernels.tape import contiguous, perform
+
+#: An angle from here to 360 is likelier to be in degrees than over four turns out.
+_LIKE_DEGREES = 4 * math.tau
+_LEAST_SHARE_LIKE_DEGREES = 0.05
+_IN_RADIANS = "give radians, which are degrees times pi / 180"
 
 
 class VonMises(CompiledEmission):
@@ -33,6 +40,8 @@ class VonMises(CompiledEmission):
         self, mean: ArrayLike, concentration: ArrayLike, *, features: Iterable[str] | None = None
     ) -> None:
         super().__init__(mean, concentration, features=features)
+        fault = "the mean is {}, which looks like degrees; " + _IN_RADIANS
+        require(np.abs(self.mean) <= _LIKE_DEGREES, self.mean, fault)
 
     def packed_terms(self) -> Floats:
         perform(
@@ -65,13 +74,21 @@ class VonMises(CompiledEmission):
 
     def distorted(self, shifts: Floats, scales: Floats, mean: float, concentration: float) -> Any:
         turns = shifts / math.sqrt(max(concentration, 1.0))
-        return {"mean": mean + turns, "concentration": concentration / scales**2}
+        return {"mean": _wrapped(mean + turns), "concentration": concentration / scales**2}
 
 
 def _wrapped(angles: Floats) -> Floats:
     if not (beyond := np.abs(angles) > math.pi).any():
         return angles
     return np.where(beyond, (angles + math.pi) % math.tau - math.pi, angles)
+
+
+def _look_like_degrees(angles: Floats) -> bool:
+    sizes = np.abs(angles)
+    if not (large := np.count_nonzero((sizes > _LIKE_DEGREES) & (sizes <= 360))):
+        return False
+    present = angles[~np.isnan(angles)]
+    return bool(large > _LEAST_SHARE_LIKE_DEGREES * len(present) and np.ptp(present) > math.tau)
 
 
 def _length(concentration: Floats) -> Floats:
@@ -83,6 +100,13 @@ class VonMisesEstimator(UnitlessEstimator[VonMises]):
     """The tally is (3, N, D): the weight of the angles, and the sums of their cosines and sines."""
 
     is_unbounded = False
+
+    def scaled(self, rules: Rules, encoded: Encoded, emission: Any = None) -> Rules:
+        if rules.unitless_floor is None:
+            for name, angles in zip(emission.spoken_names, encoded.T, strict=True):
+                if _look_like_degrees(angles):
+                    raise ModelError(f"{name} looks like degrees; {_IN_RADIANS}, within one turn")
+        return super().scaled(rules, encoded, emission)
 
     def unitless(self, encoded: Floats) -> Floats:
         return _wrapped(encoded)

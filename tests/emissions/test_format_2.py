@@ -26,6 +26,8 @@ from streamhmm import (
     Poisson,
     StudentT,
     VonMises,
+    fit,
+    fit_labelled,
     load,
 )
 from streamhmm.emissions.negative_binomial import _log_ways
@@ -178,3 +180,28 @@ def test_a_negative_binomials_coefficient_keeps_its_digits_however_unlike_count_
     exact = math.log(math.comb(few + many - 2, few - 1))
     counts, sizes = np.array([few, many]) - 1.0, np.array([many, few], float)
     assert_allclose(_log_ways(counts, sizes), exact, rtol=1e-14, atol=2e-14)
+
+
+@pytest.mark.parametrize("low", [0, -180])
+def test_angles_in_degrees_are_refused_by_name_in_training(low):
+    radians = np.random.default_rng(0).vonmises(np.repeat([0.0, 2.0], 150), 8)
+    frame = pd.DataFrame({"speed": 2 + radians, "heading": (np.degrees(radians) - low) % 360 + low})
+    frame.loc[7, "heading"] = np.nan
+    with pytest.raises(ModelError, match="heading looks like degrees; give radians"):
+        fit(frame, n_states=2, emission={"speed": "gaussian", "heading": "von-mises"})
+    with pytest.raises(ModelError, match="the reading looks like degrees"):
+        fit_labelled(frame.heading.tolist(), ["a", "b"] * 150, emission="von-mises")
+
+
+def test_angles_that_are_some_turns_out_train_as_they_would_within_one():
+    rng = np.random.default_rng(1)
+    radians = rng.vonmises(np.repeat([0.0, 2.0], 150), 8)
+    plain = fit(radians, n_states=2, emission="von-mises").log_likelihood
+    for turns in (10, rng.integers(-3, 4, 300)):
+        turned = fit(radians + math.tau * turns, n_states=2, emission="von-mises")
+        assert turned.log_likelihood == pytest.approx(plain, abs=1e-4)
+
+
+def test_a_mean_direction_in_degrees_is_refused():
+    with pytest.raises(ModelError, match="the mean is 270, which looks like degrees"):
+        VonMises([0, 270], [1, 1])
