@@ -64,10 +64,9 @@ class Inference(PackedModel):
             part := source[offset : offset + span] if sliceable else list(islice(source, span))
         ):
             try:
-                encoded = self.emission.encode(part)
+                yield self.emission.encode(part)
             except ObservationError as error:
                 raise ObservationError(error.reason, offset + (error.position or 0)) from None
-            yield encoded
             offset += len(part)
 
     def _carrying_past(self, blocks: Iterator[Encoded]) -> Iterator[Encoded]:
@@ -137,6 +136,7 @@ class Inference(PackedModel):
             possible, log_likelihood = self.advance(encoded, belief, room=room)
             if possible < len(encoded):
                 break
+            del encoded  # Or two spans would be held at once.
         return log_likelihood
 
     def _room_for(self, encoded: Encoded, room: Floats | None) -> Floats | None:

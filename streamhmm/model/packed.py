@@ -31,7 +31,7 @@ from streamhmm.model.workers import workers
 _BLOCK_WORDS = 1 << 15
 _BLOCK_WORK = 1 << 27
 # A sequence that may be cut into pieces goes in larger spans, since each piece needs a warm-up.
-_SPAN_WORDS, _SPAN_WORK, _LEAST_SPAN = 1 << 20, 1 << 34, 1024
+_SPAN_SYMBOLS, _SPAN_WORDS, _SPAN_WORK, _LEAST_SPAN = 1 << 18, 1 << 20, 1 << 34, 1024
 #: With fewer states, pieces gain less than numeric evidence loses by leaving the cache.
 _LEAST_NUMERIC_STATES = 64
 #: A smaller table would not repay a thread.
@@ -90,7 +90,7 @@ class PackedModel:
         #: No shorter sequence is cut into pieces.
         self._least_cut = pieces.least_cut(self.padded)
         is_cut = self.seated or (self.layout.single and not varying)
-        held = _SPAN_WORDS if emission.symbolic else _SPAN_WORDS // self.padded
+        held = _SPAN_SYMBOLS if emission.symbolic else _SPAN_WORDS // self.padded
         #: How many rows the filter is given at a time.
         self.span = self.block
         if is_cut and (emission.symbolic or self.padded >= _LEAST_NUMERIC_STATES):

@@ -217,7 +217,7 @@ def test_memory_is_flat_when_paths_never_merge():
 
 def test_scoring_needs_constant_memory():
     casino, rolls = load("casino"), np.ones(10_000_000, np.int8)
-    casino.score(rolls[:10])
+    casino.score(rolls[:100_000])  # Long enough to compile the kernels for pieces.
     assert peak_bytes(lambda: casino.score(rolls)) < 2_000_000
 
 
