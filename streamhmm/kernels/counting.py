@@ -4,10 +4,12 @@
 still to be multiplied by the transition probabilities, and wide steps to the second.
 """
 
+import numpy as np
+
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import NARROW, NO_EXPONENT, widen
 from streamhmm.kernels.jit import brief_kernel, inline, routine
-from streamhmm.kernels.lanes import Layout, fma, load, maximum, power_of_two, store, width
+from streamhmm.kernels.lanes import Layout, fma, load, maximum, power_of_two, splat, store, width
 from streamhmm.kernels.matrix import EXPONENT, MANTISSA, open_matrix, tile_range, tile_source
 from streamhmm.kernels.views import floats
 from streamhmm.kernels.words import FORM, VALUES
@@ -51,6 +53,18 @@ def count_queued(layout: Layout, words: Floats, queue: Floats, steps: int, count
                 even, odd = fma(share, betas[one], even), fma(share, betas[other], odd)
             store(counts, tile * lanes, even)
             store(counts, (tile + 1) * lanes, odd)
+
+
+@inline
+def take_moves(
+    layout: Layout, words: Floats, places: Integers, row: Floats, counts: Floats, moves: Floats
+) -> None:
+    """Where transitions vary: empties one narrow step's counts into the moves along each edge."""
+    chances = floats(row, len(row) - len(places), len(places))
+    for edge in range(len(places)):
+        moves[edge] = counts[np.uint64(places[edge])] * chances[edge]
+    for at in range(0, open_matrix(layout, words).size, width(layout)):
+        store(counts, at, splat(layout, 0.0))
 
 
 @routine

@@ -22,6 +22,7 @@ from streamhmm.kernels.counting import (
     count_wide,
     queue_size,
     queued_step,
+    take_moves,
 )
 from streamhmm.kernels.jit import inline, kernel, variable
 from streamhmm.kernels.lanes import (
@@ -39,7 +40,7 @@ from streamhmm.kernels.lanes import (
 from streamhmm.kernels.matrix import open_matrix
 from streamhmm.kernels.sweeps import Kept, run_forward
 from streamhmm.kernels.together import AT, STOP, collect, occupant, sum_legs
-from streamhmm.kernels.transitions import set_transitions
+from streamhmm.kernels.transitions import set_linear, set_transitions
 from streamhmm.kernels.views import RowIndices, floats, row_of, table_in
 from streamhmm.kernels.words import FORM, VALUES, belief_size
 
@@ -100,9 +101,11 @@ def smooth_step(
             store(betas, first, load(layout, held, VALUES + first))
     row = row_of(table, rows[np.uint64(t)])
     if places is not None and not is_last:
-        set_transitions(layout, words, places, row_of(table, rows[t + 1]))
+        set_linear(layout, words, places, row_of(table, rows[t + 1]))
     quick = step_narrow(layout, words, row, held, scratch, summed)
-    if wide or not quick or places is not None:
+    if wide or not quick:
+        if places is not None and not is_last:
+            set_transitions(layout, words, places, row_of(table, rows[t + 1]))
         for first in range(0, padded, lanes):
             store(alpha, first, load(layout, here, first))
             if wide:
@@ -138,6 +141,10 @@ def smooth_step(
             share = filtered / mass
             store(here, first, share * beta)
             store(shares, first, share)
+    if counts is not None and places is not None:
+        count_queued(layout, words, queue, variable(1), counts)
+        take_moves(layout, words, places, row_of(table, rows[t + 1]), counts, row_of(moves, t + 1))
+        return 0
     if counts is not None and is_small:  # Its counts are too few to be worth a queue.
         count_queued(layout, words, queue, variable(1), counts)
         return 0

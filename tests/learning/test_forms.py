@@ -97,6 +97,16 @@ def test_the_logits_stop_where_the_likelihood_peaks():
         assert result.model.replace(transitions=nearby).score(rows) < result.log_likelihood
 
 
+def test_the_logits_do_not_depend_on_how_many_steps_are_taken_at_a_time(monkeypatch):
+    rows, _ = DRIVEN.sample(500, seed=1)
+    whole = fit(rows, DRIVEN, iterations=5)
+    monkeypatch.setattr("streamhmm.learning.logits._BLOCK", 37)
+    in_blocks = fit(rows, DRIVEN, iterations=5)
+    assert in_blocks.history == pytest.approx(whole.history, rel=1e-12)
+    weights = (each.model.input_transitions.weights for each in (in_blocks, whole))
+    assert next(weights) == pytest.approx(next(weights), rel=1e-9)
+
+
 def test_an_input_that_separates_the_states_or_never_changes_gives_a_valid_model():
     flags = np.repeat(np.tile([0, 1], 10), 10)
     frame = pd.DataFrame({"x": np.where(flags, "on", "off"), "flag": flags, "same": 3.0})

@@ -71,6 +71,20 @@ def test_every_recursion_equals_the_enumeration(seed, given):
         assert_allclose(moves[:, edge], [0, *taken], atol=1e-10)
 
 
+@pytest.mark.parametrize("n", [2, 4, 7, 19])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_least_expected_move_keeps_its_digits_through_narrow_and_wide_steps(seed, n):
+    model, rows, _, matrices = driven(seed, n, 200)
+    rows[::37, 0] *= 300
+    logs = model.emission.log_likelihoods(rows[:, :1].copy())
+    with np.errstate(divide="ignore"):
+        steps = np.log(matrices[1:]) + logs[1:, None]
+    joint = model.forward(rows)[:-1, :, None] + steps + model.backward(rows)[1:, None]
+    right = np.exp(joint - model.score(rows))[:, *model.edges[:2]]
+    found = model.inference.expect(model.observed.encode(rows), [0, 200]).moves
+    assert_allclose(found[1:], right, rtol=1e-8, atol=1e-100)
+
+
 @pytest.mark.parametrize(("seed", "n"), [(0, 3), (1, 3), (2, 3), (3, 19)])
 def test_a_decoder_equals_the_whole_sequence_through_snapshots(seed, n):
     model, rows, _, _ = driven(seed, n, 30)
