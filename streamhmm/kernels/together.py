@@ -13,7 +13,7 @@ from typing import Any
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels.belief import flatten, sum_block
 from streamhmm.kernels.jit import inline, routine
-from streamhmm.kernels.lanes import Layout, fma, layout_of_two_registers, load, store, width
+from streamhmm.kernels.lanes import Layout, fma, layout_of_two_registers, load, splat, store, width
 from streamhmm.kernels.matrix import Matrix, open_matrix, tile_range, tile_source
 from streamhmm.kernels.views import floats, integers, row_of
 from streamhmm.kernels.words import VALUES
@@ -55,20 +55,12 @@ def occupant(seats: Floats, place: int) -> int:
 
 
 @inline
-def _sum_alternate(
-    layout: Layout, matrix: Matrix, start: int, stop: int, lane: int, four: Any
-) -> Any:
-    """Over every second tile, and as many lanes of it as leave the four sums in registers."""
-    strip, lanes, (a, b, c, d) = layout_of_two_registers(), width(layout), four
-    part = load(strip, matrix.tiles, start * lanes + lane)
-    source = tile_source(layout, matrix.sources, start)
-    w, x, y, z = part * a[source], part * b[source], part * c[source], part * d[source]
-    for tile in range(start + 2, stop, 2):
-        part = load(strip, matrix.tiles, tile * lanes + lane)
-        source = tile_source(layout, matrix.sources, tile)
-        w, x = fma(part, a[source], w), fma(part, b[source], x)
-        y, z = fma(part, c[source], y), fma(part, d[source], z)
-    return w, x, y, z
+def _add_tile(layout: Layout, matrix: Matrix, tile: int, lane: int, values: Any, sums: Any) -> Any:
+    """To four sums, over as many of the tile's lanes as two registers hold."""
+    part = load(layout_of_two_registers(), matrix.tiles, tile * width(layout) + lane)
+    source, (a, b, c, d), (w, x, y, z) = tile_source(layout, matrix.sources, tile), values, sums
+    w, x = fma(part, a[source], w), fma(part, b[source], x)
+    return w, x, fma(part, c[source], y), fma(part, d[source], z)
 
 
 @inline
@@ -78,12 +70,18 @@ def _sum_four(layout: Layout, matrix: Matrix, first: int, seats: Floats, place: 
     a, b = _at_seat(seats, padded, place), _at_seat(seats, padded, place + 1)
     c, d = _at_seat(seats, padded, place + 2), _at_seat(seats, padded, place + 3)
     values, sums = (a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1])
+    # A processor with such wide registers has enough of them for the even and the odd tiles' sums.
+    at_once, zero = width(strip) == width(layout), splat(strip, 0.0)
     for lane in range(0, width(layout), width(strip)):
-        for odd in range(2):
-            parts = _sum_alternate(layout, matrix, start + odd, stop, lane, values)
-            for index in range(4):
-                part, own = parts[index], sums[index]
-                store(own, first + lane, part + load(strip, own, first + lane) if odd else part)
+        even = odd = zero, zero, zero, zero
+        for tile in range(start, stop, 2):
+            even = _add_tile(layout, matrix, tile, lane, values, even)
+            if at_once:
+                odd = _add_tile(layout, matrix, tile + 1, lane, values, odd)
+        for tile in range(stop if at_once else start + 1, stop, 2):
+            odd = _add_tile(layout, matrix, tile, lane, values, odd)
+        for index in range(4):
+            store(sums[index], first + lane, even[index] + odd[index])
 
 
 @routine
