@@ -21,6 +21,7 @@ from streamhmm.emissions.per_feature import PerFeatureEstimator
 from streamhmm.emissions.rules import Rules
 from streamhmm.emissions.vectors import COUNTS, LARGEST_RATE
 from streamhmm.kernels import densities
+from streamhmm.kernels.allocation import aligned_zeros
 from streamhmm.kernels.densities import pack_terms
 from streamhmm.kernels.feature_densities import (
     NEGATIVE_BINOMIAL,
@@ -30,7 +31,6 @@ from streamhmm.kernels.feature_densities import (
     tabulate_counts,
 )
 from streamhmm.kernels.statistics import add_symbol_counts
-from streamhmm.kernels.views import aligned_zeros
 
 #: Larger sizes differ from a Poisson by less than rounding.
 _LARGEST_SIZE = 1e30

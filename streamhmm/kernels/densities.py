@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
+from streamhmm.kernels.allocation import aligned_zeros
 from streamhmm.kernels.evidence import LEAST_LOG_LIKELIHOOD, LN2, split_exp
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
@@ -27,7 +28,7 @@ from streamhmm.kernels.lanes import (
 from streamhmm.kernels.lanes import width as lanes_of
 from streamhmm.kernels.steps import load_steps
 from streamhmm.kernels.tape import assign
-from streamhmm.kernels.views import aligned_zeros, floats
+from streamhmm.kernels.views import floats
 
 LANES = 8
 LAYOUT = Layout(LANES, single=False)

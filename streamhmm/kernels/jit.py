@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite.binding import Linkage
 from numba.core.caching import FunctionCache, NullCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+
+from streamhmm.kernels.linking import KernelCompiler, PartCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -114,26 +113,8 @@ class _LateCache:
         return getattr(self._cache, name)
 
 
-class _Closed(JITCodeLibrary):  # type: ignore[misc]
-    """Keeps its callees to itself, so that LLVM may drop the arguments that they do not read.
-    Each array is seven, and a call would otherwise take as long as a step."""
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
-        super()._optimize_final_module()
-
-
-class _KernelCompiler(Compiler):  # type: ignore[misc]
-    def compile_extra(self, func: Callable[..., Any]) -> Any:
-        self.state.library = _Closed(self.state.targetctx.codegen(), func.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(func)
-
-
 def _entry_point(function: Function, nogil: bool) -> Function:
-    dispatcher = numba.njit(nogil=nogil, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = _LateCache(function)
     # No kernel needs Numba's extensions, and the search for them reads every installed package.
     dispatcher._compilation_chain_init_hook = lambda: None
@@ -150,28 +131,6 @@ def brief_kernel(function: Function) -> Function:
     return _entry_point(function, nogil=False)
 
 
-class _LinkOnly(JITCodeLibrary):  # type: ignore[misc]
-    """Neither optimised nor made into machine code, since each caller does both to its own copy."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _PartCompiler(Compiler):  # type: ignore[misc]
-    def compile_extra(self, func: Callable[..., Any]) -> Any:
-        context = self.state.targetctx
-        self.state.library = _LinkOnly(context.codegen(), func.__qualname__)
-        self.state.flags.no_compile = True
-        result = super().compile_extra(func)
-        # Numba finds compiled code by its entry point. Any new built-in serves, as none is called.
-        entry_point = object().__sizeof__
-        context.insert_user_function(entry_point, result.fndesc, [result.library])
-        return result._replace(entry_point=entry_point)
-
-
 class _Part:
     """Becomes a dispatcher only when a caller is compiled, which spares each start the making."""
 
@@ -181,7 +140,7 @@ class _Part:
     @functools.cached_property
     def _numba_type_(self) -> Any:
         options = {"forceinline": self._forceinline, "no_cpython_wrapper": True, **_OPTIONS}
-        self._dispatcher = numba.njit(pipeline_class=_PartCompiler, **options)(self._function)
+        self._dispatcher = numba.njit(pipeline_class=PartCompiler, **options)(self._function)
         return numba.typeof(self._dispatcher)  # Which holds it only weakly.
 
 

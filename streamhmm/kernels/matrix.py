@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
+from streamhmm.kernels.allocation import aligned_zeros
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import Layout, highest, is_single, load, width
-from streamhmm.kernels.views import aligned_zeros, floats, integers
+from streamhmm.kernels.views import floats, integers
 
 #: Smaller transitions are rounded up to this in the linear form. See `belief.FLOOR`.
 LEAST_TRANSITION = 2.0**-390

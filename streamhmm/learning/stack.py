@@ -9,9 +9,9 @@ from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.estimator import estimator_of
 from streamhmm.emissions.moments import zero_weights
 from streamhmm.emissions.rules import Rules
+from streamhmm.kernels.allocation import aligned_zeros
 from streamhmm.kernels.densities import LANES, LAYOUT
 from streamhmm.kernels.heats import smooth_side_by_side
-from streamhmm.kernels.views import aligned_zeros
 from streamhmm.learning.corpus import Corpus
 from streamhmm.learning.labels import UNLABELLED
 from streamhmm.model import Emission

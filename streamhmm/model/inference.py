@@ -11,6 +11,7 @@ from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
 from streamhmm.emissions.emission import Encoded
 from streamhmm.emissions.observations import Unexplained
+from streamhmm.kernels.allocation import aligned_table, aligned_zeros
 from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.counting import sum_counts
 from streamhmm.kernels.matrix import pack_vector
@@ -18,7 +19,7 @@ from streamhmm.kernels.smoothing import run_both_ways, whole_work_size
 from streamhmm.kernels.sweeps import Kept, run_alone, run_logs
 from streamhmm.kernels.tape import cannot_replay, cleared, computed, perform
 from streamhmm.kernels.together import AT
-from streamhmm.kernels.views import RowIndices, aligned_table, aligned_zeros
+from streamhmm.kernels.views import RowIndices
 from streamhmm.kernels.viterbi import run_viterbi, trace_back
 from streamhmm.model import pieces
 from streamhmm.model.packed import PackedModel

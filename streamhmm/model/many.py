@@ -14,7 +14,7 @@ import numpy as np
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.base.errors import ObservationError
 from streamhmm.emissions.emission import Encoded
-from streamhmm.kernels.views import aligned_table
+from streamhmm.kernels.allocation import aligned_table
 from streamhmm.model.inference import Inference
 from streamhmm.model.pieces import least_share
 from streamhmm.model.workers import at_most, workers

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.emissions.emission import Emission, Encoded
+from streamhmm.kernels.allocation import aligned_copy, aligned_zeros
 from streamhmm.kernels.evidence import (
     LN2,
     row_size,
@@ -21,7 +22,7 @@ from streamhmm.kernels.sweeps import alone_work_size
 from streamhmm.kernels.tape import cannot_replay, computed, perform
 from streamhmm.kernels.together import seats_size
 from streamhmm.kernels.transitions import refill
-from streamhmm.kernels.views import RowIndices, aligned_copy, aligned_zeros
+from streamhmm.kernels.views import RowIndices
 from streamhmm.kernels.words import belief_size
 from streamhmm.model import pieces
 from streamhmm.model.sweep import Sweep

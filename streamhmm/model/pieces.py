@@ -26,12 +26,12 @@ from typing import Any
 import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
+from streamhmm.kernels.allocation import unshared
 from streamhmm.kernels.belief import NARROW
 from streamhmm.kernels.joins import compare
 from streamhmm.kernels.smoothing import drop_impossible
 from streamhmm.kernels.sweeps import Kept
 from streamhmm.kernels.together import AT, STOP
-from streamhmm.kernels.views import unshared
 from streamhmm.kernels.words import FORM, SCALE, VALUES, belief_size
 from streamhmm.model.sweep import Sweep
 from streamhmm.model.workers import workers

@@ -6,11 +6,12 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats, Integers
 from streamhmm.kernels import smoothing
+from streamhmm.kernels.allocation import aligned_zeros, unshared
 from streamhmm.kernels.belief import scratch_size
 from streamhmm.kernels.lanes import Layout
 from streamhmm.kernels.pairs import filter_pairs, smooth_pairs
 from streamhmm.kernels.sweeps import Kept, run_forward
-from streamhmm.kernels.views import RowIndices, aligned_zeros, unshared
+from streamhmm.kernels.views import RowIndices
 
 #: A program with fewer rows would wait longer for pairs to compile than they could save.
 _LEAST_PAIRED = 4096
