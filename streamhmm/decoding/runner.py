@@ -88,7 +88,7 @@ class Runner:
             copy = words[owned]
             return owned, copy, Runner(self.compiled)._in_order(copy, places, share[1])
 
-        with workers(len(shares), len(shares)) as mapper:
+        with workers(None, len(shares)) as mapper:
             done = list(mapper(run, shares))
         for owned, copy, _ in done:
             words[owned] = copy

@@ -90,11 +90,11 @@ class PackedModel:
         self.seated = self.layout is DENSE and not varying
         #: No shorter sequence is cut into pieces.
         self._least_cut = pieces.least_cut(self.padded)
-        is_cut = self.seated or (self.layout.single and not varying)
+        may_cut = self.seated or (self.layout.single and not varying)
         held = _SPAN_SYMBOLS if emission.symbolic else _SPAN_WORDS // self.padded
         #: How many rows the filter is given at a time.
         self.span = self.block
-        if is_cut and (emission.symbolic or self.padded >= _LEAST_NUMERIC_STATES):
+        if may_cut and (emission.symbolic or self.padded >= _LEAST_NUMERIC_STATES):
             self.span = max(_LEAST_SPAN, min(held, _SPAN_WORK // len(self.matrix)))
         self._belief_size = belief_size(self.padded)
         self._alone_work_size = alone_work_size(self.padded)

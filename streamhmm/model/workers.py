@@ -18,7 +18,6 @@ Mapper = Callable[..., Iterator[Any]]
 
 #: Observations times states in a task. Below this, threads would mostly wait for the GIL.
 _LEAST_WORK = 20_000
-_MOST_THREADS = 1024
 #: What a job leaves to the jobs within it.
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -26,7 +25,7 @@ _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 def thread_count(threads: int | None) -> int:
     """By default, as many threads as there are cores that this process may use."""
     wanted = _allowed.get() or numba.config.NUMBA_NUM_THREADS if threads is None else threads
-    return whole_number(wanted, "threads", 1, _MOST_THREADS)
+    return whole_number(wanted, "threads", 1, 1024)
 
 
 @contextlib.contextmanager
@@ -45,7 +44,7 @@ def workers(threads: int | None, tasks: int, work_each: int = _LEAST_WORK) -> It
         if min(count, tasks) <= 1 or work_each < _LEAST_WORK:
             yield map
             return
-        team = _Team(min(count, tasks))
+        team = _Team(count)
         try:
             yield team.map
         finally:
@@ -53,16 +52,16 @@ def workers(threads: int | None, tasks: int, work_each: int = _LEAST_WORK) -> It
 
 
 @functools.cache
-def _helpers(process: int) -> ThreadPoolExecutor:
+def _helpers(process: int, count: int) -> ThreadPoolExecutor:
     """Kept, since starting a thread takes as long as a small job. A fork needs its own."""
-    return ThreadPoolExecutor(_MOST_THREADS, "streamhmm")
+    return ThreadPoolExecutor(count, "streamhmm")
 
 
 class _Team:
     """The caller is one of its threads, so a helper that is slow to wake delays nothing."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
+        self._size, self._pool = size, _helpers(os.getpid(), size - 1)
         self._waiting = deque[tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]]()
         self._helping: list[Future[None]] = []
 
@@ -73,7 +72,7 @@ class _Team:
         # None starts while Python exits or the system has no more, and the caller then does all.
         with contextlib.suppress(RuntimeError):
             for _ in range(min(self._size, len(tasks)) - 1):
-                self._helping.append(_helpers(os.getpid()).submit(self._work_until, lambda: False))
+                self._helping.append(self._pool.submit(self._work_until, lambda: False))
         return self._results(deque(result for result, _, _ in tasks))
 
     def stop(self) -> None:

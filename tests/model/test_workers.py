@@ -45,6 +45,14 @@ def test_results_come_in_order_from_no_more_threads_than_were_allowed():
             assert len(seen) <= 2
 
 
+def test_jobs_that_end_before_a_helper_wakes_leave_no_crowd_of_threads():
+    before = threading.active_count()
+    for _ in range(3000):
+        with workers(2, 2) as mapper:
+            assert list(mapper(abs, [-1, -2])) == [1, 2]
+    assert threading.active_count() <= before + 1
+
+
 @pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt])
 def test_after_a_failure_no_task_is_running_and_the_rest_are_dropped(failure):
     started, ended = [], []
