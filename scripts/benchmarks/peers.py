@@ -111,7 +111,8 @@ def race(
         verdicts.append(_agrees(model, job, xs, call()))
         rival = min(times.values(), default=np.inf)
         times[name if verdicts[-1] else f"{name} (wrong)"] = best_seconds(call, 0.15, rival)
-    if not any(verdicts):
+    referees = hmmlearn_peers(model, job, xs, ("scaling", "log"))
+    if not any(verdicts) and not any(_agrees(model, job, xs, call()) for _, call in referees):
         raise AssertionError(f"no peer agrees on {work}")
     peer = min(times, key=times.__getitem__)
     ours = best_seconds(lambda: getattr(model, job)(xs), 0.15)
