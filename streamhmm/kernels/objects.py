@@ -25,8 +25,8 @@ COLUMN = np.dtype(
 _NUMBERS = float, int, np.float64, np.int64, np.float32, np.int32
 #: Addresses differ from process to process, so cached code cannot hold them.
 KNOWN = np.array([*map(id, (list, tuple, dict, True, False, None, str, np.str_, *_NUMBERS))])
-_LIST, _TUPLE, _DICT, _TRUE, _FALSE, _NONE, _TEXT, _NUMPY_TEXT, _FIRST_NUMBER = range(9)
-#: An object's header ends with its type, and an array's data pointer comes next.
+_LIST, _TUPLE, _DICT, _TRUE, _FALSE, _NONE, _TEXT, _NUMPY_TEXT, _FLOAT, _INTEGER = range(10)
+#: An object's header ends with its type, and then comes an array's data pointer or a float's value.
 _TYPE_OFFSET, _DATA_OFFSET = object.__basicsize__ - 8, object.__basicsize__
 
 
@@ -63,12 +63,14 @@ address_of = intrinsic(_type_address)
 as_result = intrinsic(_type_result)
 
 _word = types.int64
-_word_at, _floats_at = loader(_word), loader(types.CPointer(types.float64))
+_word_at, _float_at = loader(_word), loader(types.float64)
+_floats_at = loader(types.CPointer(types.float64))
 _size = types.ExternalFunction("PyObject_Size", _word(_word))
 _list_item = types.ExternalFunction("PyList_GetItem", _word(_word, _word))
 tuple_item = types.ExternalFunction("PyTuple_GetItem", _word(_word, _word))
 dict_item = types.ExternalFunction("PyDict_GetItem", _word(_word, _word))
 _as_float = types.ExternalFunction("PyFloat_AsDouble", types.float64(_word))
+_integer_as_float = types.ExternalFunction("PyLong_AsDouble", types.float64(_word))
 as_integer = types.ExternalFunction("PyLong_AsSsize_t", _word(_word))
 _error = types.ExternalFunction("PyErr_Occurred", types.voidptr())
 _clear_error = types.ExternalFunction("PyErr_Clear", types.void())
@@ -140,7 +142,7 @@ def fill_array(array: int, values: Floats) -> None:
 @inline
 def _read_cell(known: Integers, column: Any, cell: int) -> float:
     """NaN if it is declined."""
-    kind, place = _word_at(cell + _TYPE_OFFSET), _FIRST_NUMBER
+    kind, place = _word_at(cell + _TYPE_OFFSET), _FLOAT
     while place < len(known) and kind != known[place]:
         place += 1
     is_number = place < len(known)
@@ -148,8 +150,11 @@ def _read_cell(known: Integers, column: Any, cell: int) -> float:
         is_text = kind == known[_TEXT] or kind == known[_NUMPY_TEXT]
         code = dict_item(column.codes, cell) if is_number or is_text or cell == known[_NONE] else 0
         return float(as_integer(code)) if code else np.nan
+    if place == _FLOAT:
+        return float(_float_at(cell + _DATA_OFFSET))
     if is_number:
-        value: float = _as_float(cell)
+        # `_as_float` would first make a float object of an integer.
+        value: float = _integer_as_float(cell) if place == _INTEGER else _as_float(cell)
         if value == -1 and address_of(_error()):  # An integer too large for a float.
             _clear_error()
             return np.nan
