@@ -15,6 +15,7 @@ import numpy as np
 from streamhmm.base.arrays import Floats
 from streamhmm.kernels.jit import inline, routine
 from streamhmm.kernels.lanes import (
+    LANE_NUMBERS,
     Lanes,
     layout_of_four,
     load,
@@ -41,7 +42,6 @@ LEVEL_STEPS = 100
 _STAKE, _MOST_EXCESS = 0.75, 4.0
 #: One reading moves a level as if it were at most so many tolerances away.
 _LONGEST_PULL = 4.0
-LANE_NUMBERS = np.arange(4.0)
 
 
 def pack_normal(states: Floats, start: Floats, transitions: Floats, bands: Floats) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from streamhmm.base.arrays import Floats
 from streamhmm.kernels.jit import inline, kernel
 from streamhmm.kernels.lanes import (
+    LANE_NUMBERS,
     Lanes,
     Layout,
     first_lane,
@@ -50,7 +51,6 @@ _LN2_HEAD = float(np.float32(LN2))
 _LN2_TAIL = -1.904654299957768e-09
 _ROUNDER = 1.5 * 2.0**52
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
-_LANE_COUNTDOWN = -np.arange(16.0)
 
 
 def row_size(padded: int) -> int:
@@ -136,7 +136,7 @@ def tabulate_logs(layout: Layout, log_likelihoods: Floats, table: Floats, linear
     if not count:
         return
     # A row is read where it lies, and what its last vector takes from later rows is masked.
-    real = load(layout, _LANE_COUNTDOWN, 0) + float(n_states - padded + lanes)
+    real = splat(layout, float(n_states - padded + lanes)) - load(layout, LANE_NUMBERS, 0)
     # The last rows have too little after them, and are read from a copy.
     in_place = max(count - (padded - 1) // n_states, 0)
     for index in range(in_place, count):

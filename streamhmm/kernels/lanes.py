@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, datamodel
@@ -26,6 +27,8 @@ from streamhmm.kernels.views import element_pointer
 
 #: What kernels annotate a vector with. It has no meaning outside them.
 Lanes: TypeAlias = Any
+#: Loaded, it gives each lane its own index.
+LANE_NUMBERS = np.arange(16.0)
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 

@@ -141,12 +141,12 @@ def smooth_step(
             share = filtered / mass
             store(here, first, share * beta)
             store(shares, first, share)
-    if counts is not None and places is not None:
+    # A small model's counts are too few to be worth a queue, and varying ones go step by step.
+    if counts is not None and (is_small or places is not None):
         count_queued(layout, words, queue, variable(1), counts)
-        take_moves(layout, words, places, row_of(table, rows[t + 1]), counts, row_of(moves, t + 1))
-        return 0
-    if counts is not None and is_small:  # Its counts are too few to be worth a queue.
-        count_queued(layout, words, queue, variable(1), counts)
+        if places is not None:
+            later_row = row_of(table, rows[t + 1])
+            take_moves(layout, words, places, later_row, counts, row_of(moves, t + 1))
         return 0
     if counts is not None and (queued := queued + 1) == QUEUED_STEPS:
         count_narrow(layout, words, queue, queued, counts)

@@ -22,7 +22,6 @@ import numpy as np
 
 from streamhmm.base.arrays import Floats
 from streamhmm.kernels.baseline import (
-    LANE_NUMBERS,
     MODEL,
     OWN_LANES,
     RATIO,
@@ -35,6 +34,7 @@ from streamhmm.kernels.baseline import (
 )
 from streamhmm.kernels.jit import inline, routine, variable
 from streamhmm.kernels.lanes import (
+    LANE_NUMBERS,
     Lanes,
     fma,
     highest,

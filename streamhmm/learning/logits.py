@@ -59,14 +59,13 @@ def likelier_logits(model: HMM, parts: Sequence[DrivenMoves], smoothing: float) 
     to_standard = np.diag(np.append(1.0, np.where(spreads > 0, spreads, 1.0)))
     to_standard[1:, 0] = centres
     ways_out = list(_ways_out(model))
-    owned = np.array([own for _, _, own in ways_out], np.float64).reshape(-1, len(parts[0].moves))
     added, designs, totals = smoothing / inputs.shape[1], [], []
-    sums = np.zeros((owned.shape[1], len(to_standard)))
+    sums = np.zeros((len(model.edges.sources), len(to_standard)))
     for block in _blocks(parts):
         design, moves = np.ones((len(to_standard), block.moves.shape[1])), block.moves + added
         design[1:] = (block.inputs - centres[:, None]) / to_standard.diagonal()[1:, None]
         designs.append(design)
-        totals.append(owned @ moves)
+        totals.append([moves[own].sum(axis=0) for _, _, own in ways_out])
         sums += moves @ design.T
     weights, back = weights_of(model.input_transitions), np.linalg.inv(to_standard)
     for index, (cells, leaving, _) in enumerate(ways_out):

@@ -121,45 +121,45 @@ class Inference(PackedModel):
             if is_whole:
                 return self.advance(self.emission.encode(observations), self.new_beliefs())[1]
             spans = self._encoded_spans(observations, sliceable)
-            return self._score(self._carrying_past(spans) if self.emission.order else spans)
+            spans = self._carrying_past(spans) if self.emission.order else spans
+            return self._advance_spans(spans)[1]
         except ObservationError as error:
             if isinstance(error.reason, Unexplained):
                 return -np.inf
             raise
 
     def score_encoded(self, encoded: Encoded) -> float:
-        return self._score(part for _, part in self._blocks(encoded, self.span))
+        return self._advance_spans(self._spans(encoded))[1]
 
-    def _score(self, spans: Iterator[Encoded]) -> float:
-        belief, log_likelihood, room = self.new_beliefs(), 0.0, None
+    def _spans(self, encoded: Encoded) -> Iterator[Encoded]:
+        return (part for _, part in self._blocks(encoded, self.span))
+
+    def _advance_spans(
+        self, spans: Iterator[Encoded], posteriors: Floats | None = None
+    ) -> tuple[int, float]:
+        """`advance` from the start, through one sequence that comes a span at a time."""
+        belief, reached, log_likelihood, room = self.new_beliefs(), 0, 0.0, None
         for encoded in filter(len, spans):
-            room = self._room_for(encoded, room)
-            possible, log_likelihood = self.advance(encoded, belief, room=room)
+            # One table serves all: the allocator may hand each new one back to the system.
+            if not self.emission.symbolic and (room is None or len(room) < len(encoded)):
+                room = self._new_table(len(encoded))
+            rest = None if posteriors is None else posteriors[reached:]
+            possible, log_likelihood = self.advance(encoded, belief, rest, room=room)
+            reached += possible
             if possible < len(encoded):
                 break
             del encoded  # Or two spans would be held at once.
-        return log_likelihood
-
-    def _room_for(self, encoded: Encoded, room: Floats | None) -> Floats | None:
-        """One table serves all spans: the allocator may hand each new one back to the system."""
-        if self.emission.symbolic or (room is not None and len(room) >= len(encoded)):
-            return room
-        return self._new_table(len(encoded))
+        return reached, log_likelihood
 
     def filter(self, observations: Any) -> Floats:
         return self.filter_encoded(self.emission.encode(observations))
 
     def filter_encoded(self, encoded: Encoded) -> Floats:
-        posteriors, belief = aligned_table(len(encoded), self.padded), self.new_beliefs()
+        posteriors = aligned_table(len(encoded), self.padded)
         if len(encoded) <= self.span:
-            possible, _ = self.advance(encoded, belief, posteriors)
+            possible, _ = self.advance(encoded, self.new_beliefs(), posteriors)
         else:
-            room = None
-            for offset, part in self._blocks(encoded, self.span):
-                room = self._room_for(part, room)
-                possible = offset + self.advance(part, belief, posteriors[offset:], room=room)[0]
-                if possible < offset + len(part):
-                    break
+            possible, _ = self._advance_spans(self._spans(encoded), posteriors)
         if possible < len(encoded):
             raise ObservationError(IMPOSSIBLE, possible)
         return posteriors[:, : self.n_states]

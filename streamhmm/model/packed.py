@@ -144,7 +144,7 @@ class PackedModel:
         return words, transposed, None if places is None else np.array([places, back_places])
 
     def with_past(self, encoded: Encoded, bounds: Integers | None = None) -> Encoded:
-        return with_past(self.emission, encoded, bounds) if self.emission.order else encoded
+        return with_past(self.emission, encoded, bounds)
 
     def rows_of(self, observations: Any) -> Encoded:
         return self.with_past(self.emission.encode(observations))
@@ -186,10 +186,9 @@ class PackedModel:
 
     def _tabulate_blocks(self, linear: bool, encoded: Encoded, table: Floats) -> None:
         blocks = [slice(first, first + self.block) for first in range(0, len(encoded), self.block)]
-        threads = None if len(encoded) * self.padded >= _LEAST_SHARED_WORDS else 1
-        if threads is None:
-            cannot_replay()
-        with workers(threads, len(blocks)) as mapper:
+        if is_shared := len(encoded) * self.padded >= _LEAST_SHARED_WORDS:
+            cannot_replay()  # A tape sees only its own thread.
+        with workers(None if is_shared else 1, len(blocks)) as mapper:
             list(mapper(lambda own: self._tabulate(linear, encoded[own], table[own]), blocks))
 
     def _tabulate(self, linear: bool, rows: Encoded, table: Floats) -> None:
