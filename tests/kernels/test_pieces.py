@@ -113,10 +113,11 @@ def test_a_backward_join_that_fails_leaves_no_trace(n, joins, monkeypatch):
     assert not all(joins)
 
 
-def test_a_model_that_never_mixes_is_left_whole_after_a_short_trial(n, joins, monkeypatch):
+@pytest.mark.parametrize("leak", [0, 1e-100])
+def test_a_model_that_never_mixes_is_left_whole_after_a_short_trial(n, leak, joins, monkeypatch):
     rng, steps, run = np.random.default_rng(7), [], sweep.Sweep.filter
-    half = n // 2
-    islands = np.kron(np.eye(2), rng.dirichlet(np.ones(half), half)) + 1e-100
+    half = min(n // 2, 32)
+    islands = np.kron(np.eye(2), rng.dirichlet(np.ones(half), half)) + leak
     model = HMM(np.full(2 * half, 0.5 / half), islands, Scores(2 * half))
     xs = rng.normal(size=(4000, 2 * half))
 
